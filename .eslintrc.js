@@ -1,0 +1,50 @@
+const FRAMEWORK = ['@nestjs/*', 'rxjs'];
+
+/** Forbids a layer of `src` the layers and packages that it must not know. */
+const layer = (files, layers, packages = []) => ({
+  files,
+  rules: {
+    'no-restricted-imports': [
+      'error',
+      {
+        patterns: [
+          {
+            group: [...layers.map((name) => `**/${name}/**`), ...packages],
+            message: 'Imports point one way: nest, limiter, stores, strategies, core.',
+          },
+        ],
+      },
+    ],
+  },
+});
+
+const ABOVE_LIMITER = ['nest', 'observability', 'testing'];
+const SHARED_STORES = ['stores/sql', 'stores/redis'];
+
+module.exports = {
+  root: true,
+  env: { node: true, es2024: true },
+  parser: '@typescript-eslint/parser',
+  extends: ['eslint:recommended', 'plugin:@typescript-eslint/recommended'],
+  ignorePatterns: ['**/dist/', 'coverage/'],
+  rules: { eqeqeq: 'error' },
+  overrides: [
+    { files: ['*.js', '*.cjs'], rules: { '@typescript-eslint/no-require-imports': 'off' } },
+    { files: ['test/**'], env: { jest: true }, rules: { '@typescript-eslint/no-explicit-any': 'off' } },
+    {
+      files: ['src/**/*.ts'],
+      parserOptions: { project: './tsconfig.json', tsconfigRootDir: __dirname },
+      rules: {
+        '@typescript-eslint/explicit-module-boundary-types': 'error',
+        '@typescript-eslint/consistent-type-imports': 'error',
+        '@typescript-eslint/no-floating-promises': 'error',
+        '@typescript-eslint/switch-exhaustiveness-check': 'error',
+      },
+    },
+    layer(['src/core/**'], [...ABOVE_LIMITER, 'limiter', 'stores', 'strategies'], FRAMEWORK),
+    layer(['src/strategies/**'], [...ABOVE_LIMITER, 'limiter', 'stores'], FRAMEWORK),
+    layer(['src/stores/**'], [...ABOVE_LIMITER, 'limiter'], FRAMEWORK),
+    layer(['src/limiter/**'], [...ABOVE_LIMITER, ...SHARED_STORES], ['@nestjs/*']),
+    layer(['src/nest/**'], ['observability', 'testing', 'strategies']),
+  ],
+};

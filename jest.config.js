@@ -1,0 +1,32 @@
+const { exports: entryPoints, name } = require('./package.json');
+
+/** Tests and the sample app import the package by its name, and get the source. */
+const sources = Object.entries(entryPoints)
+  .filter(([, targets]) => targets.import)
+  .map(([path, targets]) => [
+    `^${name}${path.slice(1)}$`,
+    targets.import.replace('./dist/esm', '<rootDir>/src').replace(/\.js$/, '.ts'),
+  ]);
+
+const ESM_ONLY = ['@nestjs', 'path-to-regexp', 'content-disposition', 'mercurius', 'quick-lru', 'cookie'];
+
+module.exports = {
+  roots: ['<rootDir>/test'],
+  testRegex: '\\.spec\\.ts$',
+  testTimeout: 60_000,
+  setupFiles: ['reflect-metadata'],
+  moduleNameMapper: { ...Object.fromEntries(sources), '^(\\.{1,2}/.*)\\.js$': ['$1.js', '$1'] },
+  transformIgnorePatterns: [`/node_modules/(?!(.*/node_modules/)?(${ESM_ONLY.join('|')})/)`],
+  transform: {
+    '\\.[mc]?[jt]s$': [
+      '@swc/jest',
+      {
+        jsc: {
+          target: 'es2022',
+          parser: { syntax: 'typescript', decorators: true },
+          transform: { legacyDecorator: true, decoratorMetadata: true, useDefineForClassFields: false },
+        },
+      },
+    ],
+  },
+};

@@ -1,0 +1,75 @@
+import type { Rule } from './strategy.js';
+
+/** One client's budget under one limit, and what a command asks of it. */
+export interface Charge extends Rule {
+  /** Names the limit, its strategy and its window. With `client`, it identifies the budget. */
+  readonly scope: string;
+  /** Names the client. It may be a secret: store only a digest, such as `budgetDigest(charge)`. */
+  readonly client: string;
+  /** Whole units to spend, test for or give back. */
+  readonly cost: number;
+  /** For `consume`, how long a first refusal locks the client out (0: not at all). For `block`, how long. */
+  readonly blockMs: number;
+  /** A shadow charge is counted when it fits, and never refuses the command. */
+  readonly shadow: boolean;
+  /** For `refund`, the `lapsesAtMs` of the outcome being undone. Otherwise 0. */
+  readonly lapsesAtMs: number;
+}
+
+/** What a store can be asked to do. */
+export type CommandKind = 'consume' | 'peek' | 'refund' | 'reset' | 'block';
+
+/** One atomic step on 1 to 16 distinct budgets. */
+export interface StoreCommand {
+  readonly kind: CommandKind;
+  readonly charges: readonly Charge[];
+  /** The time by the app's `clock`. When undefined, the store reads its own after locking. */
+  readonly nowMs: number | undefined;
+  /** Turns true when the caller has stopped waiting. A command not yet applied must then be dropped. */
+  abandoned: boolean;
+}
+
+/** How one budget stands after a `consume` or `peek`. Times are Unix ms, and 0 when they do not apply. */
+export interface Outcome {
+  /** Whether this budget alone would admit the cost. */
+  readonly fits: boolean;
+  /** Whole units left. */
+  readonly remaining: number;
+  /** When `remaining` can next rise: the end of a block, or else when a spent unit comes back. */
+  readonly risesAtMs: number;
+  /** When a cost that does not fit will. For one that never can, only the end of any block. */
+  readonly retryAtMs: number;
+  /** When what was just spent stops counting, and can no longer be refunded. */
+  readonly lapsesAtMs: number;
+}
+
+/** A store's answer to a command. */
+export interface StoreResult {
+  /** The time at which the command was applied. */
+  readonly nowMs: number;
+  /** One for each charge of a `consume` or `peek`, in order. Empty for the other commands. */
+  readonly outcomes: readonly Outcome[];
+}
+
+/** What the limiter tells a store about the app. */
+export interface StoreContext {
+  /** The app's `clock`, if it has one. Housekeeping must then judge expiry by it. */
+  readonly clock: (() => number) | undefined;
+  /** The app's `storeTimeoutMs`: nobody waits longer for a command. */
+  readonly timeoutMs: number;
+  /** Logs trouble that no command reports, such as a failed purge. */
+  readonly warn: (message: string) => void;
+}
+
+/** Keeps budgets where every node can reach them. The limiter supplies deadlines and failure handling. */
+export interface RateLimitStore {
+  /**
+   * Called once at start-up, outside any request: the place to create timers. A `RateLimitConfigError`
+   * fails start-up. Any other rejection is an outage, and `execute` must still work once that is over.
+   */
+  open?(context: StoreContext): Promise<void>;
+  /** Applies a command atomically, and resolves only once its effect is recorded. */
+  execute(command: StoreCommand): Promise<StoreResult>;
+  /** Finishes work in flight and stops timers. Connections that the user brought stay open. */
+  close?(): Promise<void>;
+}

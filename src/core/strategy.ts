@@ -1,0 +1,28 @@
+import type { BudgetState } from './state.js';
+
+export const STRATEGY_NAMES = ['fixedWindow', 'slidingWindow', 'tokenBucket'] as const;
+
+/** How spent units come back. */
+export type RateLimitStrategy = (typeof STRATEGY_NAMES)[number];
+
+/** The arithmetic of a limit: `limit` units in `windowMs`. */
+export interface Rule {
+  readonly strategy: RateLimitStrategy;
+  readonly limit: number;
+  readonly windowMs: number;
+}
+
+/**
+ * One way of counting, with no I/O and no clock. Only `spend` and `refund` change the state, so a store
+ * that writes nothing on a refusal stays equal to one that keeps its state in memory.
+ */
+export interface Strategy {
+  /** Whole units that count against the limit. Asked only before `state.untilMs`. */
+  spentAt(state: BudgetState, rule: Rule, nowMs: number): number;
+  /** The first moment at which at most `units` count. Asked only while more do. */
+  fallsTo(state: BudgetState, rule: Rule, units: number): number;
+  /** Records a cost that fits, and returns the moment at which it lapses. */
+  spend(state: BudgetState, rule: Rule, cost: number, nowMs: number): number;
+  /** Takes back a cost that has not lapsed yet. */
+  refund(state: BudgetState, cost: number, lapsesAtMs: number): void;
+}
