@@ -15,6 +15,7 @@ module.exports = {
   testRegex: '\\.spec\\.ts$',
   testTimeout: 60_000,
   setupFiles: ['reflect-metadata'],
+  reporters: ['default', '<rootDir>/test/support/left-out-reporter.js'],
   moduleNameMapper: { ...Object.fromEntries(sources), '^(\\.{1,2}/.*)\\.js$': ['$1.js', '$1'] },
   transformIgnorePatterns: [`/node_modules/(?!(.*/node_modules/)?(${ESM_ONLY.join('|')})/)`],
   transform: {
