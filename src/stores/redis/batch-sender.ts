@@ -1,13 +1,15 @@
 import { randomBytes } from 'node:crypto';
 import { performance } from 'node:perf_hooks';
 import type { StoreResult } from '../../core/store.js';
-import { abandonedError, Batcher } from '../batcher.js';
+import { abandonedError, Batcher, type BatchRunner } from '../batcher.js';
 import type { ScriptClient } from './client.js';
 import { hashTagOf, type Job } from './job.js';
-import { type Batch, decodeReply, encodeJobs } from './protocol.js';
+import { decodeReply, encodeCall } from './protocol.js';
 
-/** Redis serves nobody else while a script runs. This many checks take it about a millisecond. */
-const MAX_BATCH_SIZE = 128;
+/** Small enough that Node and Redis work at once under load, each on a batch of its own. */
+const MAX_BATCH_SIZE = 32;
+/** One connection keeps calls in order. A cluster's redirections may not, so there one call is in flight. */
+const MAX_IN_FLIGHT = 4;
 
 /**
  * Turns batches into script calls. Client libraries hold calls back while they are offline and repeat
@@ -26,18 +28,29 @@ export class BatchSender {
     private readonly keyPrefix: string,
   ) {}
 
-  /** A queue for the jobs of one hash tag, or for all. It has one call in flight, which keeps their order. */
+  /** A queue for the jobs of one hash tag, or for all. */
   queue(hashTag = ''): Batcher {
-    const receiptKey = `${this.keyPrefix}${hashTag}receipt:${this.id}`;
-    return new Batcher((jobs) => this.send(jobs as readonly Job[], receiptKey, hashTag), {
-      maxBatchSize: MAX_BATCH_SIZE,
-      maxInFlight: 1,
-    });
+    const maxInFlight = this.client.isCluster ? 1 : MAX_IN_FLIGHT;
+    // A receipt holds one reply, so each call in flight needs its own.
+    const receiptKeys = Array.from({ length: maxInFlight }, (_, index) => this.receiptKey(hashTag, index));
+    const run: BatchRunner = async (jobs) => {
+      const receiptKey = receiptKeys.pop() as string;
+      try {
+        return await this.send(jobs as readonly Job[], receiptKey, hashTag);
+      } finally {
+        receiptKeys.push(receiptKey);
+      }
+    };
+    return new Batcher(run, { maxBatchSize: MAX_BATCH_SIZE, maxInFlight });
   }
 
   /** Loads the script and learns the server's time, by a call that changes nothing. */
   async prepare(): Promise<void> {
-    await this.call([`${this.keyPrefix}receipt:${this.id}`], [], 0);
+    await this.call([this.receiptKey('', 0)], [], 0);
+  }
+
+  private receiptKey(hashTag: string, index: number): string {
+    return `${this.keyPrefix}${hashTag}receipt:${this.id}:${index}`;
   }
 
   private async send(
@@ -52,7 +65,7 @@ export class BatchSender {
     }
     // The limiter waits longer after a stall of the event loop, so an overdue job still gets a chance.
     const dueMs = Math.max(jobs[0].sinceMs + this.timeoutMs, performance.now() + this.timeoutMs / 10);
-    const reply = await this.call(keys, encodeJobs(jobs), Math.max(0, Math.ceil(dueMs + this.clockOffsetMs)));
+    const reply = await this.call(keys, jobs, Math.max(0, Math.ceil(dueMs + this.clockOffsetMs)));
     if (reply.length > 1) return decodeReply(jobs, reply);
 
     // Nothing was applied: the call was late, or the server's clock is not where it was thought to be.
@@ -61,10 +74,10 @@ export class BatchSender {
     return jobs.map((job) => answers[awaited.indexOf(job)] ?? abandonedError());
   }
 
-  private async call(keys: string[], commands: Batch['commands'], deadlineMs: number): Promise<number[]> {
-    const batch: Batch = { serial: ++this.serial, deadlineMs, commands };
+  private async call(keys: string[], jobs: readonly Job[], deadlineMs: number): Promise<number[]> {
+    const argument = encodeCall(++this.serial, deadlineMs, jobs);
     // A client can be set to give integers as strings.
-    const reply = ((await this.client.run(keys, JSON.stringify(batch))) as unknown[]).map(Number);
+    const reply = ((await this.client.run(keys, argument)) as unknown[]).map(Number);
     this.clockOffsetMs = reply[0] - performance.now();
     return reply;
   }

@@ -2,52 +2,43 @@ import { UnreadableBudgetError } from '../../core/errors.js';
 import type { Charge, Outcome, StoreResult } from '../../core/store.js';
 import { FORMAT_VERSION } from '../state-codec.js';
 import type { Job } from './job.js';
-import { Status } from './lua/budget-value.js';
+import { Problem } from './lua/budget-value.js';
 
-/** What the script is told. The keys travel beside it, in the order of the charges. */
-export interface Batch {
-  /** Rises with every call that a store makes. */
-  readonly serial: number;
-  /** By the server's clock, when the callers stop waiting. */
-  readonly deadlineMs: number;
-  readonly commands: readonly Run[];
+// The script's keys are a receipt, then the budget of each charge. Its argument is a flat JSON array: the
+// call's serial number and deadline, then runs of commands that differ only in their keys. Its reply is
+// the server's time and, unless the call was late, four numbers for each charge.
+
+const REFUSED = 0;
+const FITS = 1;
+
+/** The script's argument. No client's name is in it. */
+export function encodeCall(serial: number, deadlineMs: number, jobs: readonly Job[]): string {
+  const fields: unknown[] = [serial, deadlineMs];
+  let timesAt = 0;
+  jobs.forEach((job, index) => {
+    if (index === 0 || !areAlike(job, jobs[index - 1])) {
+      timesAt = fields.length;
+      fields.push(0, job.kind, job.nowMs ?? false, job.refusedElsewhere, job.charges.length);
+      for (const { strategy, limit, windowMs, cost, blockMs, shadow, lapsesAtMs } of job.charges) {
+        fields.push(strategy, limit, windowMs, cost, blockMs, shadow, lapsesAtMs);
+      }
+    }
+    (fields[timesAt] as number)++;
+  });
+  return JSON.stringify(fields);
 }
 
-/** Consecutive commands that differ only in their keys, which the script then decodes once. */
-interface Run extends Pick<Job, 'kind' | 'nowMs' | 'refusedElsewhere'> {
-  readonly charges: readonly Terms[];
-  times: number;
-}
-
-type Terms = Omit<Charge, 'scope' | 'client'>;
-
-/** The commands of a `Batch`. No client's name is among them. */
-export function encodeJobs(jobs: readonly Job[]): Run[] {
-  const runs: Run[] = [];
-  for (const job of jobs) {
-    const { kind, nowMs, refusedElsewhere, charges } = job;
-    const run = runs.at(-1);
-    if (run && continues(run, job)) run.times++;
-    else runs.push({ kind, nowMs, refusedElsewhere, charges: charges.map(termsOf), times: 1 });
-  }
-  return runs;
-}
-
-function termsOf({ strategy, limit, windowMs, cost, blockMs, shadow, lapsesAtMs }: Charge): Terms {
-  return { strategy, limit, windowMs, cost, blockMs, shadow, lapsesAtMs };
-}
-
-function continues(run: Run, job: Job): boolean {
+function areAlike(a: Job, b: Job): boolean {
   return (
-    run.kind === job.kind &&
-    run.nowMs === job.nowMs &&
-    run.refusedElsewhere === job.refusedElsewhere &&
-    run.charges.length === job.charges.length &&
-    run.charges.every((terms, index) => sameTerms(terms, job.charges[index]))
+    a.kind === b.kind &&
+    a.nowMs === b.nowMs &&
+    a.refusedElsewhere === b.refusedElsewhere &&
+    a.charges.length === b.charges.length &&
+    a.charges.every((charge, index) => haveSameTerms(charge, b.charges[index]))
   );
 }
 
-function sameTerms(a: Terms, b: Terms): boolean {
+function haveSameTerms(a: Charge, b: Charge): boolean {
   return (
     a.strategy === b.strategy &&
     a.limit === b.limit &&
@@ -59,27 +50,30 @@ function sameTerms(a: Terms, b: Terms): boolean {
   );
 }
 
-/** Each job's answer, from the reply to a batch that was applied. */
+/** Each job's answer, from the reply to a call that was in time. */
 export function decodeReply(jobs: readonly Job[], reply: readonly number[]): (StoreResult | Error)[] {
   let next = 1;
+  let verdict = FITS;
   const readOutcome = (): Outcome => {
-    const fits = reply[next++] === 1;
+    verdict = reply[next++];
+    const fits = verdict === FITS;
     const remaining = reply[next++];
     const risesAtMs = reply[next++];
     const atMs = reply[next++];
     return { fits, remaining, risesAtMs, retryAtMs: fits ? 0 : atMs, lapsesAtMs: fits ? atMs : 0 };
   };
   return jobs.map(({ kind, charges, nowMs = reply[0] }) => {
-    const status = reply[next++];
-    if (status !== Status.applied) return new UnreadableBudgetError(whyUnreadable(status));
-    return { nowMs, outcomes: kind === 'consume' || kind === 'peek' ? charges.map(readOutcome) : [] };
+    const outcomes = charges.map(readOutcome);
+    // A problem is repeated for all the later charges of its command.
+    if (verdict !== FITS && verdict !== REFUSED) return new UnreadableBudgetError(describe(verdict));
+    return { nowMs, outcomes: kind === 'consume' || kind === 'peek' ? outcomes : [] };
   });
 }
 
-function whyUnreadable(status: number): string {
-  if (status === Status.wrongType)
-    return 'a stored budget is corrupt: its Redis key holds another type than a string';
-  if (status === Status.corrupt)
-    return 'a stored budget is corrupt: its Redis value is not a header and a log';
-  return `a budget is stored in format ${status}, newer than this release's ${FORMAT_VERSION}`;
+function describe(problem: number): string {
+  if (problem === Problem.wrongType)
+    return 'a stored budget is corrupt: its Redis key does not hold a string';
+  if (problem === Problem.corrupt)
+    return 'a stored budget is corrupt: its Redis value is not counts and times';
+  return `a budget is stored in format ${problem}, newer than this release's ${FORMAT_VERSION}`;
 }

@@ -1,76 +1,58 @@
-/** The twin of `strategies/apply-command.ts`, but for `reset`, which deletes a key without reading it. */
-export const APPLY_COMMAND = `
-local STRATEGIES = { fixedWindow = fixedWindow, slidingWindow = slidingWindow, tokenBucket = tokenBucket }
+import { fixedWindow } from './fixed-window.js';
+import { slidingWindow } from './sliding-window.js';
+import type { LuaStrategy } from './strategy.js';
+import { tokenBucket } from './token-bucket.js';
 
-local function spentAt(state, rule, nowMs)
-  return nowMs < state.untilMs and STRATEGIES[rule.strategy].spentAt(state, rule, nowMs) or 0
-end
+const strategyDoes = (step: keyof LuaStrategy): string => `
+  if strategy == 'fixedWindow' then ${fixedWindow[step]}
+  elseif strategy == 'tokenBucket' then ${tokenBucket[step]}
+  else ${slidingWindow[step]}
+  end`;
 
-local function fits(state, charge, spent, nowMs)
-  return nowMs >= state.blockedUntilMs and charge.limit > 0 and spent + charge.cost <= charge.limit
-end
+/** Sets a variable to the first moment at which at most so many units count. */
+const fallsTo = (variable: string, units: string): string => `
+  local units, atMs = ${units}
+  ${strategyDoes('fallsTo')}
+  ${variable} = atMs`;
 
-local function startBlock(state, charge, nowMs)
-  if state.blockedUntilMs == 0 or nowMs >= expiresAtMs(state) then state.blockedUntilMs = nowMs + charge.blockMs end
-end
+const RISES_AT = `if counted > 0 and limit > 0 then ${fallsTo('risesAtMs', '(counted < limit and counted or limit) - 1')} end`;
 
-local function risesAt(state, rule, spent)
-  local counted = min(spent, rule.limit)
-  return counted > 0 and STRATEGIES[rule.strategy].fallsTo(state, rule, counted - 1) or 0
-end
-
--- An outcome is four numbers: fits, remaining, risesAtMs, and lapsesAtMs if it fits or else retryAtMs.
-local function admission(state, charge, spent, lapsesAtMs)
-  return 1, charge.limit - spent, risesAt(state, charge, spent), lapsesAtMs
-end
-
-local function refusal(state, charge, spent, nowMs)
-  local room = charge.limit - charge.cost
-  local hasToWait = charge.limit > 0 and room >= 0 and spent > room
-  local retryAtMs = hasToWait and STRATEGIES[charge.strategy].fallsTo(state, charge, room) or 0
-  if nowMs < state.blockedUntilMs then return 0, 0, state.blockedUntilMs, max(state.blockedUntilMs, retryAtMs) end
-  return 0, max(0, charge.limit - spent), risesAt(state, charge, spent), retryAtMs
-end
-
-local function outcome(state, charge, nowMs, live, admitted)
-  local spent = spentAt(state, charge, nowMs)
-  if not fits(state, charge, spent, nowMs) then
-    if live and charge.blockMs > 0 then startBlock(state, charge, nowMs) end
-    return refusal(state, charge, spent, nowMs)
-  elseif live and admitted and charge.cost > 0 then
-    state.blockedUntilMs = 0
-    local lapsesAtMs = STRATEGIES[charge.strategy].spend(state, charge, charge.cost, nowMs)
-    return admission(state, charge, spent + charge.cost, lapsesAtMs)
+const ADMISSION = `
+  if kind == 'consume' and admitted and cost > 0 then
+    blockedUntilMs = 0
+    local atMs
+    ${strategyDoes('spend')}
+    counted, lapsesOrRetryAtMs = counted + cost, atMs
   end
-  return admission(state, charge, spent, 0)
-end
+  remaining = limit - counted
+  ${RISES_AT}`;
 
-local function check(command, states, nowMs, reply)
-  local charges = command.charges
-  -- All or nothing. A lone charge is tested once, below.
-  local admitted = not command.refusedElsewhere
-  if #charges > 1 then
-    for i, charge in ipairs(charges) do
-      admitted = admitted and (charge.shadow or fits(states[i], charge, spentAt(states[i], charge, nowMs), nowMs))
-    end
+const REFUSAL = `
+  -- A refusal that follows a block starts no other, or the retry time already given would be false.
+  if kind == 'consume' and blockMs > 0 and (blockedUntilMs == 0 or nowMs >= max(untilMs, blockedUntilMs)) then
+    blockedUntilMs = nowMs + blockMs
   end
-  for i = 1, #charges do
-    local last = #reply
-    reply[last + 1], reply[last + 2], reply[last + 3], reply[last + 4] =
-      outcome(states[i], charges[i], nowMs, command.kind == 'consume', admitted)
-  end
-end
+  local room = limit - cost
+  if limit > 0 and room >= 0 and counted > room then ${fallsTo('lapsesOrRetryAtMs', 'room')} end
+  if nowMs < blockedUntilMs then
+    risesAtMs, lapsesOrRetryAtMs = blockedUntilMs, max(blockedUntilMs, lapsesOrRetryAtMs)
+  else
+    remaining = max(0, limit - counted)
+    ${RISES_AT}
+  end`;
 
--- Changes the states in place, and appends any outcomes to the reply.
-local function applyCommand(command, states, nowMs, reply)
-  if command.kind == 'consume' or command.kind == 'peek' then return check(command, states, nowMs, reply) end
-  for i, charge in ipairs(command.charges) do
-    local state = states[i]
-    if command.kind == 'block' then
-      state.blockedUntilMs = max(state.blockedUntilMs, nowMs + charge.blockMs)
-    elseif nowMs < charge.lapsesAtMs then
-      STRATEGIES[charge.strategy].refund(state, charge.cost, charge.lapsesAtMs)
-    end
-  end
-end
-`;
+/**
+ * The twin of `strategies/apply-command.ts`, for one charge on its loaded budget. It sets `fits`,
+ * `remaining`, `risesAtMs` and `lapsesOrRetryAtMs`, and spends only if the command is `admitted`.
+ */
+export const APPLY_CHARGE = `
+  if kind == 'consume' or kind == 'peek' then
+    local counted, oldest, oldestLapsesAtMs, oldestSpentBefore = 0, length
+    if nowMs < untilMs then ${strategyDoes('spentAt')} end
+    fits = nowMs >= blockedUntilMs and limit > 0 and counted + cost <= limit
+    if fits then ${ADMISSION} else ${REFUSAL} end
+  elseif kind == 'block' then
+    blockedUntilMs = max(blockedUntilMs, nowMs + blockMs)
+  elseif kind == 'refund' and nowMs < lapsesAtMs then
+    ${strategyDoes('refund')}
+  end`;

@@ -1,137 +1,108 @@
+import { HOUSEKEEPING_GRACE_MS } from '../../../core/state.js';
 import { FORMAT_VERSION } from '../../state-codec.js';
 
-/** What became of a command. Any status above `FORMAT_VERSION` is the version of a newer value. */
-export const Status = { applied: 0, corrupt: -1, wrongType: -2 } as const;
+// A budget is one Redis string: any log entries, then a trailer (see docs/redis.md). A check reads the
+// trailer alone, and one write adds an entry and the new trailer. Numbers are packed as doubles, since
+// Lua turns them into text with only 14 digits.
 
-/** A value up to this size is read and written whole. */
-const SHORT_BYTES = 600;
+/** A log entry for Lua's `struct`: when it lapses, and `spent` before it. */
+export const ENTRY = '<dd';
+export const ENTRY_BYTES = 16;
+/** spent, untilMs, blockedUntilMs, credit and the signature. */
+const TRAILER = '<ddddc3';
+const TRAILER_BYTES = 35;
+/** The same after the index of the first entry kept, the number of entries, and a copy of that entry. */
+const LOG_TRAILER = '<I4I4ddddddc3';
+const LOG_TRAILER_BYTES = 59;
+const SIGNATURE = `'RL\\${FORMAT_VERSION}'`;
 
-/**
- * Loads and saves a budget: one Redis string of a header and fixed-size log entries (see docs/redis.md).
- * A long log is read and written in slices, so a check costs the same however long it is. Numbers are
- * packed as doubles, since Lua turns them into text with only 14 digits.
- */
-export const BUDGET_VALUE = `
-local MAGIC, VERSION = 'RL', ${FORMAT_VERSION}
-local HEADER, HEADER_BYTES = '>c2BddddI4I4', 43
-local ENTRY, ENTRY_BYTES = '>dd', 16
-local SHORT_BYTES, SLICE = ${SHORT_BYTES}, 8
+/** A TTL runs on the server's clock, and an app's own clock may lag it or stand still. */
+const APP_CLOCK_GRACE_MS = 60_000;
 
--- Fails the command. Nothing is saved until a command is through, so it leaves no trace.
-local unreadableStatus
-local function unreadable(status)
-  unreadableStatus = status
-  error('unreadable budget')
-end
+/** Why a value cannot be read. A problem above `FORMAT_VERSION` is the version of a newer value. */
+export const Problem = { corrupt: -1, wrongType: -2 } as const;
 
-local function expiresAtMs(state)
-  return max(state.untilMs, state.blockedUntilMs)
-end
+/** Reads a log. An entry that makes no sense sets `problem`, after which nothing is saved. */
+export const READ_LOG = `
+  local function readEntries(key, from, to)
+    if from >= to then return '' end
+    return redis.call('GETRANGE', key, format('%d', from * ${ENTRY_BYTES}), format('%d', to * ${ENTRY_BYTES} - 1))
+  end
 
-local function offsetOf(index)
-  return HEADER_BYTES + index * ENTRY_BYTES
-end
-
-local function readEntries(state, from, to)
-  return call('GETRANGE', state.key, format('%d', offsetOf(from)), format('%d', offsetOf(to) - 1))
-end
-
--- Entries from state.tailFrom on are held in state.tail, which is saved with the header. The others
--- are in Redis, and state.slice holds those read last.
-local function entryAt(state, index)
-  if index < state.first then unreadable(${Status.corrupt}) end
-  local bytes, from = state.tail, state.tailFrom
-  if index < from then
-    from = state.sliceFrom
-    if not from or index < from or index >= from + SLICE then
-      from = index
-      state.slice, state.sliceFrom = readEntries(state, from, from + SLICE), from
+  local function entryAt(key, index)
+    local bytes = readEntries(key, index, index + 1)
+    if #bytes == ${ENTRY_BYTES} then
+      local lapsesAtMs, spentBefore = struct.unpack('${ENTRY}', bytes)
+      if lapsesAtMs > 0 and spentBefore >= 0 and (lapsesAtMs + spentBefore) % 1 == 0 and lapsesAtMs < 2 ^ 53 then
+        return lapsesAtMs, spentBefore
+      end
     end
-    bytes = state.slice
-  end
-  local lapsesAtMs, spentBefore = unpack(ENTRY, bytes, (index - from) * ENTRY_BYTES + 1)
-  if not (lapsesAtMs > 0 and lapsesAtMs <= state.untilMs and spentBefore >= 0 and spentBefore < state.spent) then
-    unreadable(${Status.corrupt})
-  end
-  return lapsesAtMs, spentBefore
-end
+    problem = ${Problem.corrupt}
+    return 0, 0
+  end`;
 
--- Makes the log end with these packed entries, from this index on.
-local function replaceEntries(state, from, entries)
-  if from == state.length then
-    state.tail = state.tail .. entries
-  elseif from > state.tailFrom then
-    state.tail = sub(state.tail, 1, (from - state.tailFrom) * ENTRY_BYTES) .. entries
-  else
-    state.tail, state.tailFrom = entries, from
-  end
-  state.length = from + #entries / ENTRY_BYTES
-end
-
-local EMPTY = pack(HEADER, MAGIC, VERSION, 0, 0, 0, 0, 0, 0)
-
-local function whyUnreadable(value)
-  local version = sub(value, 1, 2) == MAGIC and string.byte(value, 3) or 0
-  return version > VERSION and version or ${Status.corrupt}
-end
-
-local function read(key, hasLog)
-  local value
-  if hasLog then value = redis.pcall('GETRANGE', key, '0', '${SHORT_BYTES}') end
+/** Declares the state of the budget at `key`, or sets `problem`. */
+export const LOAD_BUDGET = `
+  local hasLog = strategy == 'slidingWindow'
+  local value = hasLog and try('GETRANGE', key, '-${LOG_TRAILER_BYTES}', '-1')
   -- To GETRANGE, a missing key and an empty string look the same.
-  if not value or value == '' then value = redis.pcall('GET', key) or EMPTY end
-  if type(value) == 'table' then
-    if sub(value.err, 1, 9) == 'WRONGTYPE' then unreadable(${Status.wrongType}) end
-    error(value)
-  end
-  return value
-end
+  if not value or value == '' then value = try('GET', key) end
 
-local function loadState(key, hasLog)
-  local value = read(key, hasLog)
-  if #value < HEADER_BYTES then unreadable(whyUnreadable(value)) end
-  local magic, version, spent, untilMs, blockedUntilMs, credit, first, length = unpack(HEADER, value)
-  local isShort = #value <= SHORT_BYTES
-  if magic ~= MAGIC or version ~= VERSION
-    or not (spent >= 0 and untilMs >= 0 and blockedUntilMs >= 0 and credit >= 0)
-    or spent % 1 + untilMs % 1 + blockedUntilMs % 1 + credit % 1 ~= 0
-    or spent + untilMs + blockedUntilMs + credit >= 2 ^ 53
-    or first > length
-    or HEADER_BYTES + length * ENTRY_BYTES > (isShort and #value or call('STRLEN', key))
-  then
-    unreadable(whyUnreadable(value))
+  local spent, untilMs, blockedUntilMs, credit, signature = 0, 0, 0, 0
+  local first, length, firstLapsesAtMs, firstSpentBefore = 0, 0, 0, 0
+  local addedEntry, newLog = ''
+  if value then
+    if hasLog and #value == ${LOG_TRAILER_BYTES} then
+      first, length, firstLapsesAtMs, firstSpentBefore, spent, untilMs, blockedUntilMs, credit, signature =
+        unpack('${LOG_TRAILER}', value)
+    elseif not hasLog and #value == ${TRAILER_BYTES} then
+      spent, untilMs, blockedUntilMs, credit, signature = unpack('${TRAILER}', value)
+    end
+    local sum = spent + untilMs + blockedUntilMs + credit + firstLapsesAtMs + firstSpentBefore
+    if not (signature == ${SIGNATURE} and sum % 1 == 0 and sum < 2 ^ 53 and spent >= 0 and untilMs >= 0
+      and blockedUntilMs >= 0 and credit >= 0 and first <= length and length <= spent)
+    then
+      if type(value) == 'string' then
+        local version = string.byte(string.match(value, 'RL(.)$') or '') or 0
+        problem = version > ${FORMAT_VERSION} and version or ${Problem.corrupt}
+      elseif string.find(value.err, '^WRONGTYPE') then
+        problem = ${Problem.wrongType}
+      else
+        return value
+      end
+    end
   end
-  local state = { key = key, value = value, spent = spent, untilMs = untilMs, blockedUntilMs = blockedUntilMs, credit = credit }
-  if hasLog then
-    state.first, state.length, state.tailFrom = first, length, isShort and 0 or length
-    state.tail = isShort and sub(value, HEADER_BYTES + 1, offsetOf(length)) or ''
-  end
-  return state
-end
+  local oldSpent, oldUntilMs, oldBlockedUntilMs, oldCredit = spent, untilMs, blockedUntilMs, credit`;
 
-local function headerOf(state, first, length)
-  return pack(HEADER, MAGIC, VERSION, state.spent, state.untilMs, state.blockedUntilMs, state.credit, first, length)
-end
+/** Writes the state if it has changed, and then sets `wrote`. */
+export const SAVE_BUDGET = `
+  if spent ~= oldSpent or untilMs ~= oldUntilMs or blockedUntilMs ~= oldBlockedUntilMs or credit ~= oldCredit then
+    wrote = true
+    -- The TTL ends on a coarse step after the expiry, so that most writes can leave it as it is.
+    local stepMs = 1000 + (windowMs - windowMs % 16) / 16
+    local expiresAtMs = max(untilMs, blockedUntilMs)
+    local stepFromMs = expiresAtMs - expiresAtMs % stepMs
+    local keepsTtl = value and not appMs and max(oldUntilMs, oldBlockedUntilMs) >= stepFromMs
 
--- Writes a state that has changed, and says whether it had. The log never changes without the header.
-local function saveState(state, nowMs, graceMs)
-  local first, length, tailFrom = state.first or 0, state.length or 0, state.tailFrom or 0
-  local header = headerOf(state, first, length)
-  if header == sub(state.value, 1, HEADER_BYTES) then return false end
+    local bytes, offset
+    if hasLog then
+      -- Lapsed entries go once they are a quarter of the log, so that moving the rest costs O(1) a charge.
+      if not newLog and first * 4 >= length then newLog = readEntries(key, first, length) end
+      if newLog then
+        first, length = 0, #newLog / ${ENTRY_BYTES}
+      else
+        offset = format('%d', length * ${ENTRY_BYTES})
+      end
+      bytes = (newLog or '') .. addedEntry .. pack('${LOG_TRAILER}', first, length + #addedEntry / ${ENTRY_BYTES},
+        firstLapsesAtMs, firstSpentBefore, spent, untilMs, blockedUntilMs, credit, ${SIGNATURE})
+    else
+      bytes, offset = pack('${TRAILER}', spent, untilMs, blockedUntilMs, credit, ${SIGNATURE}), keepsTtl and '0'
+    end
 
-  local key, ttlMs = state.key, format('%d', max(0, expiresAtMs(state) - nowMs) + graceMs)
-  if first == 0 and tailFrom == 0 then
-    call('SET', key, header .. (state.tail or ''), 'PX', ttlMs)
-  elseif first >= tailFrom or first * 4 >= length then
-    -- Lapsed entries go once they are a quarter of the log, so that moving the rest costs O(1) a charge.
-    local entries = first < tailFrom and readEntries(state, first, tailFrom) .. state.tail
-      or sub(state.tail, (first - tailFrom) * ENTRY_BYTES + 1)
-    call('SET', key, headerOf(state, 0, length - first) .. entries, 'PX', ttlMs)
-  else
-    call('SETRANGE', key, '0', header)
-    call('SETRANGE', key, format('%d', offsetOf(tailFrom)), state.tail)
-    call('PEXPIRE', key, ttlMs)
-  end
-  return true
-end
-`;
+    if offset then call('SETRANGE', key, offset, bytes) end
+    if not (offset and keepsTtl) then
+      local graceMs = appMs and ${APP_CLOCK_GRACE_MS} or ${HOUSEKEEPING_GRACE_MS}
+      local ttlMs = format('%d', max(0, stepFromMs + stepMs - nowMs) + graceMs)
+      if offset then call('PEXPIRE', key, ttlMs) else call('SET', key, bytes, 'PX', ttlMs) end
+    end
+  end`;

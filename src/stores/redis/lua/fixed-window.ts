@@ -1,25 +1,18 @@
+import type { LuaStrategy } from './strategy.js';
+
 /** The twin of `strategies/fixed-window.ts`. */
-export const FIXED_WINDOW = `
-local fixedWindow = {}
+export const fixedWindow: LuaStrategy = {
+  spentAt: `counted = spent`,
 
-function fixedWindow.spentAt(state)
-  return state.spent
-end
+  fallsTo: `atMs = untilMs`,
 
-function fixedWindow.fallsTo(state)
-  return state.untilMs
-end
+  spend: `
+    if nowMs >= untilMs then
+      spent = 0
+      untilMs = (floor(nowMs / windowMs) + 1) * windowMs
+    end
+    spent = spent + cost
+    atMs = untilMs`,
 
-function fixedWindow.spend(state, rule, cost, nowMs)
-  if nowMs >= state.untilMs then
-    state.spent = 0
-    state.untilMs = (floor(nowMs / rule.windowMs) + 1) * rule.windowMs
-  end
-  state.spent = state.spent + cost
-  return state.untilMs
-end
-
-function fixedWindow.refund(state, cost, lapsesAtMs)
-  if state.untilMs == lapsesAtMs then state.spent = max(0, state.spent - cost) end
-end
-`;
+  refund: `if untilMs == lapsesAtMs then spent = max(0, spent - cost) end`,
+};

@@ -1,44 +1,38 @@
-/** The twin of `strategies/token-bucket.ts`. Lua's numbers are doubles too, so the same steps are exact. */
-export const TOKEN_BUCKET = `
-local SPLIT = 2 ^ 15
+import type { LuaStrategy } from './strategy.js';
 
--- The quotient and remainder of (ms * units + extra) / divisor, by long division in two digits.
-local function divide(ms, units, extra, divisor)
-  local highUnits = floor(units / SPLIT)
-  local high = floor(ms * highUnits / divisor)
-  local carried = (ms * highUnits - high * divisor) * SPLIT + ms * (units - highUnits * SPLIT) + extra
-  local low = floor(carried / divisor)
-  return high * SPLIT + low, carried - low * divisor
-end
+/** The quotient and remainder of `(ms * units + extra) / divisor`. Lua's numbers are doubles too. */
+export const DIVIDE = `
+  local function divide(ms, units, extra, divisor)
+    local SPLIT = 2 ^ 15
+    local lowUnits = units % SPLIT
+    local highProduct = ms * ((units - lowUnits) / SPLIT)
+    local highRest = highProduct % divisor
+    local carried = highRest * SPLIT + ms * lowUnits + extra
+    local rest = carried % divisor
+    return (highProduct - highRest) / divisor * SPLIT + (carried - rest) / divisor, rest
+  end`;
 
--- Whole tokens that came back since the last charge, and the parts of the next one.
-local function refill(state, rule, nowMs)
-  local elapsedMs = max(0, nowMs - (state.untilMs - rule.windowMs))
-  return divide(elapsedMs, rule.limit, state.credit, rule.windowMs)
-end
+/** Whole tokens that came back since the last charge, and the parts of the next one. */
+const REFILL = `divide(max(0, nowMs - (untilMs - windowMs)), limit, credit, windowMs)`;
 
-local tokenBucket = {}
+const fallsTo = `
+  local tokens = spent - units
+  atMs = tokens > limit and untilMs or untilMs - windowMs + divide(windowMs, tokens, limit - 1 - credit, limit)`;
 
-function tokenBucket.spentAt(state, rule, nowMs)
-  return max(0, state.spent - refill(state, rule, nowMs))
-end
+/** The twin of `strategies/token-bucket.ts`. */
+export const tokenBucket: LuaStrategy = {
+  spentAt: `counted = max(0, spent - ${REFILL})`,
 
-function tokenBucket.fallsTo(state, rule, units)
-  local tokens = state.spent - units
-  if tokens > rule.limit then return state.untilMs end
-  return state.untilMs - rule.windowMs + divide(rule.windowMs, tokens, rule.limit - 1 - state.credit, rule.limit)
-end
+  fallsTo,
 
-function tokenBucket.spend(state, rule, cost, nowMs)
-  local whole, rest = refill(state, rule, min(nowMs, state.untilMs))
-  local full = nowMs >= state.untilMs or whole >= state.spent
-  state.spent = (full and 0 or state.spent - whole) + cost
-  state.credit = full and 0 or rest
-  state.untilMs = max(nowMs + rule.windowMs, state.untilMs)
-  return tokenBucket.fallsTo(state, rule, 0)
-end
+  spend: `
+    -- A bucket in which nothing counts is full, and has no use for parts of a token.
+    local _, rest = 0, 0
+    if counted > 0 then _, rest = ${REFILL} end
+    spent, credit = counted + cost, rest
+    untilMs = max(nowMs + windowMs, untilMs)
+    local units = 0
+    ${fallsTo}`,
 
-function tokenBucket.refund(state, cost)
-  state.spent = max(0, state.spent - cost)
-end
-`;
+  refund: `spent = max(0, spent - cost)`,
+};
