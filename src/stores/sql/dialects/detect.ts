@@ -1,0 +1,75 @@
+import type { Dialect } from './dialect.js';
+import { generic } from './generic.js';
+import { h2 } from './h2.js';
+import { mssql } from './mssql.js';
+import { mysql } from './mysql.js';
+import { oracle } from './oracle.js';
+import { cockroach, postgres } from './postgres.js';
+import { sqlite } from './sqlite.js';
+
+/** The values of the `dialect` option. */
+export type DialectName = 'postgres' | 'mysql' | 'mariadb' | 'sqlite' | 'mssql' | 'oracle' | 'h2' | 'generic';
+
+const BY_NAME: Record<DialectName, Dialect> = {
+  postgres,
+  mysql,
+  mariadb: mysql,
+  sqlite,
+  mssql,
+  oracle,
+  h2,
+  generic,
+};
+
+export const DIALECT_NAMES = Object.keys(BY_NAME);
+
+const SQLITE_DRIVERS = [
+  'better-sqlite3',
+  'sqljs',
+  'capacitor',
+  'cordova',
+  'expo',
+  'nativescript',
+  'react-native',
+];
+
+const BY_DRIVER: Partial<Record<string, Dialect>> = {
+  ...BY_NAME,
+  ...Object.fromEntries(SQLITE_DRIVERS.map((type) => [type, sqlite])),
+  cockroachdb: cockroach,
+  'aurora-postgres': overDataApi(postgres),
+  'aurora-mysql': overDataApi(mysql),
+};
+
+/** The dialect for a `DataSource`'s `type`. */
+export function dialectOfDriver(type: string): Dialect {
+  return BY_DRIVER[type] ?? generic;
+}
+
+/** The dialect for a server behind the `postgres` driver, by its answer to `SELECT version()`. */
+export function dialectOfVersion(version: string): Dialect {
+  if (/\bH2\b/.test(version)) return h2;
+  return /CockroachDB/.test(version) ? cockroach : postgres;
+}
+
+/** The statements that the user asked for, with the clock and transactions of the engine that is there. */
+export function overrideDialect(detected: Dialect, name: DialectName | undefined): Dialect {
+  // SQLite's conditional write is the only one that is safe on a connection shared with the app.
+  if (name === undefined || detected === sqlite) return detected;
+  const chosen = BY_NAME[name];
+  if (detected === generic) return chosen;
+  if (detected.lock === chosen.lock) return detected;
+  const isConflict: Dialect['engine']['isConflict'] = (error) =>
+    chosen.engine.isConflict(error) || detected.engine.isConflict(error);
+  return { ...chosen, engine: { ...detected.engine, isConflict } };
+}
+
+/** Aurora's Data API is HTTP: one statement a call, transactions by calls of their own, errors as text. */
+function overDataApi(dialect: Dialect): Dialect {
+  const { nowMs, firstRows } = dialect.engine;
+  return {
+    ...dialect,
+    engine: { nowMs, firstRows, isConflict: generic.engine.isConflict },
+    increment: undefined,
+  };
+}

@@ -1,0 +1,81 @@
+import type { Row, Rows } from '../row.js';
+import type { Session } from '../session.js';
+
+/** What follows from the server and its driver, whichever dialect is spoken to it. */
+export interface Engine {
+  /** An expression for the server's time: Unix ms, or a timestamp that the driver makes a `Date` of. */
+  readonly nowMs: string;
+  /** The clause after `ORDER BY` that keeps the first rows. */
+  firstRows(count: number): string;
+  /** The statements that begin a transaction. Default: TypeORM's own READ COMMITTED one. */
+  begin?(timeoutMs: number): readonly string[];
+  /** Whether statements can be joined with semicolons, to save round trips. */
+  readonly joinsStatements?: boolean;
+  /** The app uses the same connection, so a transaction of the store's own is out of the question. */
+  readonly sharesConnection?: boolean;
+  /** Closes a driver's connection at once, in the middle of a statement, and takes it out of its pool. */
+  sever?(connection: unknown): void;
+  /** Whether an error says that the work lost to another's and took no effect, so it can be tried again. */
+  isConflict(error: DriverError): boolean;
+}
+
+/** The fields by which drivers name an error. TypeORM copies them to its `QueryFailedError`. */
+export interface DriverError {
+  readonly message?: string;
+  readonly code?: string | number;
+  readonly sqlState?: string;
+  readonly errno?: number;
+  readonly number?: number;
+  readonly errorNum?: number;
+}
+
+/** A plain fixed-window check, for an engine to admit in one statement. */
+export interface Increment {
+  /** The row if this is the window's first charge. */
+  readonly row: Row;
+  /** The most that may have been spent in the window already. */
+  readonly maxSpent: number;
+  /** Nothing may be charged unless the server's time, once it has the row, is in `[fromMs, toMs)`. */
+  readonly fromMs: number;
+  readonly toMs: number;
+}
+
+/** The statements that differ between engines. Keys and rows always come in key order. */
+export interface Dialect {
+  readonly engine: Engine;
+  /** The most commands in one transaction. */
+  readonly maxBatchSize: number;
+  /** Keeps other writers from these rows until the transaction ends, creating those that are missing. */
+  lock(session: Session, keys: readonly string[]): Promise<void>;
+  /** A condition on `store_key` that selects these rows, and its parameters. */
+  whereKeys(session: Session, keys: readonly string[]): [condition: string, parameters?: unknown[]];
+  /** Saves rows, which were worked out from the rows `seen` when `keys` were read. */
+  write(session: Session, rows: readonly Row[], seen: Rows, keys: readonly string[]): Promise<void>;
+  /** Deletes those of these rows that are still due at `dueMs`. */
+  remove(session: Session, keys: readonly string[], dueMs: number): Promise<void>;
+  /** Resolves to the new count and the server's time, or to nothing if it charged nothing. */
+  increment?(session: Session, check: Increment): Promise<{ spent: number; serverMs: number } | undefined>;
+}
+
+/** Another node changed a row between a read and the conditional write that followed. */
+export class LostRaceError extends Error {
+  override readonly name: string = 'LostRaceError';
+  override readonly message: string = 'other processes kept changing the same budgets';
+}
+
+export const limitClause = (count: number): string => `LIMIT ${count}`;
+export const fetchClause = (count: number): string => `OFFSET 0 ROWS FETCH NEXT ${count} ROWS ONLY`;
+
+/**
+ * A row as SQL values, in the order of `COLUMNS`. Nothing in it needs escaping: a key is hex digits, and
+ * a state is numbers, commas and brackets.
+ */
+export function rowLiterals(row: Row): string {
+  const state = row.state === null ? 'NULL' : `'${row.state}'`;
+  return `'${row.store_key}',${row.format_version},${row.spent},${row.until_ms},${state},${row.purge_at_ms}`;
+}
+
+/** Rows as the list after `VALUES`. */
+export function valuesList(rows: readonly Row[]): string {
+  return `(${rows.map(rowLiterals).join('),(')})`;
+}

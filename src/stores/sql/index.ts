@@ -1,0 +1,4 @@
+export { CreateRateLimitsTable } from './create-rate-limits-table.migration.js';
+export type { TypeOrmStoreOptions } from './options.js';
+export { RateLimitEntity } from './rate-limit.entity.js';
+export { TypeOrmStore } from './typeorm.store.js';

@@ -1,0 +1,117 @@
+import { UnreadableBudgetError } from '../../core/errors.js';
+import { type BudgetState, emptyState, expiresAtMs } from '../../core/state.js';
+import { assertKnownFormat, FORMAT_VERSION, parseState, serializeState } from '../state-codec.js';
+
+/** A row of the rate limit table. Its columns are for reading: the store alone writes them. */
+export interface Row {
+  /** The digest of a budget's limit and client. Two more digits number a further part of a long `state`. */
+  readonly store_key: string;
+  readonly format_version: number;
+  /** With `until_ms`, the whole budget when `state` is null, so that SQL alone can count a fixed window. */
+  readonly spent: number;
+  readonly until_ms: number;
+  /** A budget that also has a block, a fraction of a token or a log, as text. */
+  readonly state: string | null;
+  /** From this moment on, the row no longer affects any decision. */
+  readonly purge_at_ms: number;
+}
+
+/** Rows by their `store_key`. */
+export type Rows = ReadonlyMap<string, Row>;
+
+/** The columns that a write can change. */
+export const VALUE_COLUMNS = ['format_version', 'spent', 'until_ms', 'state', 'purge_at_ms'] as const;
+export const COLUMNS = ['store_key', ...VALUE_COLUMNS] as const;
+
+/** The one text type that an entity can have on every engine holds 65,535 bytes on MySQL. */
+const PART_LENGTH = 60_000;
+/** Twice what the longest sliding log needs. */
+const MAX_PARTS = 32;
+/** `purge_at_ms` is indexed. Rounding it up lets most writes leave the index alone. */
+const PURGE_GRAIN_MS = 10_000;
+
+/** The row of a budget with nothing spent. It is due for the purge at once. */
+export function emptyRow(key: string): Row {
+  return plainRow(key, 0, 0);
+}
+
+/** The row of a budget that is only a count. */
+export function plainRow(key: string, spent: number, untilMs: number): Row {
+  return makeRow(key, spent, untilMs, null, untilMs);
+}
+
+/** The rows that hold a budget: one, unless its sliding log is very long. */
+export function toRows(key: string, budget: BudgetState): Row[] {
+  if (budget.blockedUntilMs === 0 && budget.credit === 0 && !budget.log?.length) {
+    return [plainRow(key, budget.spent, budget.untilMs)];
+  }
+  const text = serializeState(budget);
+  const rows: Row[] = [];
+  for (let start = 0; start < text.length; start += PART_LENGTH) {
+    const part = text.slice(start, start + PART_LENGTH);
+    rows.push(makeRow(partKey(key, rows.length), 0, 0, part, expiresAtMs(budget)));
+  }
+  return rows;
+}
+
+/** Reads what `toRows` wrote, or throws an `UnreadableBudgetError`. */
+export function fromRows(key: string, rows: Rows, nowMs: number): BudgetState {
+  const row = rows.get(key);
+  if (!row) return emptyState();
+  assertKnownFormat(row.format_version);
+  if (!isCount(row.spent) || !isCount(row.until_ms)) {
+    throw new UnreadableBudgetError(
+      'a stored budget is corrupt: its spent or until_ms is no whole number from 0',
+    );
+  }
+  if (row.state === null) return { ...emptyState(), spent: row.spent, untilMs: row.until_ms };
+
+  let text = row.state;
+  for (let index = 1; continues(text); index++) {
+    const part = rows.get(partKey(key, index))?.state;
+    // The purge may take the parts of an expired budget in any order.
+    if (!part && row.purge_at_ms <= nowMs) return emptyState();
+    if (!part) break;
+    text += part;
+  }
+  return parseState(text);
+}
+
+/** For a row whose `state` goes on in others, every key that may hold a part of it. */
+export function partKeys({ store_key, state }: Row): string[] | undefined {
+  if (state === null || !continues(state)) return undefined;
+  return Array.from({ length: MAX_PARTS }, (_, index) => partKey(store_key, index));
+}
+
+export function isSameRow(a: Row, b: Row): boolean {
+  return VALUE_COLUMNS.every((column) => a[column] === b[column]);
+}
+
+/** A record from a driver as a row. Most drivers give wide numbers as strings. */
+export function parseRow(record: Readonly<Record<string, unknown>>): Row {
+  return {
+    store_key: String(record.store_key),
+    format_version: Number(record.format_version),
+    spent: Number(record.spent),
+    until_ms: Number(record.until_ms),
+    state: record.state === null ? null : String(record.state),
+    purge_at_ms: Number(record.purge_at_ms),
+  };
+}
+
+function makeRow(key: string, spent: number, untilMs: number, state: string | null, endMs: number): Row {
+  const purge_at_ms = Math.ceil(endMs / PURGE_GRAIN_MS) * PURGE_GRAIN_MS;
+  return { store_key: key, format_version: FORMAT_VERSION, spent, until_ms: untilMs, state, purge_at_ms };
+}
+
+function partKey(key: string, index: number): string {
+  return index === 0 ? key : key + String(index).padStart(2, '0');
+}
+
+function continues(text: string): boolean {
+  return text.length >= PART_LENGTH && !text.endsWith(']');
+}
+
+function isCount(value: number): boolean {
+  return Number.isSafeInteger(value) && value >= 0;
+}
