@@ -127,7 +127,7 @@ describe.each([
 
     it.each(Object.entries(TRACES))('on %s', (_, arbitrary) => agreeOn(arbitrary, 200));
 
-    it('on sliding logs too long to be read whole', () => agreeOn(LONG_LOGS, 20));
+    it('on long sliding logs', () => agreeOn(LONG_LOGS, 20));
 
     it('on commands that span clients', () => agreeOn(ACROSS_SLOTS, 100));
   });

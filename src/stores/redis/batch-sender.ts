@@ -63,8 +63,10 @@ export class BatchSender {
       for (const charge of charges)
         keys.push(`${this.keyPrefix}${hashTag || hashTagOf(charge)}${charge.scope}`);
     }
-    // The limiter waits longer after a stall of the event loop, so an overdue job still gets a chance.
-    const dueMs = Math.max(jobs[0].sinceMs + this.timeoutMs, performance.now() + this.timeoutMs / 10);
+    // The limiter gives up a little before the timeout, or after it if the event loop stalled. So the
+    // deadline is early, and an overdue job that is still awaited gets a short one of its own.
+    const marginMs = this.timeoutMs / 10;
+    const dueMs = Math.max(jobs[0].sinceMs + this.timeoutMs - marginMs, performance.now() + marginMs);
     const reply = await this.call(keys, jobs, Math.max(0, Math.ceil(dueMs + this.clockOffsetMs)));
     if (reply.length > 1) return decodeReply(jobs, reply);
 
