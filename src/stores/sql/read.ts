@@ -11,10 +11,10 @@ export async function readRows(
   const rows = new Map<string, Row>();
   let serverMs: number | undefined;
   const read = async (wanted: readonly string[]): Promise<void> => {
-    const [condition, parameters] = dialect.whereKeys(session, wanted);
     const { records } = await session.query(
-      `SELECT ${session.columns}, ${clockColumn(session, dialect)} FROM ${session.table} WHERE ${condition}`,
-      parameters,
+      (bind) =>
+        `SELECT ${session.columns}, ${clockColumn(session, dialect)} FROM ${session.table}
+         WHERE ${session.quote('store_key')} ${dialect.amongKeys(wanted, bind)}`,
     );
     for (const record of records) rows.set(record.store_key, parseRow(record));
     if (records.length > 0) serverMs = toMs(records[0].now_ms);

@@ -1,6 +1,6 @@
 import type { QueryResult, QueryRunner } from 'typeorm';
 import { StoreUnavailableError } from '../../core/errors.js';
-import type { Engine } from './dialects/dialect.js';
+import { type Engine, literal, type Statement, type Value } from './dialects/dialect.js';
 
 /** The table's name and its list of columns, quoted for the engine. */
 export interface QuotedNames {
@@ -33,11 +33,6 @@ export class Session implements QuotedNames {
     return this.runner.connection.driver.escape(name);
   }
 
-  /** The driver's placeholder for a parameter. Use each once and in order: Oracle binds by position. */
-  placeholder(index: number): string {
-    return this.runner.connection.driver.createParameter(`p${index}`, index);
-  }
-
   async connect(): Promise<void> {
     this.connecting = this.runner.connect();
     this.connection = { raw: await this.wait(this.connecting) };
@@ -49,9 +44,17 @@ export class Session implements QuotedNames {
     if (this.connection) await released;
   }
 
-  async query(statement: string, parameters?: unknown[]): Promise<QueryResult> {
+  async query(statement: Statement): Promise<QueryResult> {
     if (this.unsent.length > 0) await this.flush();
-    return this.wait(this.runner.query(statement, parameters, true));
+    if (typeof statement === 'string') return this.wait(this.runner.query(statement, undefined, true));
+    if (this.engine.prefersLiterals) return this.query(statement(literal));
+    // Each placeholder is used once and in order, since Oracle binds by position.
+    const parameters: Value[] = [];
+    const { driver } = this.runner.connection;
+    const text = statement((value) =>
+      driver.createParameter(`p${parameters.length}`, parameters.push(value) - 1),
+    );
+    return this.wait(this.runner.query(text, parameters, true));
   }
 
   /** Runs a statement with no result. In a transaction it may wait, to share a round trip with the next. */

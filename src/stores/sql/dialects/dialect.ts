@@ -1,5 +1,10 @@
-import type { Row, Rows } from '../row.js';
+import { COLUMNS, type Row, type Rows } from '../row.js';
 import type { Session } from '../session.js';
+
+export type Value = string | number | null;
+/** Takes a value, and gives the SQL that stands for it. */
+export type Bind = (value: Value) => string;
+export type Statement = string | ((bind: Bind) => string);
 
 /** What follows from the server and its driver, whichever dialect is spoken to it. */
 export interface Engine {
@@ -11,6 +16,8 @@ export interface Engine {
   begin?(timeoutMs: number): readonly string[];
   /** Whether statements can be joined with semicolons, to save round trips. */
   readonly joinsStatements?: boolean;
+  /** Whether values are written into statements rather than sent as parameters. */
+  readonly prefersLiterals?: boolean;
   /** The app uses the same connection, so a transaction of the store's own is out of the question. */
   readonly sharesConnection?: boolean;
   /** Closes a driver's connection at once, in the middle of a statement, and takes it out of its pool. */
@@ -47,8 +54,8 @@ export interface Dialect {
   readonly maxBatchSize: number;
   /** Keeps other writers from these rows until the transaction ends, creating those that are missing. */
   lock(session: Session, keys: readonly string[]): Promise<void>;
-  /** A condition on `store_key` that selects these rows, and its parameters. */
-  whereKeys(session: Session, keys: readonly string[]): [condition: string, parameters?: unknown[]];
+  /** What follows `store_key` in a condition that selects these rows. */
+  amongKeys(keys: readonly string[], bind: Bind): string;
   /** Saves rows, which were worked out from the rows `seen` when `keys` were read. */
   write(session: Session, rows: readonly Row[], seen: Rows, keys: readonly string[]): Promise<void>;
   /** Deletes those of these rows that are still due at `dueMs`. */
@@ -66,13 +73,14 @@ export class LostRaceError extends Error {
 export const limitClause = (count: number): string => `LIMIT ${count}`;
 export const fetchClause = (count: number): string => `OFFSET 0 ROWS FETCH NEXT ${count} ROWS ONLY`;
 
-/**
- * A row as SQL values, in the order of `COLUMNS`. Nothing in it needs escaping: a key is hex digits, and
- * a state is numbers, commas and brackets.
- */
+/** A value as SQL. None needs escaping: a key is hex digits, and a state is numbers, commas and brackets. */
+export function literal(value: Value): string {
+  return typeof value === 'string' ? `'${value}'` : String(value);
+}
+
+/** A row as SQL values, in the order of `COLUMNS`. */
 export function rowLiterals(row: Row): string {
-  const state = row.state === null ? 'NULL' : `'${row.state}'`;
-  return `'${row.store_key}',${row.format_version},${row.spent},${row.until_ms},${state},${row.purge_at_ms}`;
+  return COLUMNS.map((column) => literal(row[column])).join();
 }
 
 /** Rows as the list after `VALUES`. */

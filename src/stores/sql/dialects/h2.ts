@@ -12,6 +12,8 @@ export const h2: Dialect = rowByRow(
     firstRows: fetchClause,
     // READ COMMITTED is the default, and H2 can only set a level for the whole session.
     begin: () => ['BEGIN'],
+    // Its reply to a statement with parameters comes in pieces, which TCP holds up for 40 ms.
+    prefersLiterals: true,
     sever: postgres.engine.sever,
     isConflict: ({ code }) => CONFLICTS.includes(code),
   },

@@ -11,6 +11,6 @@ export const mssql: Dialect = rowByRow(
     firstRows: fetchClause,
     isConflict: ({ number }) => CONFLICTS.includes(number),
   },
-  (session, isKey) =>
-    `SELECT ${session.quote('store_key')} FROM ${session.table} WITH (UPDLOCK, ROWLOCK) WHERE ${isKey}`,
+  (session, condition) =>
+    `SELECT ${session.quote('store_key')} FROM ${session.table} WITH (UPDLOCK, ROWLOCK) WHERE ${condition}`,
 );

@@ -1,5 +1,5 @@
 import { COLUMNS, emptyRow, type Row, VALUE_COLUMNS } from '../row.js';
-import { type Dialect, limitClause, valuesList } from './dialect.js';
+import { type Dialect, limitClause, literal, valuesList } from './dialect.js';
 
 // UNIX_TIMESTAMP(NOW(3)) would be wrong for an hour a year in a zone with summer time.
 const NOW_MS = "(TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(3)) DIV 1000)";
@@ -13,7 +13,7 @@ const COUNT_RANGE = 2 ** 30;
 
 const upsert = (table: string, rows: readonly Row[], assignments: string): string =>
   `INSERT INTO ${table} (${COLUMNS}) VALUES ${valuesList(rows)} ON DUPLICATE KEY UPDATE ${assignments}`;
-const isAnyOf = (keys: readonly string[]): string => `store_key IN ('${keys.join("','")}')`;
+const amongKeys = (keys: readonly string[]): string => `IN (${keys.map(literal)})`;
 
 /** MySQL and MariaDB. */
 export const mysql: Dialect = {
@@ -29,7 +29,7 @@ export const mysql: Dialect = {
   // Locking a missing row and then inserting it would deadlock, even between different keys.
   lock: (session, keys) => session.send(upsert(session.table, keys.map(emptyRow), 'spent = spent')),
 
-  whereKeys: (_session, keys) => [isAnyOf(keys)],
+  amongKeys,
 
   async write(session, rows) {
     for (let start = 0, end = 0; start < rows.length; start = end) {
@@ -42,7 +42,9 @@ export const mysql: Dialect = {
 
   // The sum keeps the planner off the purge index, so that rows are locked in key order, as checks do.
   remove: (session, keys, dueMs) =>
-    session.send(`DELETE FROM ${session.table} WHERE ${isAnyOf(keys)} AND purge_at_ms + 0 <= ${dueMs}`),
+    session.send(
+      `DELETE FROM ${session.table} WHERE store_key ${amongKeys(keys)} AND purge_at_ms + 0 <= ${dueMs}`,
+    ),
 
   // MySQL has no RETURNING, but its reply carries the last value given to LAST_INSERT_ID(). That is the
   // time and the new count in one number, or 0 if nothing was charged.

@@ -23,7 +23,7 @@ const engine: Engine = {
 };
 
 const insertInto = (table: string): string => `INSERT INTO ${table} AS r (${COLUMNS})`;
-const isAnyOf = (keys: readonly string[]): string => `store_key = ANY('{${keys}}')`;
+const amongKeys = (keys: readonly string[]): string => `= ANY('{${keys}}')`;
 
 /** Values are written into the statements: ones with parameters cannot be joined. */
 export const postgres: Dialect = {
@@ -37,7 +37,7 @@ export const postgres: Dialect = {
        ON CONFLICT (store_key) DO UPDATE SET spent = r.spent WHERE false`,
     ),
 
-  whereKeys: (_session, keys) => [isAnyOf(keys)],
+  amongKeys,
 
   write: (session, rows) =>
     session.send(
@@ -49,7 +49,7 @@ export const postgres: Dialect = {
   remove: (session, keys, dueMs) =>
     session.send(
       `DELETE FROM ${session.table} WHERE store_key IN (
-         SELECT store_key FROM ${session.table} WHERE ${isAnyOf(keys)} AND purge_at_ms + 0 <= ${dueMs}
+         SELECT store_key FROM ${session.table} WHERE store_key ${amongKeys(keys)} AND purge_at_ms + 0 <= ${dueMs}
          FOR UPDATE SKIP LOCKED)`,
     ),
 

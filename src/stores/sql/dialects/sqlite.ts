@@ -1,8 +1,9 @@
 import { COLUMNS, type Row, VALUE_COLUMNS } from '../row.js';
-import { type Dialect, limitClause, LostRaceError } from './dialect.js';
+import { type Bind, type Dialect, limitClause, LostRaceError } from './dialect.js';
 
 // Lists travel as one JSON parameter, so each statement has one text, which the driver prepares once.
-const IS_ANY_OF = 'store_key IN (SELECT value FROM json_each(?))';
+const each = (list: readonly unknown[], bind: Bind): string => `json_each(${bind(JSON.stringify(list))})`;
+const amongKeys: Dialect['amongKeys'] = (keys, bind) => `IN (SELECT value FROM ${each(keys, bind)})`;
 const item = (index: number): string => `json_extract(list.value, '$[${index}]')`;
 const NEW_ROW = COLUMNS.map((_, index) => item(index)).join();
 const HAS_CHANGED = VALUE_COLUMNS.map((column, index) => `r.${column} IS NOT ${item(index + 1)}`).join(
@@ -31,25 +32,28 @@ export const sqlite: Dialect = {
     if (session.runner.isTransactionActive) await session.send(`DELETE FROM ${session.table} WHERE 0`);
   },
 
-  whereKeys: (_session, keys) => [IS_ANY_OF, [JSON.stringify(keys)]],
+  amongKeys,
 
   async write(session, rows, seen, keys) {
     const missing = keys.filter((key) => !seen.has(key)).map((key) => [key]);
     // A row with a corrupt number would never compare equal, and no decision was made from it.
     const readable = [...seen.values()].filter((row) => !toList(row).some(Number.isNaN));
+    const expected = [...missing, ...readable.map(toList)];
     const { affected } = await session.query(
-      `INSERT INTO ${session.table} (${COLUMNS}) SELECT ${NEW_ROW} FROM json_each(?) AS list
-       WHERE NOT EXISTS (
-         SELECT 1 FROM json_each(?) AS list LEFT JOIN ${session.table} AS r ON r.store_key = ${item(0)}
-         WHERE ${HAS_CHANGED})
-       ON CONFLICT (store_key) DO UPDATE SET ${TAKE_NEW_VALUES}`,
-      [JSON.stringify(rows.map(toList)), JSON.stringify([...missing, ...readable.map(toList)])],
+      (bind) =>
+        `INSERT INTO ${session.table} (${COLUMNS}) SELECT ${NEW_ROW} FROM ${each(rows.map(toList), bind)} AS list
+         WHERE NOT EXISTS (
+           SELECT 1 FROM ${each(expected, bind)} AS list
+           LEFT JOIN ${session.table} AS r ON r.store_key = ${item(0)} WHERE ${HAS_CHANGED})
+         ON CONFLICT (store_key) DO UPDATE SET ${TAKE_NEW_VALUES}`,
     );
     if (affected === 0) throw new LostRaceError();
   },
 
   async remove(session, keys, dueMs) {
-    const statement = `DELETE FROM ${session.table} WHERE ${IS_ANY_OF} AND purge_at_ms + 0 <= ?`;
-    await session.query(statement, [JSON.stringify(keys), dueMs]);
+    await session.query(
+      (bind) =>
+        `DELETE FROM ${session.table} WHERE store_key ${amongKeys(keys, bind)} AND purge_at_ms + 0 <= ${bind(dueMs)}`,
+    );
   },
 };
