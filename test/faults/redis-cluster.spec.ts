@@ -1,4 +1,5 @@
 import { Redis } from 'ioredis';
+import { RedisStore } from 'nestjs-rate-limits/redis';
 import { digest } from '../../src/core/digest.js';
 import { command, context, STRATEGIES } from '../support/redis-commands.js';
 import { describeWith } from '../support/servers/index.js';
@@ -91,5 +92,18 @@ describeWith('redisCluster', 'RedisStore on a cluster', (server) => {
       const budgets = await Promise.all(nodes.map(async (node) => (await node.keys('*}a')).length));
       expect(budgets.sort()).toEqual([0, 0, 16]);
     });
+  });
+
+  it('names the key to a cluster of redis 4, whose own evalSha would pick a node at random', async () => {
+    const { client, close } = await connect('redisCluster', server().url);
+    const sendCommand = jest.fn((...parameters) => client.sendCommand(...parameters));
+    const astray = () => Promise.reject(new Error('MOVED'));
+    const version4 = { getSlotMaster() {}, eval: astray, evalSha: astray, sendCommand };
+
+    const { outcomes } = await new RedisStore(version4)
+      .execute(command('consume', { scope: 'a' }))
+      .finally(close);
+    expect(outcomes[0].remaining).toBe(9);
+    expect(sendCommand.mock.lastCall![0]).toContain(`{${digest('client')}}`);
   });
 });

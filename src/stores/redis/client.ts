@@ -23,40 +23,55 @@ export interface ScriptClient {
   run(keys: string[], argument: string): Promise<unknown>;
 }
 
+interface Version4Cluster {
+  sendCommand(firstKey: string, isReadonly: boolean, command: string[]): Promise<unknown>;
+}
+
+type Evaluate = (
+  verb: 'EVAL' | 'EVALSHA',
+  script: string,
+  keys: string[],
+  argument: string,
+) => Promise<unknown>;
+
 /** Adapts a client, or throws a `RateLimitConfigError` for anything that is not one. */
 export function scriptClient(client: RedisClient): ScriptClient {
-  const candidate = Object(client) as Partial<IoRedisClient & NodeRedisClient>;
-  if (typeof candidate.evalSha === 'function') {
-    const redis = client as NodeRedisClient;
-    return {
-      isCluster: 'getSlotMaster' in redis,
-      run: (keys, argument) =>
-        redis
-          .evalSha(SCRIPT_SHA, { keys, arguments: [argument] })
-          .catch(whenNotCached(() => redis.eval(SCRIPT, { keys, arguments: [argument] }))),
-    };
+  const evaluate = evaluatorOf(Object(client) as RedisClient);
+  if (!evaluate) throw notAClient(client);
+  return {
+    isCluster: 'evalsha' in client ? client.isCluster : 'getSlotMaster' in client,
+    // A restart, a failover and SCRIPT FLUSH all empty the script cache. EVAL runs the script and refills it.
+    run: (keys, argument) =>
+      evaluate('EVALSHA', SCRIPT_SHA, keys, argument).catch((error: unknown) => {
+        if (describeError(error).startsWith('NOSCRIPT')) return evaluate('EVAL', SCRIPT, keys, argument);
+        throw error;
+      }),
+  };
+}
+
+function evaluatorOf(client: RedisClient): Evaluate | undefined {
+  if ('evalsha' in client) {
+    return (verb, script, keys, argument) =>
+      client[verb === 'EVAL' ? 'eval' : 'evalsha'](script, keys.length, ...keys, argument);
   }
-  if (typeof candidate.evalsha === 'function') {
-    const ioredis = client as IoRedisClient;
-    return {
-      isCluster: ioredis.isCluster,
-      run: (keys, argument) =>
-        ioredis
-          .evalsha(SCRIPT_SHA, keys.length, ...keys, argument)
-          .catch(whenNotCached(() => ioredis.eval(SCRIPT, keys.length, ...keys, argument))),
-    };
+  if (!('evalSha' in client)) return undefined;
+  if ('getSlotMaster' in client && !('withCommandOptions' in client)) {
+    // In version 4, a cluster's own `eval` overlooks the keys and picks a node at random.
+    const cluster = client as unknown as Version4Cluster;
+    return (verb, script, keys, argument) =>
+      cluster.sendCommand(keys[0], false, [verb, script, String(keys.length), ...keys, argument]);
   }
+  return (verb, script, keys, argument) =>
+    client[verb === 'EVAL' ? 'eval' : 'evalSha'](script, { keys, arguments: [argument] });
+}
+
+function notAClient(client: unknown): Error {
   // A URL or connection options may hold a password, so only the kind of value is shown.
   const shown = client instanceof Promise ? 'a promise' : client ? `a plain ${typeof client}` : client;
-  throw invalid(
+  return invalid(
     'client',
     shown,
     'new RedisStore()',
     "Pass a client: `new Redis(url)` from 'ioredis', or `await createClient({ url }).connect()` from 'redis'.",
   );
-}
-
-/** A restart, a failover and SCRIPT FLUSH all empty the script cache. EVAL runs the script and refills it. */
-function whenNotCached(evaluate: () => Promise<unknown>): (error: unknown) => Promise<unknown> {
-  return (error) => (describeError(error).startsWith('NOSCRIPT') ? evaluate() : Promise.reject(error));
 }
