@@ -58,5 +58,7 @@ function parseArray(text: string): number[] {
 }
 
 function corrupt(cause?: unknown): Error {
-  return new UnreadableBudgetError('a stored budget is corrupt: it is not a list of counts and times', { cause });
+  return new UnreadableBudgetError('a stored budget is corrupt: it is not a list of counts and times', {
+    cause,
+  });
 }

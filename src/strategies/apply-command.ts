@@ -9,7 +9,11 @@ import { tokenBucket } from './token-bucket.js';
  * Runs a command on the states of its budgets, given in the order of its charges, and changes them in
  * place. A store loads the states under a lock, calls this, and saves those that differ.
  */
-export function applyCommand(command: StoreCommand, states: readonly BudgetState[], nowMs: number): StoreResult {
+export function applyCommand(
+  command: StoreCommand,
+  states: readonly BudgetState[],
+  nowMs: number,
+): StoreResult {
   const { kind, charges } = command;
   if (kind === 'consume' || kind === 'peek') {
     return { nowMs, outcomes: check(charges, states, nowMs, kind === 'consume') };
@@ -30,11 +34,18 @@ const ADJUSTMENTS = {
   },
 };
 
-function check(charges: readonly Charge[], states: readonly BudgetState[], nowMs: number, live: boolean): Outcome[] {
+function check(
+  charges: readonly Charge[],
+  states: readonly BudgetState[],
+  nowMs: number,
+  live: boolean,
+): Outcome[] {
   // All or nothing. A lone charge is tested once, below.
   const admitted =
     charges.length === 1 ||
-    charges.every((charge, i) => charge.shadow || fits(states[i], charge, spentAt(states[i], charge, nowMs), nowMs));
+    charges.every(
+      (charge, i) => charge.shadow || fits(states[i], charge, spentAt(states[i], charge, nowMs), nowMs),
+    );
 
   const outcomes = new Array<Outcome>(charges.length);
   for (let i = 0; i < charges.length; i++) {
@@ -69,7 +80,8 @@ function fits(state: BudgetState, { limit, cost }: Charge, spent: number, nowMs:
 
 /** A refusal that follows a block starts no other, or the retry time already given would be false. */
 function startBlock(state: BudgetState, charge: Charge, nowMs: number): void {
-  if (state.blockedUntilMs === 0 || nowMs >= expiresAtMs(state)) state.blockedUntilMs = nowMs + charge.blockMs;
+  if (state.blockedUntilMs === 0 || nowMs >= expiresAtMs(state))
+    state.blockedUntilMs = nowMs + charge.blockMs;
 }
 
 function risesAt(state: BudgetState, rule: Rule, spent: number): number {

@@ -1,0 +1,41 @@
+/** How one limit stands after a call. */
+export interface LimitStatus {
+  /** Whether this limit admits the call. */
+  readonly allowed: boolean;
+  /** The policy's name. */
+  readonly policy: string;
+  /** The budget per window. */
+  readonly limit: number;
+  /** Whole units left after this call, never negative. */
+  readonly remaining: number;
+  /** Unix ms: on a refusal, when to retry. Otherwise when `remaining` next rises, or now if nothing is spent. */
+  readonly resetAtMs: number;
+  /** How long until a retry is admitted. 0 when allowed. */
+  readonly retryAfterMs: number;
+  /** Present on a shadow limit, where `allowed: false` only reports what it would have done. */
+  readonly shadow?: true;
+}
+
+/**
+ * The answer to a check. Its first fields describe the binding limit: the refusing one with the longest
+ * wait or, if none refuses, the one with the least remaining.
+ */
+export interface RateLimitDecision extends Omit<LimitStatus, 'shadow'> {
+  /** Whether the call is admitted. */
+  readonly allowed: boolean;
+  /** Decided without the shared store. */
+  readonly degraded: boolean;
+  /** Every limit that took part. */
+  readonly limits: readonly LimitStatus[];
+}
+
+/** Whether `status` binds a client more tightly than `other`. A shadow limit binds only among its like. */
+export function bindsTighter(status: LimitStatus, other: LimitStatus): boolean {
+  if (status.shadow !== other.shadow) return !status.shadow;
+  if (status.allowed !== other.allowed) return !status.allowed;
+  return status.allowed ? status.remaining < other.remaining : status.retryAfterMs > other.retryAfterMs;
+}
+
+export function bindingOf(statuses: readonly LimitStatus[]): LimitStatus {
+  return statuses.reduce((binding, status) => (bindsTighter(status, binding) ? status : binding));
+}

@@ -1,0 +1,96 @@
+import { invalid, RateLimitConfigError } from './errors.js';
+
+/** Reads one option as people write it, or calls `reject` with the fix. */
+export type Parser<T> = (value: unknown, reject: (fix: string) => never) => T;
+
+/** A parser for each option of `T`. */
+export type Parsers<T> = { readonly [K in keyof T]-?: Parser<T[K]> };
+
+/** Names from other limiters, and ours for the same thing. */
+const HINTS = new Map([
+  ['ttl', 'Use windowSeconds, which is in seconds, not milliseconds.'],
+  ['windowMs', 'Use windowSeconds, which is in seconds, not milliseconds.'],
+  ['duration', 'Use windowSeconds.'],
+  ['limit', 'Use maxRequests.'],
+  ['max', 'Use maxRequests.'],
+  ['points', 'Use maxRequests.'],
+  ['blockDuration', 'Use blockSeconds.'],
+  ['throttlers', 'Use policies to name limits, and limits to apply them.'],
+  ['getTracker', 'Use keyFunction.'],
+  ['keyGenerator', 'Use keyFunction.'],
+  ['skipIf', 'Use skip.'],
+]);
+
+export function parseOption<T>(parser: Parser<T>, name: string, value: unknown, place: string): T {
+  return parser(value, (fix) => {
+    throw invalid(name, value, place, fix);
+  });
+}
+
+/** Parses the options that are set, and refuses names that it does not know. */
+export function parseOptions<T>(parsers: Parsers<T>, options: unknown, place: string): Partial<T> {
+  const parsed: Partial<T> = {};
+  for (const [name, value] of Object.entries(parseOption(record, 'options', options, place))) {
+    if (value === undefined) continue;
+    if (!Object.hasOwn(parsers, name)) {
+      const fix = HINTS.get(name) ?? `The options are ${Object.keys(parsers).join(', ')}.`;
+      // A number is shown; anything else under an unknown name might be a password.
+      const shown = typeof value === 'number' ? `${name}: ${value}` : name;
+      throw new RateLimitConfigError(`Unknown option ${shown} in ${place}. ${fix}`);
+    }
+    parsed[name as keyof T] = parseOption(parsers[name as keyof T], name, value, place);
+  }
+  return parsed;
+}
+
+export const record: Parser<Record<string, unknown>> = (value, reject) =>
+  typeof value === 'object' && value !== null && !Array.isArray(value)
+    ? (value as Record<string, unknown>)
+    : reject('Use an object.');
+
+export const text: Parser<string> = (value, reject) =>
+  typeof value === 'string' && value !== '' ? value : reject('Use a string that is not empty.');
+
+export const flag: Parser<boolean> = (value, reject) => {
+  if (value === true || value === 'true') return true;
+  return value === false || value === 'false' ? false : reject('Use true or false.');
+};
+
+export function callback<T>(): Parser<T> {
+  return (value, reject) => (typeof value === 'function' ? (value as T) : reject('Use a function.'));
+}
+
+export function oneOf<T extends string>(choices: readonly T[]): Parser<T> {
+  return (value, reject) =>
+    choices.find((choice) => choice === value) ?? reject(`Use one of '${choices.join("', '")}'.`);
+}
+
+/** Numbers from the environment arrive as strings. */
+export function toNumber(value: unknown): number {
+  if (typeof value === 'string' && value.trim() !== '') return Number(value);
+  return typeof value === 'number' ? value : NaN;
+}
+
+export function wholeNumber(min: number, max: number): Parser<number> {
+  return (value, reject) => {
+    const number = toNumber(value);
+    return Number.isInteger(number) && number >= min && number <= max
+      ? number
+      : reject(`Use a whole number from ${min} to ${max}.`);
+  };
+}
+
+const MAX_SECONDS = 366 * 24 * 60 * 60;
+
+export function seconds(min: number): Parser<number> {
+  return (value, reject) => {
+    const number = toNumber(value);
+    return number >= min && number <= MAX_SECONDS
+      ? number
+      : reject(`Use a number of seconds from ${min} to ${MAX_SECONDS} (366 days).`);
+  };
+}
+
+export function toMs(seconds: number): number {
+  return Math.round(seconds * 1000);
+}

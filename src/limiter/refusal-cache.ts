@@ -1,0 +1,142 @@
+import type { Charge, Outcome, StoreCommand, StoreResult } from '../core/store.js';
+
+/** The longest that a change made on another node can go unseen. */
+const MAX_AGE_MS = 1000;
+const MAX_BUDGETS = 10_000;
+const MAX_REFUSALS_PER_BUDGET = 8;
+
+/** How a budget answered one charge of a refused command. Nothing was spent, so it stays true for a while. */
+interface Remembered {
+  readonly charge: Charge;
+  readonly outcome: Outcome;
+  /** By the store's clock: when it was decided, and when time alone would change it. */
+  readonly decidedAtMs: number;
+  readonly changesAtMs: number;
+  /** By `performance.now()`. The store decided between the two. */
+  readonly askedAtMs: number;
+  readonly answeredAtMs: number;
+}
+
+interface Entry {
+  remembered: Remembered[];
+  /** When this process last changed the budget. An answer to an earlier question may be out of date. */
+  readonly changedAtMs: number;
+  /** The question in flight for a refusal that has grown old. */
+  renewal?: Promise<unknown>;
+}
+
+type Execute = (command: StoreCommand) => Promise<StoreResult>;
+
+/** Repeats a shared store's refusals for as long as they must still hold, so that a flood stays in the process. */
+export class RefusalCache {
+  private readonly entries = new Map<string, Entry>();
+  private clearedAtMs = -Infinity;
+
+  constructor(private readonly ask: Execute) {}
+
+  execute(command: StoreCommand): StoreResult | Promise<StoreResult> {
+    if (command.kind === 'peek') return this.ask(command);
+    if (command.kind !== 'consume') return this.change(command);
+
+    const remembered = this.recall(command);
+    if (!remembered) return this.askAndLearn(command);
+    return replay(remembered, command.nowMs) ?? this.renew(command);
+  }
+
+  private async change(command: StoreCommand): Promise<StoreResult> {
+    const forget = (): void => {
+      for (const charge of command.charges) this.put(charge, performance.now());
+    };
+    forget();
+    return this.ask(command).finally(forget);
+  }
+
+  /** One request of a flood asks again. The others wait for its answer, and share its failure. */
+  private async renew(command: StoreCommand): Promise<StoreResult> {
+    const entry = this.entries.get(keyOf(command.charges[0]))!;
+    if (!entry.renewal) {
+      const answer = this.askAndLearn(command).finally(() => (entry.renewal = undefined));
+      entry.renewal = answer;
+      return answer;
+    }
+    await entry.renewal;
+    const remembered = this.recall(command);
+    return (remembered && replay(remembered, command.nowMs)) ?? this.askAndLearn(command);
+  }
+
+  private async askAndLearn(command: StoreCommand): Promise<StoreResult> {
+    const askedAtMs = performance.now();
+    const result = await this.ask(command);
+    const { charges } = command;
+    if (charges.some((charge, index) => refuses(charge, result.outcomes[index]))) {
+      charges.forEach((charge, index) => this.learn(charge, result.outcomes[index], result.nowMs, askedAtMs));
+    } else if (this.entries.size > 0) {
+      for (const charge of charges) if (this.entries.has(keyOf(charge))) this.put(charge, askedAtMs);
+    }
+    return result;
+  }
+
+  /** What is remembered of each charge, if all are known and one of them refuses. */
+  private recall({ charges }: StoreCommand): Remembered[] | undefined {
+    if (this.entries.size === 0) return undefined;
+    const found: Remembered[] = [];
+    for (const charge of charges) {
+      const match = this.entries.get(keyOf(charge))?.remembered.find((old) => sameTerms(old.charge, charge));
+      if (!match) return undefined;
+      found.push(match);
+    }
+    return found.some(({ charge, outcome }) => refuses(charge, outcome)) ? found : undefined;
+  }
+
+  private learn(charge: Charge, outcome: Outcome, decidedAtMs: number, askedAtMs: number): void {
+    const entry = this.entries.get(keyOf(charge)) ?? this.put(charge, -Infinity);
+    if (askedAtMs <= Math.max(entry.changedAtMs, this.clearedAtMs)) return;
+    const changesAtMs = Math.min(outcome.risesAtMs || Infinity, outcome.retryAtMs || Infinity);
+    // A refusal that may have started a block changes what every other charge would be told.
+    const others = charge.blockMs > 0 ? [] : entry.remembered.filter((old) => !sameTerms(old.charge, charge));
+    const latest = { charge, outcome, decidedAtMs, changesAtMs, askedAtMs, answeredAtMs: performance.now() };
+    entry.remembered = [latest, ...others].slice(0, MAX_REFUSALS_PER_BUDGET);
+  }
+
+  private put(charge: Charge, changedAtMs: number): Entry {
+    if (this.entries.size >= MAX_BUDGETS) {
+      this.entries.clear();
+      this.clearedAtMs = performance.now();
+    }
+    const key = keyOf(charge);
+    const entry = {
+      remembered: [],
+      changedAtMs: Math.max(changedAtMs, this.entries.get(key)?.changedAtMs ?? changedAtMs),
+    };
+    this.entries.set(key, entry);
+    return entry;
+  }
+}
+
+/** The store's answer as it would be now, unless time may have changed it. */
+function replay(remembered: readonly Remembered[], clockMs: number | undefined): StoreResult | undefined {
+  const realMs = performance.now();
+  let nowMs = 0;
+  for (const { decidedAtMs, changesAtMs, askedAtMs, answeredAtMs } of remembered) {
+    // The store's clock is known only between two bounds: lapse by the later, and quote waits by the earlier.
+    const earliestMs = clockMs ?? decidedAtMs + Math.floor(realMs - answeredAtMs);
+    const latestMs = clockMs ?? decidedAtMs + Math.ceil(realMs - askedAtMs);
+    if (realMs - askedAtMs >= MAX_AGE_MS || earliestMs < decidedAtMs || latestMs >= changesAtMs)
+      return undefined;
+    nowMs = Math.max(nowMs, earliestMs);
+  }
+  return { nowMs, outcomes: remembered.map(({ outcome }) => outcome) };
+}
+
+function refuses(charge: Charge, outcome: Outcome): boolean {
+  return !outcome.fits && !charge.shadow;
+}
+
+function sameTerms(a: Charge, b: Charge): boolean {
+  return a.limit === b.limit && a.cost === b.cost && a.blockMs === b.blockMs && a.shadow === b.shadow;
+}
+
+/** A scope is a whole JSON value, so no two budgets run together into the same string. */
+function keyOf({ scope, client }: Charge): string {
+  return scope + client;
+}

@@ -1,0 +1,80 @@
+import { bindingOf, bindsTighter, type LimitStatus } from '../core/decision.js';
+import type { Decision } from '../limiter/decision.js';
+import { retryAfterSeconds } from './exceptions.js';
+import type { Settings } from './settings.js';
+
+/** Node's and Express's response, or Fastify's reply. */
+export type HttpResponse =
+  | { readonly headersSent: boolean; setHeader(name: string, value: string): unknown }
+  | { header(name: string, value: string): unknown };
+
+interface Reported extends LimitStatus {
+  readonly windowMs: number;
+  readonly nowMs: number;
+}
+
+/** Writes decisions into response headers. */
+export class HeaderWriter {
+  /** The names of the three headers, if they are written. */
+  readonly names: { readonly limit: string; readonly remaining: string; readonly reset: string } | undefined;
+  private readonly ietf: boolean;
+  private readonly reported = new WeakMap<HttpResponse, Map<string, Reported>>();
+
+  constructor({ headerPrefix: prefix, ietfHeaders }: Pick<Settings, 'headerPrefix' | 'ietfHeaders'>) {
+    if (prefix)
+      this.names = { limit: `${prefix}-Limit`, remaining: `${prefix}-Remaining`, reset: `${prefix}-Reset` };
+    this.ietf = ietfHeaders !== false;
+  }
+
+  /** `amongOthers` is for a response that has several decisions: it reports the tightest of them all. */
+  write(response: HttpResponse, decision: Decision, amongOthers = false): void {
+    const reported = amongOthers || this.ietf ? this.collect(response, decision) : undefined;
+    const statuses = reported ?? decision.limits;
+    const binding = statuses.length > 0 ? bindingOf(statuses) : undefined;
+    if (!binding || binding.shadow) return;
+
+    if (this.names) {
+      setHeader(response, this.names.limit, String(binding.limit));
+      setHeader(response, this.names.remaining, String(binding.remaining));
+      setHeader(response, this.names.reset, String(Math.ceil(binding.resetAtMs / 1000)));
+    }
+    if (this.ietf && reported) writeIetf(response, reported);
+    if (!binding.allowed) setHeader(response, 'Retry-After', String(retryAfterSeconds(binding)));
+  }
+
+  /** The tightest status so far of each enforced policy on this response. */
+  private collect(response: HttpResponse, { limits, charges, nowMs }: Decision): Reported[] {
+    const byPolicy = this.reported.get(response) ?? new Map<string, Reported>();
+    this.reported.set(response, byPolicy);
+    limits.forEach((status, index) => {
+      const earlier = byPolicy.get(status.policy);
+      if (status.shadow || (earlier && bindsTighter(earlier, status))) return;
+      byPolicy.set(status.policy, { ...status, windowMs: charges[index].windowMs, nowMs });
+    });
+    return [...byPolicy.values()];
+  }
+}
+
+/** Revision 10 of draft-ietf-httpapi-ratelimit-headers. */
+function writeIetf(response: HttpResponse, limits: readonly Reported[]): void {
+  const list = (parameters: (limit: Reported) => string): string =>
+    limits.map((limit) => `${structuredString(limit.policy)};${parameters(limit)}`).join(', ');
+  const policy = list(({ limit, windowMs }) => `q=${limit};w=${Math.ceil(windowMs / 1000)}`);
+  const state = list(
+    ({ remaining, resetAtMs, nowMs }) => `r=${remaining};t=${Math.ceil((resetAtMs - nowMs) / 1000)}`,
+  );
+  setHeader(response, 'RateLimit-Policy', policy);
+  setHeader(response, 'RateLimit', state);
+}
+
+/** An RFC 9651 string holds printable ASCII only, so anything else is percent-encoded. */
+function structuredString(text: string): string {
+  const encode = (run: string): string =>
+    Buffer.from(run).toString('hex').toUpperCase().replace(/../g, '%$&');
+  return JSON.stringify(text.replace(/[^ -~]+/g, encode));
+}
+
+function setHeader(response: HttpResponse, name: string, value: string): void {
+  if (!('setHeader' in response)) response.header(name, value);
+  else if (!response.headersSent) response.setHeader(name, value);
+}

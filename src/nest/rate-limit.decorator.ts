@@ -1,0 +1,30 @@
+import { UseGuards } from '@nestjs/common';
+import type { RateLimitStrategy } from '../core/strategy.js';
+import type { RateLimits } from './options.js';
+import { DecoratedHandlerGuard } from './rate-limit.guard.js';
+import { addDecoration } from './routes/metadata.js';
+
+/** Limits a controller or handler to `maxRequests` in `windowSeconds`, in place of the limits above it. */
+export function RateLimit(
+  maxRequests: number | string | undefined,
+  windowSeconds?: number | string,
+  strategy?: RateLimitStrategy,
+): ClassDecorator & MethodDecorator;
+/** Limits a controller or handler by a named policy, by a limit written in place, or by several. */
+export function RateLimit(limits?: RateLimits): ClassDecorator & MethodDecorator;
+export function RateLimit(...args: unknown[]): ClassDecorator & MethodDecorator {
+  const [maxRequests, windowSeconds, strategy] = args;
+  const isPositional = args.length > 1 || typeof args[0] === 'number';
+  const limits = isPositional ? { maxRequests, windowSeconds, strategy } : (args[0] ?? 'default');
+  return (target: object, key?: string | symbol, descriptor?: PropertyDescriptor) => {
+    addDecoration(descriptor?.value ?? target, { limits: [limits] });
+    UseGuards(DecoratedHandlerGuard)(target, key!, descriptor!);
+  };
+}
+
+/** Leaves a controller or handler out of all limits, or only those named. */
+export function SkipRateLimit(...names: (string | readonly string[])[]): ClassDecorator & MethodDecorator {
+  return (target: object, _key?: string | symbol, descriptor?: PropertyDescriptor) => {
+    addDecoration(descriptor?.value ?? target, { skips: [names] });
+  };
+}

@@ -1,0 +1,113 @@
+import {
+  ConfigurableModuleBuilder,
+  type ConfigurableModuleAsyncOptions,
+  type DynamicModule,
+} from '@nestjs/common';
+import { Global, Inject, Injectable, Module } from '@nestjs/common';
+import type { OnApplicationShutdown, OnModuleDestroy, OnModuleInit } from '@nestjs/common';
+import { APP_GUARD, DiscoveryModule, DiscoveryService } from '@nestjs/core';
+import { ClientAddresses } from '../limiter/client-addresses.js';
+import { Limiter } from '../limiter/limiter.js';
+import { DefaultDatabaseStore } from './default-database.store.js';
+import { Gate } from './gate.js';
+import { HeaderWriter } from './headers.js';
+import { LimiterLog } from './limiter-log.js';
+import { ManualCharges } from './manual-charges.js';
+import { ManualLimits } from './manual-limits.js';
+import type { RateLimitModuleOptions } from './options.js';
+import { RateLimitGuard } from './rate-limit.guard.js';
+import { RateLimitService } from './rate-limit.service.js';
+import { RouteTable } from './routes/route-table.js';
+import { parseSettings, SETTINGS, type Settings } from './settings.js';
+import { Transports } from './transports/transports.js';
+
+/** The options of `RateLimitModule.forRootAsync`. */
+export type RateLimitModuleAsyncOptions = ConfigurableModuleAsyncOptions<
+  RateLimitModuleOptions,
+  'createRateLimitOptions'
+>;
+
+const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } =
+  new ConfigurableModuleBuilder<RateLimitModuleOptions>()
+    .setFactoryMethodName('createRateLimitOptions')
+    .build();
+
+function createLimiter(settings: Settings, discovery: DiscoveryService): Limiter {
+  const storage = settings.enabled ? settings.storage : 'memory';
+  const shared = storage === 'memory' ? undefined : storage;
+  return new Limiter({
+    ...settings,
+    store: shared === 'database' ? new DefaultDatabaseStore(discovery) : shared,
+  });
+}
+
+/** Ties the limiter to the app's start and end. */
+@Injectable()
+class Lifecycle implements OnModuleInit, OnModuleDestroy, OnApplicationShutdown {
+  private readonly log: LimiterLog;
+
+  constructor(
+    @Inject(SETTINGS) { logRefusals }: Settings,
+    @Inject(Limiter) private readonly limiter: Limiter,
+  ) {
+    this.log = new LimiterLog(limiter.events, logRefusals);
+  }
+
+  onModuleInit(): Promise<void> {
+    return this.limiter.open();
+  }
+
+  /** The app is about to close its connections. Requests can still arrive, so the limiter stays open. */
+  onModuleDestroy(): Promise<void> {
+    return this.limiter.drain();
+  }
+
+  onApplicationShutdown(): Promise<void> {
+    this.log.close();
+    return this.limiter.close();
+  }
+}
+
+/** Binds the global guard, and provides `RateLimitService` to every module. */
+@Global()
+@Module({
+  imports: [DiscoveryModule],
+  providers: [
+    { provide: SETTINGS, inject: [MODULE_OPTIONS_TOKEN], useFactory: parseSettings },
+    { provide: Limiter, inject: [SETTINGS, DiscoveryService], useFactory: createLimiter },
+    {
+      provide: HeaderWriter,
+      inject: [SETTINGS],
+      useFactory: (settings: Settings) => new HeaderWriter(settings),
+    },
+    {
+      provide: ClientAddresses,
+      inject: [SETTINGS, Limiter],
+      useFactory: (settings: Settings, { events }: Limiter) =>
+        new ClientAddresses(settings, (message) => events.emit('warning', message)),
+    },
+    { provide: APP_GUARD, useExisting: RateLimitGuard },
+    ...[
+      Lifecycle,
+      RouteTable,
+      Transports,
+      Gate,
+      ManualLimits,
+      ManualCharges,
+      RateLimitGuard,
+      RateLimitService,
+    ],
+  ],
+  exports: [RateLimitService, RateLimitGuard, Gate, Limiter, RouteTable, SETTINGS],
+})
+export class RateLimitModule {
+  /** With no options: 60 requests a minute for each IP, counted in memory. */
+  static forRoot(options: RateLimitModuleOptions = {}): DynamicModule {
+    return { ...ConfigurableModuleClass.register(options), module: RateLimitModule };
+  }
+
+  /** Takes the options from a factory or a class, which can inject other services. */
+  static forRootAsync(options: RateLimitModuleAsyncOptions): DynamicModule {
+    return { ...ConfigurableModuleClass.registerAsync(options), module: RateLimitModule };
+  }
+}

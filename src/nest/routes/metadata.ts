@@ -1,0 +1,39 @@
+/** What the decorators leave on a class or handler. It is validated at start-up, where the place is known. */
+export interface Decoration {
+  /** The arguments of each `@RateLimit`, from the top. */
+  readonly limits: readonly unknown[];
+  /** The arguments of each `@SkipRateLimit`. */
+  readonly skips: readonly (readonly unknown[])[];
+}
+
+const DECORATION = 'nestjs-rate-limits:decoration';
+const NONE: Decoration = { limits: [], skips: [] };
+
+/** A class with no decorator of its own has its base class's. */
+export function decorationOf(target: object): Decoration {
+  return (Reflect.getMetadata(DECORATION, target) as Decoration | undefined) ?? NONE;
+}
+
+export function addDecoration(target: object, { limits = [], skips = [] }: Partial<Decoration>): void {
+  // Decorators run from the bottom up.
+  const below = (Reflect.getOwnMetadata(DECORATION, target) as Decoration | undefined) ?? NONE;
+  const all: Decoration = { limits: [...limits, ...below.limits], skips: [...skips, ...below.skips] };
+  Reflect.defineMetadata(DECORATION, all, target);
+}
+
+/** What calls a handler. A `graphqlField` resolves a field of an object, not of a root type. */
+export type RouteKind = 'http' | 'graphql' | 'graphqlField' | 'ws' | 'rpc';
+
+/** The metadata that Nest's packages put on handlers, spelled out because those packages are optional. */
+const KIND_MARKERS: readonly (readonly [key: string, kind: RouteKind])[] = [
+  ['path', 'http'],
+  ['graphql:resolve_property', 'graphqlField'],
+  ['graphql:resolve_reference', 'graphqlField'],
+  ['graphql:resolver_type', 'graphql'],
+  ['websockets:message_mapping', 'ws'],
+  ['microservices:pattern', 'rpc'],
+];
+
+export function kindOf(handler: object): RouteKind | undefined {
+  return KIND_MARKERS.find(([key]) => Reflect.getMetadata(key, handler) !== undefined)?.[1];
+}

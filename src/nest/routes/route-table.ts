@@ -1,0 +1,109 @@
+import { Inject, Injectable, type Type } from '@nestjs/common';
+import { DiscoveryService, MetadataScanner } from '@nestjs/core';
+import type { Limit } from '../../core/policy.js';
+import { moduleLimits, SETTINGS, type Settings } from '../settings.js';
+import { decorationOf, kindOf } from './metadata.js';
+import { type Handler, placeOf, resolveRoute, type Route, specsOn } from './route.js';
+
+/** Every handler in the app with its limits, worked out and validated at start-up. */
+@Injectable()
+export class RouteTable {
+  /** What an undecorated route, or a manual check that names no limit, gets. */
+  readonly moduleLimits: readonly Limit[];
+  /** The handlers that were found at start-up. */
+  readonly routes: readonly Route[];
+
+  private readonly typeNames = new Map<Type, string>();
+  private readonly byType = new Map<Type, Map<object, Route>>();
+
+  constructor(
+    @Inject(SETTINGS) private readonly settings: Settings,
+    @Inject(DiscoveryService) discovery: DiscoveryService,
+    @Inject(MetadataScanner) scanner: MetadataScanner,
+  ) {
+    const hosts = new Map<Type, { moduleName?: string; methodNames: string[] }>();
+    for (const { metatype, inject, host } of [...discovery.getControllers(), ...discovery.getProviders()]) {
+      if (inject || !metatype?.prototype) continue;
+      const methodNames = scanner
+        .getAllMethodNames(metatype.prototype)
+        .filter((name) => isOfInterest(metatype.prototype[name]));
+      if (methodNames.length > 0) hosts.set(metatype as Type, { moduleName: host?.name, methodNames });
+    }
+
+    const handlers = [...hosts].flatMap(([type, { moduleName, methodNames }]) => {
+      const hasNamesake = [...hosts.keys()].some((other) => other !== type && other.name === type.name);
+      const where = [moduleName, Reflect.getMetadata('path', type) as unknown].filter(Boolean).join(' ');
+      const typeName = this.nameType(type, hasNamesake ? `${type.name}(${where})` : type.name);
+      return methodNames.map((methodName) => ({
+        type,
+        typeName,
+        method: type.prototype[methodName],
+        methodName,
+      }));
+    });
+
+    // A decorator may use a name that another registers further on.
+    handlers.forEach((handler) => this.defineNames(handler));
+    this.moduleLimits = moduleLimits(settings);
+    this.routes = handlers.map((handler) => this.add(handler)).filter(({ kind }) => kind !== undefined);
+  }
+
+  routeOf(type: Type, method: { name: string }): Route {
+    return this.byType.get(type)?.get(method) ?? this.addLate(type, method);
+  }
+
+  /** Every form that a limit takes on the routes. A `perRoute` policy has one for each handler. */
+  limitsNamed(name: string): Limit[] {
+    return this.routes.flatMap(({ limits }) => limits.filter((limit) => limit.name === name));
+  }
+
+  private nameType(type: Type, wanted: string): string {
+    const taken = new Set(this.typeNames.values());
+    let name = wanted;
+    for (let ordinal = 2; taken.has(name); ordinal++) name = `${wanted}(${ordinal})`;
+    this.typeNames.set(type, name);
+    return name;
+  }
+
+  private defineNames({ type, typeName, method, methodName }: Handler): void {
+    for (const [target, owner] of [
+      [type, typeName],
+      [method, `${typeName}.${methodName}`],
+    ] as const) {
+      for (const spec of specsOn(target, owner)) this.settings.policies.define(spec, placeOf(owner));
+    }
+  }
+
+  private add(handler: Handler, adapt = (route: Route): Route => route): Route {
+    const route = adapt(resolveRoute(handler, this.moduleLimits, this.settings.policies));
+    const routes = this.byType.get(handler.type) ?? new Map<object, Route>();
+    this.byType.set(handler.type, routes.set(handler.method, route));
+    return route;
+  }
+
+  /** A handler that was wrapped after start-up, or whose class came from a factory. */
+  private addLate(type: Type, method: { name: string }): Route {
+    const known = [...(this.byType.get(type)?.values() ?? [])];
+    const methodName =
+      Object.getOwnPropertyNames(type.prototype).find(
+        (name) => Object.getOwnPropertyDescriptor(type.prototype, name)?.value === method,
+      ) ?? method.name;
+    const handler = {
+      type,
+      typeName: this.typeNames.get(type) ?? this.nameType(type, type.name),
+      method,
+      methodName,
+    };
+    this.defineNames(handler);
+    // Only handlers found at start-up have the late guard. Checking early is better than not checking.
+    const wasFound = known.some((route) => route.methodName === methodName);
+    return this.add(handler, (route) =>
+      wasFound ? route : { ...route, earlyLimits: route.limits, lateLimits: [] },
+    );
+  }
+}
+
+function isOfInterest(method: object): boolean {
+  const { limits, skips } = decorationOf(method);
+  return kindOf(method) !== undefined || limits.length + skips.length > 0;
+}

@@ -1,0 +1,98 @@
+import type { Type } from '@nestjs/common';
+import { invalid, RateLimitConfigError } from '../../core/errors.js';
+import { type Limit, limitOnRoute } from '../../core/policy.js';
+import { assertFewEnough, type LimitSpec, parseSpecs, type PolicyBook } from '../../limiter/policy-book.js';
+import { byIp } from '../key-functions.js';
+import { decorationOf, kindOf, type RouteKind } from './metadata.js';
+
+/** A handler, as its class declares it. */
+export interface Handler {
+  readonly type: Type;
+  /** The class's name, made unique in the app. */
+  readonly typeName: string;
+  readonly method: object;
+  readonly methodName: string;
+}
+
+/** A handler and the limits that really apply to it. */
+export interface Route extends Handler {
+  /** As in `LoginController.login`. */
+  readonly name: string;
+  readonly kind: RouteKind | undefined;
+  readonly limits: readonly Limit[];
+  /** Those of `limits` that the global guard checks, and those checked after all other guards. */
+  readonly earlyLimits: readonly Limit[];
+  readonly lateLimits: readonly Limit[];
+  /** Whether a limit needs to know how the request ends. */
+  readonly watchesOutcome: boolean;
+}
+
+export function placeOf(owner: string): string {
+  return `@RateLimit() on ${owner}`;
+}
+
+/** The limits that the decorators on a class or method ask for. */
+export function specsOn(target: object, owner: string): LimitSpec[] {
+  return decorationOf(target).limits.flatMap((limits) => parseSpecs(limits, placeOf(owner)));
+}
+
+export function resolveRoute(handler: Handler, moduleLimits: readonly Limit[], policies: PolicyBook): Route {
+  const { type, typeName, method, methodName } = handler;
+  const name = `${typeName}.${methodName}`;
+  const kind = kindOf(method);
+
+  const ofType = applyDecorators(type, typeName, moduleLimits, policies);
+  const ofMethod = applyDecorators(method, name, ofType, policies);
+  const limits = isLimited(kind, handler) ? ofMethod.map((limit) => limitOnRoute(limit, name)) : [];
+  assertFewEnough(limits, placeOf(name));
+  if (kind === 'rpc') limits.forEach((limit) => assertKeyed(limit, name));
+
+  return {
+    ...handler,
+    name,
+    kind,
+    limits,
+    earlyLimits: limits.filter((limit) => !limit.afterGuards),
+    lateLimits: limits.filter((limit) => limit.afterGuards),
+    watchesOutcome: limits.some((limit) => limit.count !== 'all' || limit.resetOnSuccess),
+  };
+}
+
+/** Messages between services, and fields within a query, are limited only on request. */
+function isLimited(kind: RouteKind | undefined, { type, method }: Handler): boolean {
+  if (decorationOf(method).limits.length > 0) return true;
+  return kind === 'rpc' ? decorationOf(type).limits.length > 0 : kind !== 'graphqlField';
+}
+
+/** The limits below a class or method, given those above it. */
+function applyDecorators(
+  target: object,
+  owner: string,
+  above: readonly Limit[],
+  policies: PolicyBook,
+): readonly Limit[] {
+  const { limits: decorators, skips } = decorationOf(target);
+  const specs = specsOn(target, owner);
+  const inherited = decorators.length === 0 || specs.some(({ inherit }) => inherit) ? above : [];
+  const all = [...inherited, ...policies.resolve(specs, placeOf(owner), owner, 'route')];
+
+  const place = `@SkipRateLimit() on ${owner}`;
+  const skipped = skips.flat(2).map((name) => {
+    if (typeof name !== 'string')
+      throw invalid('policy name', name, place, 'Give names, or nothing to skip all.');
+    return all.some((limit) => limit.name === name) ? name : policies.get(name, place).name;
+  });
+  if (skips.some((names) => names.length === 0)) return [];
+  // A policy that is named twice is charged once, on the terms nearest to the handler.
+  return all.filter(
+    (limit) => !skipped.includes(limit.name) && all.findLast(({ scope }) => scope === limit.scope) === limit,
+  );
+}
+
+function assertKeyed({ name, keyFunction }: Limit, route: string): void {
+  if (keyFunction && keyFunction !== byIp) return;
+  throw new RateLimitConfigError(
+    `Missing keyFunction for the limit ${name} in ${placeOf(route)}. A microservice message has no address: ` +
+      'name the client, as in keyFunction: (data) => data.userId, or add @SkipRateLimit().',
+  );
+}

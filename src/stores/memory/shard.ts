@@ -1,0 +1,117 @@
+import { type BudgetState, expiresAtMs } from '../../core/state.js';
+
+/** How much is lost by evicting a budget. The lowest rank goes first. */
+export const Rank = { Open: 0, Exhausted: 1, Refused: 2 } as const;
+export type Rank = (typeof Rank)[keyof typeof Rank];
+
+const SPENT = 0;
+const UNTIL = 1;
+const BLOCKED_UNTIL = 2;
+const CREDIT = 3;
+const RANK = 4;
+const ROW = 5;
+
+/**
+ * Some of one limit's budgets, as rows of one dense array of numbers. An object for each budget would
+ * take twice the memory, and the garbage collector would have to visit them all.
+ */
+export class Shard {
+  /** No budget here expires before this. */
+  earliestExpiryMs = Infinity;
+  /** How many budgets have each rank. */
+  readonly ranks: number[] = [0, 0, 0];
+
+  private readonly slots = new Map<string, number>();
+  private readonly clients: string[] = [];
+  private readonly rows: number[] = [];
+  private readonly logs: BudgetState['log'][] | undefined;
+  private evictionCursor = 0;
+
+  constructor(keepsLogs: boolean) {
+    this.logs = keepsLogs ? [] : undefined;
+  }
+
+  get size(): number {
+    return this.clients.length;
+  }
+
+  /** Fills `state` with a client's budget, and returns its slot: good until a removal, and -1 if new. */
+  load(client: string, state: BudgetState): number {
+    const slot = this.slots.get(client);
+    if (slot === undefined) {
+      state.spent = state.untilMs = state.blockedUntilMs = state.credit = 0;
+      state.log = undefined;
+      return -1;
+    }
+    const { rows } = this;
+    state.spent = rows[slot * ROW + SPENT];
+    state.untilMs = rows[slot * ROW + UNTIL];
+    state.blockedUntilMs = rows[slot * ROW + BLOCKED_UNTIL];
+    state.credit = rows[slot * ROW + CREDIT];
+    state.log = this.logs?.[slot];
+    return slot;
+  }
+
+  save(slot: number, state: BudgetState, rank: Rank): void {
+    const { rows } = this;
+    rows[slot * ROW + SPENT] = state.spent;
+    rows[slot * ROW + UNTIL] = state.untilMs;
+    rows[slot * ROW + BLOCKED_UNTIL] = state.blockedUntilMs;
+    rows[slot * ROW + CREDIT] = state.credit;
+    if (this.logs) this.logs[slot] = state.log;
+    if (rows[slot * ROW + RANK] !== rank) {
+      this.ranks[rows[slot * ROW + RANK]]--;
+      this.ranks[rank]++;
+      rows[slot * ROW + RANK] = rank;
+    }
+    this.earliestExpiryMs = Math.min(this.earliestExpiryMs, expiresAtMs(state));
+  }
+
+  /** Gives a new client a slot. */
+  add(client: string): number {
+    const slot = this.clients.push(client) - 1;
+    this.slots.set(client, slot);
+    this.rows.push(0, 0, 0, 0, Rank.Open);
+    this.ranks[Rank.Open]++;
+    return slot;
+  }
+
+  /** Removes the budgets that had expired at `timeMs`, and returns how many. */
+  removeExpired(timeMs: number): number {
+    const { rows, size } = this;
+    this.earliestExpiryMs = Infinity;
+    for (let slot = size - 1; slot >= 0; slot--) {
+      const expiryMs = Math.max(rows[slot * ROW + UNTIL], rows[slot * ROW + BLOCKED_UNTIL]);
+      if (expiryMs <= timeMs) this.remove(slot);
+      else this.earliestExpiryMs = Math.min(this.earliestExpiryMs, expiryMs);
+    }
+    // Popping leaves an array its capacity; setting the length gives the memory back.
+    rows.length = this.size * ROW;
+    this.clients.length = this.size;
+    if (this.logs) this.logs.length = this.size;
+    return size - this.size;
+  }
+
+  /** Removes one budget of a rank that this shard holds. The cursor takes the slots in turn. */
+  evict(rank: Rank): void {
+    do this.evictionCursor = (this.evictionCursor + 1) % this.size;
+    while (this.rows[this.evictionCursor * ROW + RANK] !== rank);
+    this.remove(this.evictionCursor);
+  }
+
+  /** The last row fills the gap. */
+  private remove(slot: number): void {
+    const { rows, clients, logs } = this;
+    const last = clients.length - 1;
+    this.ranks[rows[slot * ROW + RANK]]--;
+    this.slots.delete(clients[slot]);
+    if (slot < last) {
+      this.slots.set((clients[slot] = clients[last]), slot);
+      for (let field = 0; field < ROW; field++) rows[slot * ROW + field] = rows[last * ROW + field];
+      if (logs) logs[slot] = logs[last];
+    }
+    for (let field = 0; field < ROW; field++) rows.pop();
+    clients.pop();
+    logs?.pop();
+  }
+}
