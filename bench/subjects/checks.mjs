@@ -1,0 +1,22 @@
+// Checks a fixed set of clients in turn.
+import { openLimiter } from './limiters.mjs';
+import { runCount, runFor } from './load.mjs';
+
+/** A prime, so that stepping by it reaches every key, and neighbours in time are not neighbours in an index. */
+const STRIDE = 7919;
+
+export async function open(options) {
+  const limiter = await openLimiter(options);
+  const keys = Array.from({ length: options.keys }, (_, i) => `user:${(i * STRIDE) % options.keys}`);
+  const inMemory = options.place.store === 'memory';
+  let cursor = options.startAt;
+  const nextKey = () => keys[cursor++ % keys.length];
+  const visitsUpTo = (end, position) => Math.ceil((end - position) / keys.length);
+
+  return {
+    visitAll: () => runCount(keys.length, limiter, nextKey),
+    run: (inFlight, durationMs) => runFor(durationMs, inFlight, limiter, nextKey, { inMemory }),
+    issued: (position) => visitsUpTo(cursor, position) - visitsUpTo(options.startAt, position),
+    spent: (position) => limiter.spent(keys[position]),
+  };
+}

@@ -1,0 +1,72 @@
+// A Nest app with one route behind one global guard. Clients are told apart by the platform's `req.ip`.
+import 'reflect-metadata';
+import { Controller, Get } from '@nestjs/common';
+import { APP_GUARD, NestFactory } from '@nestjs/core';
+import { sum } from '../sum.mjs';
+
+class HelloController {
+  hello() {
+    return { hello: 'world' };
+  }
+}
+Get()(
+  HelloController.prototype,
+  'hello',
+  Object.getOwnPropertyDescriptor(HelloController.prototype, 'hello'),
+);
+Controller()(HelloController);
+
+/** The least that any limiter which writes the three headers could cost. */
+function headersOnly() {
+  let requests = 0;
+  const canActivate = (context) => {
+    const response = context.switchToHttp().getResponse();
+    response.header('X-RateLimit-Limit', '10000');
+    response.header('X-RateLimit-Remaining', '9999');
+    response.header('X-RateLimit-Reset', '1800000000');
+    requests++;
+    return true;
+  };
+  return { providers: [{ provide: APP_GUARD, useValue: { canActivate } }], counted: () => requests };
+}
+
+async function throttler({ maxRequests, windowSeconds }) {
+  const { ThrottlerGuard, ThrottlerModule, ThrottlerStorage } = await import('@nestjs/throttler');
+  return {
+    imports: [ThrottlerModule.forRoot([{ limit: maxRequests, ttl: windowSeconds * 1000 }])],
+    providers: [{ provide: APP_GUARD, useClass: ThrottlerGuard }],
+    counted: (app) =>
+      sum([...app.get(ThrottlerStorage).storage.values()].map(({ totalHits }) => totalHits.get('default'))),
+  };
+}
+
+async function ours(strategy, limit) {
+  const { RateLimitModule, RateLimitService } = await import('nestjs-rate-limits');
+  return {
+    imports: [RateLimitModule.forRoot({ ...limit, strategy })],
+    async counted(app, addresses) {
+      const decisions = await Promise.all(addresses.map((ip) => app.get(RateLimitService).peek({ ip })));
+      return sum(decisions.map(({ limit, remaining }) => limit - remaining));
+    },
+  };
+}
+
+async function adapterFor(platform) {
+  if (platform === 'fastify') {
+    const { FastifyAdapter } = await import('@nestjs/platform-fastify');
+    return new FastifyAdapter({ trustProxy: true });
+  }
+  const { ExpressAdapter } = await import('@nestjs/platform-express');
+  const adapter = new ExpressAdapter();
+  adapter.set('trust proxy', true);
+  return adapter;
+}
+
+export async function open({ contestant, platform, limit }) {
+  const guards = { headersOnly, throttler };
+  const { counted, ...parts } = await (guards[contestant]?.(limit) ?? ours(contestant, limit));
+  const root = { module: class {}, controllers: [HelloController], ...parts };
+  const app = await NestFactory.create(root, await adapterFor(platform), { logger: ['error', 'warn'] });
+  await app.listen(0, '127.0.0.1');
+  return { url: () => app.getUrl(), counted: (addresses) => counted(app, addresses) };
+}
