@@ -30,7 +30,11 @@ module.exports = {
   rules: { eqeqeq: 'error' },
   overrides: [
     { files: ['*.js', '*.cjs'], rules: { '@typescript-eslint/no-require-imports': 'off' } },
-    { files: ['test/**'], env: { jest: true }, rules: { '@typescript-eslint/no-explicit-any': 'off' } },
+    {
+      files: ['test/**/*.{ts,js,mjs}'],
+      env: { jest: true },
+      rules: { '@typescript-eslint/no-explicit-any': 'off' },
+    },
     {
       files: ['src/**/*.ts'],
       parserOptions: { project: './tsconfig.json', tsconfigRootDir: __dirname },
