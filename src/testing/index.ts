@@ -1,1 +1,2 @@
 export { ManualClock } from './manual-clock.js';
+export { storeContract, type StoreContractCase } from './store-contract.js';

@@ -1,0 +1,75 @@
+import { deepStrictEqual, ok, strictEqual } from 'node:assert';
+import { STRATEGY_NAMES } from '../../core/strategy.js';
+import { assertDecision, countAdmitted, type Trial } from './trial.js';
+
+/** Pairs that a collation, a length limit or an encoding would merge, and text that a query might obey. */
+const AWKWARD_KEYS = [
+  ...['abc', 'Abc', 'abc ', 'ábc', 'a\u0301bc', '', ' ', 'a', 'a\0', '\ud800', '\ud801', '😀', '😁'],
+  ...["'; --", '%', '{a}', '__proto__', `${'k'.repeat(10_000)}1`, `${'k'.repeat(10_000)}2`],
+];
+
+/** What holds across budgets: commands are atomic, and budgets are apart. */
+export const COMMAND_CASES: Record<string, (trial: Trial) => Promise<void>> = {
+  async 'charges several limits together or not at all'(trial) {
+    const burst = trial.budget('tokenBucket', 10, 1);
+    const daily = trial.budget('fixedWindow', 1000, 86_400);
+
+    const decisions = await Promise.all([
+      trial.consumeAtOnce(25, burst, daily),
+      trial.consumeAtOnce(25, daily, burst),
+    ]);
+
+    strictEqual(countAdmitted(decisions.flat()), 10);
+    assertDecision(await trial.peek(daily), { remaining: 990 });
+  },
+
+  async 'does so for limits on different clients'(trial) {
+    const perAddress = trial.budget('slidingWindow', 5);
+    const perAccount = { ...trial.budget('fixedWindow', 1), client: 'b' };
+    await trial.consume(perAddress, perAccount);
+
+    assertDecision(await trial.consume(perAddress, perAccount), { allowed: false, limit: 1 });
+    assertDecision(await trial.peek(perAddress), { remaining: 4 });
+  },
+
+  async 'takes 16 limits in a command'(trial) {
+    const charges = Array.from({ length: 16 }, (_, i) => trial.budget(STRATEGY_NAMES[i % 3], i + 1));
+    await trial.consume(...charges);
+
+    const { limits } = await trial.consume(...charges);
+    deepStrictEqual(
+      limits.map(({ remaining }) => remaining),
+      [...charges.keys()],
+    );
+  },
+
+  async 'counts a shadow limit, which refuses nothing'(trial) {
+    const enforced = trial.budget('fixedWindow', 5);
+    const shadow = trial.budget('fixedWindow', 1, 60, { shadow: true });
+    await trial.consume(enforced, shadow);
+
+    const decision = await trial.consume(enforced, shadow);
+    assertDecision(decision, { allowed: true, remaining: 3 });
+    strictEqual(decision.limits[1].allowed, false);
+  },
+
+  async 'gives every string a budget of its own'(trial) {
+    const charge = trial.budget('fixedWindow', 1);
+    const consumeAll = (): Promise<number> =>
+      Promise.all(AWKWARD_KEYS.map((client) => trial.consume({ ...charge, client }))).then(countAdmitted);
+
+    strictEqual(await consumeAll(), AWKWARD_KEYS.length);
+    strictEqual(await consumeAll(), 0);
+  },
+};
+
+/** For a store that was opened without a clock. */
+export async function readOwnClock(trial: Trial): Promise<void> {
+  const charges = [trial.budget('slidingWindow', 1, 3600)];
+  const first = await trial.store.execute({ kind: 'consume', charges, nowMs: undefined, abandoned: false });
+  const second = await trial.store.execute({ kind: 'consume', charges, nowMs: undefined, abandoned: false });
+
+  const isUnixMs = Number.isInteger(first.nowMs) && Math.abs(first.nowMs - Date.now()) < 600_000;
+  ok(isUnixMs, `The store's time is ${first.nowMs}, and this machine's ${Date.now()}.`);
+  strictEqual(second.outcomes[0].retryAtMs, first.nowMs + 3_600_000);
+}

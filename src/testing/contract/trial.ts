@@ -1,0 +1,95 @@
+import { deepStrictEqual } from 'node:assert';
+import { randomUUID } from 'node:crypto';
+import type { RateLimitDecision } from '../../core/decision.js';
+import { createLimit, DEFAULT_POLICY, type PolicyFields } from '../../core/policy.js';
+import type { CommandKind, RateLimitStore, StoreResult } from '../../core/store.js';
+import type { RateLimitStrategy } from '../../core/strategy.js';
+import { createCharge, type LimitCharge } from '../../limiter/charge.js';
+import { Decision } from '../../limiter/decision.js';
+import { ManualClock } from '../manual-clock.js';
+
+const TIMEOUT_MS = 30_000;
+
+/** One case's hold on a store. It goes straight to the store, past the limiter's cache and fallback. */
+export class Trial {
+  readonly clock = new ManualClock();
+  /** A boundary of every window that divides a day. */
+  readonly startMs = this.clock.now();
+  private readonly id = randomUUID();
+  private limits = 0;
+
+  private constructor(readonly store: RateLimitStore) {}
+
+  static async run(
+    store: RateLimitStore,
+    body: (trial: Trial) => Promise<void>,
+    hasClock: boolean,
+  ): Promise<void> {
+    const trial = new Trial(store);
+    const warnings: string[] = [];
+    try {
+      await store.open?.({
+        clock: hasClock ? trial.clock.now : undefined,
+        timeoutMs: TIMEOUT_MS,
+        warn: (text) => warnings.push(text),
+      });
+      await body(trial);
+    } finally {
+      await store.close?.();
+    }
+    deepStrictEqual(warnings, []);
+  }
+
+  /** A charge of one unit on a new budget. Spread it to vary the cost, the client or the maximum. */
+  budget(
+    strategy: RateLimitStrategy,
+    maximum: number,
+    windowSeconds = 60,
+    fields?: Partial<PolicyFields>,
+  ): LimitCharge {
+    const policy = { ...DEFAULT_POLICY, strategy, windowSeconds, ...fields };
+    return createCharge(
+      createLimit(`${this.id}:${this.limits++}`, policy, 'named', 'a trial'),
+      'a',
+      maximum,
+      1,
+    );
+  }
+
+  /** Sets the clock to `ms` after the start. */
+  at(ms: number): this {
+    this.clock.set(this.startMs + ms);
+    return this;
+  }
+
+  execute(kind: CommandKind, ...charges: LimitCharge[]): Promise<StoreResult> {
+    return this.store.execute({ kind, charges, nowMs: this.clock.now(), abandoned: false });
+  }
+
+  async consume(...charges: LimitCharge[]): Promise<Decision> {
+    return new Decision(charges, await this.execute('consume', ...charges), 'store');
+  }
+
+  async peek(...charges: LimitCharge[]): Promise<Decision> {
+    return new Decision(charges, await this.execute('peek', ...charges), 'store');
+  }
+
+  /** Sends the same request `count` times, without waiting for any answer. */
+  consumeAtOnce(count: number, ...charges: LimitCharge[]): Promise<Decision[]> {
+    return Promise.all(Array.from({ length: count }, () => this.consume(...charges)));
+  }
+
+  async refund(decision: Decision): Promise<void> {
+    await this.execute('refund', ...decision.takeRefunds(() => true));
+  }
+}
+
+/** Asserts the fields that `expected` has. */
+export function assertDecision(decision: RateLimitDecision, expected: Partial<RateLimitDecision>): void {
+  const fields = Object.keys(expected) as (keyof RateLimitDecision)[];
+  deepStrictEqual(Object.fromEntries(fields.map((field) => [field, decision[field]])), expected);
+}
+
+export function countAdmitted(decisions: readonly RateLimitDecision[]): number {
+  return decisions.filter(({ allowed }) => allowed).length;
+}
