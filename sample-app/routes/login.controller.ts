@@ -1,0 +1,37 @@
+import { Body, Controller, HttpCode, Post, UnauthorizedException } from '@nestjs/common';
+import { RateLimit } from 'nestjs-rate-limits';
+import { AccountsService } from '../accounts/accounts.service.js';
+
+interface Credentials {
+  username?: unknown;
+  password?: unknown;
+}
+
+/** The limit and the handler must agree on the account, or each spelling of a name would get its own guesses. */
+function accountOf(body?: Credentials): string {
+  return typeof body?.username === 'string' ? body.username.trim().toLowerCase() : '';
+}
+
+@Controller('login')
+@RateLimit(5, 60, 'slidingWindow')
+@RateLimit({
+  name: 'failed-logins',
+  keyFunction: (req) => accountOf(req.body),
+  maxRequests: 10,
+  windowSeconds: 900,
+  strategy: 'slidingWindow',
+  count: 'failures',
+  resetOnSuccess: true,
+  message: 'Too many wrong passwords for this account.',
+})
+export class LoginController {
+  constructor(private readonly accounts: AccountsService) {}
+
+  @Post()
+  @HttpCode(200)
+  async login(@Body() body?: Credentials): Promise<object> {
+    const account = accountOf(body);
+    if (await this.accounts.isPassword(account, body?.password)) return { welcome: account };
+    throw new UnauthorizedException('Wrong username or password.');
+  }
+}
