@@ -1,0 +1,187 @@
+import { Controller, Get, Module, Scope, UseGuards } from '@nestjs/common';
+import { Test } from '@nestjs/testing';
+import { RateLimit, RateLimitGuard, SkipRateLimit } from 'nestjs-rate-limits';
+import { PLATFORMS, startApp, statusesOf } from '../support/app.js';
+
+@Controller()
+class Plain {
+  @Get('a') a() {}
+  @Get('b') b() {}
+  @Get('health') @SkipRateLimit() health() {}
+  @Get('no-daily') @SkipRateLimit('daily') noDaily() {}
+  @Get('list') @RateLimit(['burst', 'daily']) list() {}
+  @Get('repeated') @RateLimit('burst') @RateLimit('daily') repeated() {}
+  @Get('uses') @RateLimit('registered') uses() {}
+  @Get('registers') @RateLimit({ name: 'registered', maxRequests: 8 }) registers() {}
+  @Get('two') @RateLimit(9, 60) @RateLimit('9', '60') two() {}
+  @Get('twice') @UseGuards(RateLimitGuard) @RateLimit(1, 60) twice() {}
+}
+
+@Controller('shop')
+@RateLimit(3, 60)
+class Shop {
+  @Get('a') a() {}
+  @Get('b') b() {}
+  @Get('own') @RateLimit(5, 60, 'tokenBucket') own() {}
+  @Get('both') @RateLimit({ maxRequests: 5, inherit: true }) both() {}
+}
+
+@Controller('open')
+@SkipRateLimit()
+class Open {
+  @Get('a') a() {}
+  @Get('own') @RateLimit(4, 60) own() {}
+}
+
+const OPTIONS = {
+  policies: { burst: { maxRequests: 10 }, daily: { maxRequests: 1000, windowSeconds: 86_400 } },
+  limits: ['default', 'daily'],
+};
+
+describe.each(PLATFORMS)('on %s', (platform) => {
+  async function start(options = {}, metadata = {}) {
+    const started = await startApp(
+      { ...OPTIONS, ...options },
+      { platform, controllers: [Plain, Shop, Open], ...metadata },
+    );
+    /** Requests each path, and tells what is left of each limit that it was charged to. */
+    const visit = async (...paths: string[]) => {
+      const seen: Record<string, number>[] = [];
+      for (const path of paths) {
+        const left = {};
+        const subscription = started.service.events.subscribe((event: any) => {
+          for (const { policy, remaining } of event.decision.limits) left[policy] = remaining;
+        });
+        await started.http.get(path).expect(200);
+        subscription.unsubscribe();
+        seen.push(left);
+      }
+      return seen;
+    };
+    return { ...started, visit };
+  }
+
+  it("undecorated routes share the module's budgets", async () => {
+    const { visit } = await start();
+
+    expect(await visit('/a', '/b')).toEqual([
+      { default: 59, daily: 999 },
+      { default: 58, daily: 998 },
+    ]);
+  });
+
+  it('an empty list limits decorated routes only', async () => {
+    const { visit } = await start({ limits: [] });
+
+    expect(await visit('/a', '/shop/a')).toEqual([{}, { Shop: 2 }]);
+  });
+
+  it("a controller's limit replaces the module's, and a handler's the controller's, unless it inherits", async () => {
+    const { visit } = await start();
+
+    expect(await visit('/shop/a', '/shop/b', '/shop/own', '/shop/both')).toEqual([
+      { Shop: 2 },
+      { Shop: 1 },
+      { 'Shop.own': 4 },
+      { Shop: 0, 'Shop.both': 4 },
+    ]);
+  });
+
+  it('a list and a repeated decorator are the same, and named policies share a budget', async () => {
+    const { visit } = await start();
+
+    expect(await visit('/list', '/repeated', '/uses', '/registers', '/two')).toEqual([
+      { burst: 9, daily: 999 },
+      { burst: 8, daily: 998 },
+      { registered: 7 },
+      { registered: 6 },
+      { 'Plain.two': 8, 'Plain.two#2': 8 },
+    ]);
+  });
+
+  it('@SkipRateLimit skips all limits, or those named', async () => {
+    const { visit, http } = await start();
+
+    expect(await visit('/health', '/no-daily', '/open/a', '/open/own')).toEqual([
+      {},
+      { default: 59 },
+      {},
+      { 'Open.own': 3 },
+    ]);
+    expect((await http.get('/health')).headers).not.toHaveProperty('x-ratelimit-limit');
+  });
+
+  it('perRoute gives each handler a budget, and reset() clears them all', async () => {
+    const { visit, service } = await start({ perRoute: true, limits: 'default' });
+    expect(await visit('/a', '/a', '/b')).toEqual([{ default: 59 }, { default: 58 }, { default: 59 }]);
+
+    await service.reset({ ip: '127.0.0.1' });
+
+    expect(await visit('/a', '/b')).toEqual([{ default: 59 }, { default: 59 }]);
+  });
+
+  it("the service reaches a decorator's budget by the name that refusals report", async () => {
+    const { http, service } = await start();
+    await statusesOf(3, () => http.get('/shop/a'));
+    const { body } = await http.get('/shop/a').expect(429);
+
+    await service.reset({ ip: '127.0.0.1' }, body.policy);
+
+    await http.get('/shop/a').expect(200);
+  });
+
+  it('a request is charged once when the guard is also bound by hand', async () => {
+    const configure = (app) => app.useGlobalGuards(app.get(RateLimitGuard));
+    const { http } = await start({}, { configure });
+
+    expect(await statusesOf(2, () => http.get('/twice'))).toEqual([200, 429]);
+  });
+
+  it('HEAD on a GET route is charged once, to the same budget', async () => {
+    const { http } = await start();
+
+    await http.head('/shop/a').expect('X-RateLimit-Remaining', '2');
+    await http.get('/shop/a').expect('X-RateLimit-Remaining', '1');
+  });
+
+  it('controllers with one class name have budgets and names of their own, in any order', async () => {
+    const featureAt = (path: string) => {
+      @Controller(path)
+      @RateLimit(5, 60)
+      class Users {
+        @Get() list() {}
+      }
+      @Module({ controllers: [Users] })
+      class Feature {}
+      return Feature;
+    };
+    const expected = [{ 'Users(Feature v1)': 4 }, { 'Users(Feature v2)': 4 }];
+
+    for (const paths of [
+      ['v1', 'v2'],
+      ['v2', 'v1'],
+    ]) {
+      const { visit } = await start({}, { imports: paths.map(featureAt) });
+      expect(await visit('/v1', '/v2')).toEqual(expected);
+    }
+  });
+
+  it('a subclass, request-scoped too, has the limits of its base and a budget of its own', async () => {
+    @Controller({ path: 'outlet', scope: Scope.REQUEST })
+    class Outlet extends Shop {}
+    const { visit } = await start({}, { controllers: [Shop, Outlet] });
+
+    expect(await visit('/shop/a', '/outlet/a', '/outlet/b', '/outlet/own')).toEqual([
+      { Shop: 2 },
+      { Outlet: 2 },
+      { Outlet: 1 },
+      { 'Outlet.own': 4 },
+    ]);
+  });
+});
+
+it('a decorated controller can be tested without the module', async () => {
+  const module = await Test.createTestingModule({ controllers: [Shop] }).compile();
+
+  expect(module.get(Shop)).toBeInstanceOf(Shop);
+});

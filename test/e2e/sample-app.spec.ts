@@ -1,0 +1,149 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { Agent } from 'node:http';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { ManualClock } from 'nestjs-rate-limits/testing';
+import supertest from 'supertest';
+import { AppModule } from '../../sample-app/app.module.js';
+import { startApp, statusesOf } from '../support/app.js';
+import { eventually } from '../support/eventually.js';
+import { freePort } from '../support/free-port.js';
+import { describeIfInstalled } from '../support/left-out.js';
+import { describeWith } from '../support/servers/index.js';
+
+const WRONG = { username: 'alice', password: 'guess' };
+
+async function startSample(options = {}) {
+  const clock = new ManualClock();
+  const imports = [AppModule.forRoot({ adminPassword: 'secret', clock: clock.now, ...options })];
+  return { ...(await startApp(null, { imports })), clock };
+}
+
+describe('on embedded SQLite', () => {
+  it('refuses the sixth login in a minute, with all four headers', async () => {
+    const { http, clock } = await startSample();
+    expect(await statusesOf(5, () => http.post('/login').send(WRONG))).toEqual(Array(5).fill(401));
+
+    await http
+      .post('/login')
+      .send(WRONG)
+      .expect(429)
+      .expect('X-RateLimit-Limit', '5')
+      .expect('X-RateLimit-Remaining', '0')
+      .expect('X-RateLimit-Reset', String(clock.now() / 1000 + 60))
+      .expect('Retry-After', '60');
+  });
+
+  it("counts an account's wrong passwords from every address, until a right one", async () => {
+    const { http, service } = await startSample({ trustProxy: true });
+    const login = (i: number, body) =>
+      http.post('/login').set('X-Forwarded-For', `203.0.113.${i}`).send(body);
+    await statusesOf(9, (i) => login(i, WRONG));
+    await login(9, { ...WRONG, password: 'wonderland' }).expect(200);
+    await eventually(async () => expect((await service.peek('alice', 'failed-logins')).remaining).toBe(10));
+
+    const statuses = await statusesOf(11, (i) => login(i, { ...WRONG, username: ' Alice' }));
+
+    expect(statuses).toEqual([...Array(10).fill(401), 429]);
+  });
+
+  it("charges reports and exports to the key's plan, and tells what is left for free", async () => {
+    const { http } = await startSample();
+    const send = (method: 'get' | 'post', path: string, key = 'free-key') =>
+      http[method](path).set('X-API-Key', key);
+
+    expect(await statusesOf(3, () => send('post', '/api/export'))).toEqual([201, 201, 429]);
+    await send('get', '/api/reports').expect(200);
+    await send('get', '/api/reports', 'made-up').expect(401);
+
+    expect((await send('get', '/api/quota')).body).toMatchObject({ plan: 'free', limit: 25, remaining: 4 });
+    expect((await send('get', '/api/quota', 'pro-key')).body).toMatchObject({ remaining: 1000 });
+  });
+
+  it.each([
+    ['fixed-window', '6'],
+    ['sliding-window', '10'],
+    ['token-bucket', '1'],
+  ])('has a %s route', async (name, wait) => {
+    const { http, clock } = await startSample();
+    clock.advance(4000);
+    await statusesOf(10, () => http.get(`/strategies/${name}`).expect(200));
+
+    await http.get(`/strategies/${name}`).expect(429).expect('Retry-After', wait);
+  });
+
+  it('limits texts by phone number, and never the health check', async () => {
+    const { http } = await startSample();
+
+    const statuses = await statusesOf(4, (i) =>
+      http.post('/sms').send({ phone: i ? '555-0100' : '5550100' }),
+    );
+
+    expect(statuses).toEqual([201, 201, 201, 429]);
+    await http.get('/').expect('X-RateLimit-Remaining', '95');
+    expect((await http.get('/health').expect(200)).headers).not.toHaveProperty('x-ratelimit-limit');
+  });
+});
+
+for (const name of ['postgres', 'mariadb', 'redis'] as const) {
+  describeWith(name, `given a URL of ${name}`, (server) => {
+    it('shares the login budget between two nodes', async () => {
+      const nodes = [
+        await startSample({ storeUrl: server().url }),
+        await startSample({ storeUrl: server().url }),
+      ];
+
+      const statuses = await statusesOf(6, (i) => nodes[i % 2].http.post('/login').send(WRONG));
+
+      expect(statuses).toEqual([...Array(5).fill(401), 429]);
+    });
+  });
+}
+
+describeIfInstalled('nginx', 'behind nginx', (program) => {
+  let stop: () => Promise<void>;
+  afterEach(() => stop());
+
+  async function startNginx(upstream: string) {
+    const port = await freePort();
+    const directory = mkdtempSync(join(tmpdir(), 'rate-limits-nginx-'));
+    const temporaryPaths = ['client_body', 'proxy', 'fastcgi', 'uwsgi', 'scgi'].map(
+      (use) => `${use}_temp_path .;`,
+    );
+    writeFileSync(
+      join(directory, 'nginx.conf'),
+      `daemon off; master_process off; pid nginx.pid; events {}
+       http {
+         access_log off; ${temporaryPaths.join(' ')}
+         server {
+           listen 127.0.0.1:${port};
+           location / { proxy_pass ${upstream}; proxy_set_header X-Forwarded-For $proxy_add_x_forwarded_for; }
+         }
+       }`,
+    );
+    const nginx = spawn(program, ['-p', directory, '-c', 'nginx.conf', '-e', 'stderr'], { stdio: 'ignore' });
+    const exit = once(nginx, 'exit');
+    stop = async () => {
+      nginx.kill();
+      await exit;
+      rmSync(directory, { recursive: true });
+    };
+    const http = supertest(`http://127.0.0.1:${port}`);
+    await eventually(() => http.get('/health').expect(200));
+    return http;
+  }
+
+  it('tells clients apart, and a forged X-Forwarded-For earns nothing', async () => {
+    const http = await startNginx((await startSample({ trustProxy: true })).url);
+    const loginFrom = (localAddress: string) => http.post('/login').agent(new Agent({ localAddress }));
+
+    const forged = await statusesOf(6, (i) =>
+      loginFrom('127.0.0.2').set('X-Forwarded-For', `203.0.113.${i}`),
+    );
+
+    expect(forged).toEqual([...Array(5).fill(401), 429]);
+    await loginFrom('127.0.0.3').expect(401).expect('X-RateLimit-Remaining', '4');
+  });
+});
