@@ -3,27 +3,21 @@ import { invalid } from '../core/errors.js';
 import type { RateLimitStore, StoreCommand, StoreContext, StoreResult } from '../core/store.js';
 import { MODULE_PLACE } from './settings.js';
 
+/** What tells TypeORM's `DataSource` from another class of that name, without importing TypeORM. */
+interface Candidate {
+  readonly '@instanceof'?: symbol;
+  readonly options: { readonly type: string };
+}
+
 /**
  * `storage: 'database'`: a `TypeOrmStore` on the app's default `DataSource`. TypeORM is optional, so the
  * `DataSource` is found by its token's name, and the store is loaded only once Nest has built that.
  */
 export class DefaultDatabaseStore implements RateLimitStore {
-  private readonly provider: { readonly instance: unknown };
   private loading: Promise<RateLimitStore> | undefined;
   private store: RateLimitStore | undefined;
 
-  constructor(discovery: DiscoveryService) {
-    const provider = discovery
-      .getProviders()
-      .find(({ token }) => typeof token === 'function' && token.name === 'DataSource');
-    if (!provider) {
-      const fix =
-        'The app has no default TypeORM DataSource. Import TypeOrmModule.forRoot(), or pass ' +
-        "new TypeOrmStore(dataSource) from 'nestjs-rate-limits/typeorm'.";
-      throw invalid('storage', 'database', MODULE_PLACE, fix);
-    }
-    this.provider = provider;
-  }
+  constructor(private readonly discovery: DiscoveryService) {}
 
   async open(context: StoreContext): Promise<void> {
     await (await this.load()).open?.(context);
@@ -38,8 +32,31 @@ export class DefaultDatabaseStore implements RateLimitStore {
   }
 
   private load(): Promise<RateLimitStore> {
-    return (this.loading ??= import('../stores/sql/index.js').then(
-      ({ TypeOrmStore }) => (this.store = new TypeOrmStore(this.provider.instance as never)),
-    ));
+    return (this.loading ??= this.createStore().catch((error: unknown) => {
+      // A check made while Nest is still building providers can come before the DataSource.
+      this.loading = undefined;
+      throw error;
+    }));
+  }
+
+  private async createStore(): Promise<RateLimitStore> {
+    const dataSource = this.findDataSource();
+    const { TypeOrmStore } = await import('../stores/sql/index.js');
+    return (this.store = new TypeOrmStore(dataSource as never));
+  }
+
+  private findDataSource(): Candidate {
+    const dataSource = this.discovery
+      .getProviders()
+      .filter(({ token }) => typeof token === 'function' && token.name === 'DataSource')
+      .map(({ instance }) => instance as Candidate | null)
+      .find((instance) => instance?.['@instanceof'] === Symbol.for('DataSource'));
+    if (dataSource && dataSource.options.type !== 'mongodb') return dataSource;
+
+    const fix = dataSource
+      ? 'The default DataSource is of type mongodb, which is not SQL. Use a RedisStore'
+      : 'The app has no default TypeORM DataSource. Import TypeOrmModule.forRoot()';
+    const other = "pass new TypeOrmStore(dataSource) from 'nestjs-rate-limits/typeorm'";
+    throw invalid('storage', 'database', MODULE_PLACE, `${fix}, or ${other}.`);
   }
 }

@@ -39,7 +39,8 @@ export async function runBatch(
     return { answers, serverMs };
   };
 
-  if (commands.every(({ kind }) => kind === 'peek')) return decide();
+  // Peeks need no lock, except inside the app's own transaction on SQLite: see that dialect's `lock`.
+  if (!dialect.engine.sharesConnection && commands.every(({ kind }) => kind === 'peek')) return decide();
   return session.transaction(async () => {
     await dialect.lock(session, keys);
     return decide();

@@ -1,4 +1,5 @@
 export { CreateRateLimitsTable } from './create-rate-limits-table.migration.js';
+export type { DialectName } from './dialects/detect.js';
 export type { TypeOrmStoreOptions } from './options.js';
 export { RateLimitEntity } from './rate-limit.entity.js';
 export { TypeOrmStore } from './typeorm.store.js';

@@ -1,7 +1,7 @@
 import { type DataSource, InstanceChecker } from 'typeorm';
 import { invalid } from '../../core/errors.js';
-import { DIALECT_NAMES, type DialectName, dialectOfDriver } from './dialects/detect.js';
-import { sqlite } from './dialects/sqlite.js';
+import { flag, oneOf, parseOptions, type Parsers } from '../../core/options.js';
+import { canSpeak, DIALECT_NAMES, type DialectName } from './dialects/detect.js';
 
 /** Options of `TypeOrmStore`. */
 export interface TypeOrmStoreOptions {
@@ -16,6 +16,17 @@ export interface TypeOrmStoreOptions {
 const PLACE = 'new TypeOrmStore()';
 const TABLE_NAME = /^([a-z_][\w-]{0,62}\.)?[a-z_][\w-]{0,62}$/i;
 
+const PARSERS: Parsers<TypeOrmStoreOptions> = {
+  tableName: (value, reject) =>
+    typeof value === 'string' && TABLE_NAME.test(value)
+      ? value
+      : reject(
+          'Use name or schema.name, each of up to 63 letters, digits, _ and -, starting with a letter or _.',
+        ),
+  createTable: flag,
+  dialect: oneOf(DIALECT_NAMES),
+};
+
 /** Checks the arguments of `new TypeOrmStore()`, and fills in defaults. */
 export function resolveOptions(dataSource: DataSource, options: TypeOrmStoreOptions): TypeOrmStoreOptions {
   if (!InstanceChecker.isDataSource(dataSource)) {
@@ -27,29 +38,10 @@ export function resolveOptions(dataSource: DataSource, options: TypeOrmStoreOpti
   if (type === 'mongodb') {
     throw invalid('DataSource type', type, PLACE, 'Use the DataSource of a SQL database, or a RedisStore.');
   }
-  if (typeof options !== 'object' || options === null) {
-    throw invalid('options', options, PLACE, "Use an object, such as { tableName: 'rate_limits' }.");
-  }
 
-  const { tableName, createTable = true, dialect, ...others } = options;
-  const [unknown] = Object.keys(others);
-  if (unknown !== undefined) {
-    throw invalid('option', unknown, PLACE, 'The options are tableName, createTable and dialect.');
+  const parsed = parseOptions(PARSERS, options, PLACE);
+  if (parsed.dialect && !canSpeak(type, parsed.dialect)) {
+    throw invalid('dialect', parsed.dialect, PLACE, `It cannot work on a ${type} DataSource. Leave it out.`);
   }
-  if (tableName !== undefined && !(typeof tableName === 'string' && TABLE_NAME.test(tableName))) {
-    const fix =
-      'Use name or schema.name, each of up to 63 letters, digits, _ and -, starting with a letter or _.';
-    throw invalid('tableName', tableName, PLACE, fix);
-  }
-  if (!['true', 'false'].includes(String(createTable))) {
-    throw invalid('createTable', createTable, PLACE, 'Use true or false.');
-  }
-  if (dialect !== undefined && !DIALECT_NAMES.includes(dialect)) {
-    throw invalid('dialect', dialect, PLACE, `Use one of ${DIALECT_NAMES.join(', ')}, or leave it out.`);
-  }
-  const isSqlite = dialectOfDriver(type) === sqlite;
-  if (dialect !== undefined && dialect !== 'generic' && isSqlite !== (dialect === 'sqlite')) {
-    throw invalid('dialect', dialect, PLACE, `It cannot work on a ${type} DataSource. Leave it out.`);
-  }
-  return { tableName, createTable: String(createTable) === 'true', dialect };
+  return { createTable: true, ...parsed };
 }

@@ -51,7 +51,7 @@ export class Purger {
 }
 
 /** Deletes the rows that have been due for longest, and tells whether more may be. */
-function purgeSome({ dialect, run }: Database, clock: StoreContext['clock']): Promise<boolean> {
+export function purgeSome({ dialect, run }: Database, clock: StoreContext['clock']): Promise<boolean> {
   const maxRows = 2 * dialect.maxBatchSize;
   return run(async (session) => {
     // On SQLite, the app's own transaction is open on this connection.

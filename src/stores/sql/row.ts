@@ -1,4 +1,5 @@
 import { UnreadableBudgetError } from '../../core/errors.js';
+import { toNumber } from '../../core/options.js';
 import { type BudgetState, emptyState, expiresAtMs } from '../../core/state.js';
 import { assertKnownFormat, FORMAT_VERSION, parseState, serializeState } from '../state-codec.js';
 
@@ -27,6 +28,8 @@ export const COLUMNS = ['store_key', ...VALUE_COLUMNS] as const;
 const PART_LENGTH = 60_000;
 /** Twice what the longest sliding log needs. */
 const MAX_PARTS = 32;
+/** The most that the `spent` column holds. */
+const MAX_INTEGER = 2 ** 31 - 1;
 /** `purge_at_ms` is indexed. Rounding it up lets most writes leave the index alone. */
 const PURGE_GRAIN_MS = 10_000;
 
@@ -59,11 +62,7 @@ export function fromRows(key: string, rows: Rows, nowMs: number): BudgetState {
   const row = rows.get(key);
   if (!row) return emptyState();
   assertKnownFormat(row.format_version);
-  if (!isCount(row.spent) || !isCount(row.until_ms)) {
-    throw new UnreadableBudgetError(
-      'a stored budget is corrupt: its spent or until_ms is no whole number from 0',
-    );
-  }
+  if (!hasSoundNumbers(row)) throw outOfRange();
   if (row.state === null) return { ...emptyState(), spent: row.spent, untilMs: row.until_ms };
 
   let text = row.state;
@@ -74,7 +73,15 @@ export function fromRows(key: string, rows: Rows, nowMs: number): BudgetState {
     if (!part) break;
     text += part;
   }
-  return parseState(text);
+  const state = parseState(text);
+  // Written back to its column, it would fail the other budgets of its batch too.
+  if (state.spent > MAX_INTEGER) throw outOfRange();
+  return state;
+}
+
+/** Whether the numeric columns hold what the store could have written. */
+export function hasSoundNumbers({ format_version, spent, until_ms, purge_at_ms }: Row): boolean {
+  return [format_version, spent, until_ms, purge_at_ms].every(isCount);
 }
 
 /** For a row whose `state` goes on in others, every key that may hold a part of it. */
@@ -91,11 +98,11 @@ export function isSameRow(a: Row, b: Row): boolean {
 export function parseRow(record: Readonly<Record<string, unknown>>): Row {
   return {
     store_key: String(record.store_key),
-    format_version: Number(record.format_version),
-    spent: Number(record.spent),
-    until_ms: Number(record.until_ms),
+    format_version: parseNumber(record.format_version),
+    spent: parseNumber(record.spent),
+    until_ms: parseNumber(record.until_ms),
     state: record.state === null ? null : String(record.state),
-    purge_at_ms: Number(record.purge_at_ms),
+    purge_at_ms: parseNumber(record.purge_at_ms),
   };
 }
 
@@ -114,4 +121,12 @@ function continues(text: string): boolean {
 
 function isCount(value: number): boolean {
   return Number.isSafeInteger(value) && value >= 0;
+}
+
+function parseNumber(value: unknown): number {
+  return toNumber(typeof value === 'bigint' ? Number(value) : value);
+}
+
+function outOfRange(): Error {
+  return new UnreadableBudgetError('a stored budget is corrupt: a count or time in its row is out of range');
 }

@@ -1,6 +1,6 @@
 import type { QueryResult, QueryRunner } from 'typeorm';
 import { StoreUnavailableError } from '../../core/errors.js';
-import { type Engine, literal, type Statement, type Value } from './dialects/dialect.js';
+import type { Engine, Statement, Value } from './dialects/dialect.js';
 
 /** The table's name and its list of columns, quoted for the engine. */
 export interface QuotedNames {
@@ -16,6 +16,7 @@ export class Session implements QuotedNames {
   silentTicks = 0;
   private connecting?: Promise<unknown>;
   private connection?: { readonly raw: unknown };
+  private restoreConnection?: () => void;
   private unsent: string[] = [];
   private stopWaiting?: (error: Error) => void;
 
@@ -34,11 +35,13 @@ export class Session implements QuotedNames {
   }
 
   async connect(): Promise<void> {
-    this.connecting = this.runner.connect();
+    this.connecting = this.engine.isConnectionless ? Promise.resolve() : this.runner.connect();
     this.connection = { raw: await this.wait(this.connecting) };
+    this.restoreConnection = this.engine.borrow?.(this.connection.raw);
   }
 
   async release(): Promise<void> {
+    this.restoreConnection?.();
     // A pool cannot forget a request. If it answers one that was given up, it gets the connection back.
     const released = this.connecting?.then(() => this.runner.release()).catch(() => undefined);
     if (this.connection) await released;
@@ -47,7 +50,6 @@ export class Session implements QuotedNames {
   async query(statement: Statement): Promise<QueryResult> {
     if (this.unsent.length > 0) await this.flush();
     if (typeof statement === 'string') return this.wait(this.runner.query(statement, undefined, true));
-    if (this.engine.prefersLiterals) return this.query(statement(literal));
     // Each placeholder is used once and in order, since Oracle binds by position.
     const parameters: Value[] = [];
     const { driver } = this.runner.connection;
@@ -69,7 +71,7 @@ export class Session implements QuotedNames {
     const begin = this.engine.begin?.(this.timeoutMs);
     try {
       if (begin) for (const statement of begin) await this.send(statement);
-      else await this.runner.startTransaction('READ COMMITTED');
+      else await this.runner.startTransaction(isolationLevel(this.runner));
       const result = await work();
       await (begin ? this.flush('COMMIT') : this.runner.commitTransaction());
       return result;
@@ -109,4 +111,12 @@ export class Session implements QuotedNames {
     if (this.connection && !this.runner.isReleased) this.engine.sever?.(this.connection.raw);
     this.connection = undefined;
   }
+}
+
+/** A driver that lists its levels refuses others. Its default serves too, since rows are read once locked. */
+function isolationLevel({ connection }: QueryRunner): 'READ COMMITTED' | undefined {
+  const { supportedIsolationLevels: levels } = connection.driver as {
+    supportedIsolationLevels?: readonly string[];
+  };
+  return !levels || levels.includes('READ COMMITTED') ? 'READ COMMITTED' : undefined;
 }

@@ -38,7 +38,7 @@ export async function setUp(
 
   await database.run(async (session) => {
     if (await hasTable(session, table)) return checkColumns(session, table);
-    if (options.createTable) return createTable(session, table);
+    if (options.createTable) return createTable(session, dialect, table);
     throw new RateLimitConfigError(
       `The table ${table.name} does not exist, and createTable is false in new TypeOrmStore(). ${RUN_MIGRATION}, or set createTable to true.`,
     );
@@ -60,7 +60,7 @@ function hasTable(session: Session, table: Table): Promise<boolean> {
   return session.wait(session.runner.hasTable(table));
 }
 
-async function createTable(session: Session, table: Table): Promise<void> {
+async function createTable(session: Session, { engine }: Dialect, table: Table): Promise<void> {
   try {
     // Where DDL is transactional, the table never exists without its index.
     await session.transaction(async () => {
@@ -70,6 +70,8 @@ async function createTable(session: Session, table: Table): Promise<void> {
   } catch (cause) {
     // Of nodes that start together, all but one fail here.
     if (await hasTable(session, table)) return;
+    // The wait for another node's CREATE TABLE ran out, which is worth another attempt.
+    if (engine.isConflict(Object(cause))) throw cause;
     throw new StoreUnavailableError(
       `the table ${table.name} could not be created (${describeError(cause)}). ${RUN_MIGRATION} as a user who may create tables`,
       { cause },

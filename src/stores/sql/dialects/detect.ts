@@ -21,7 +21,7 @@ const BY_NAME: Record<DialectName, Dialect> = {
   generic,
 };
 
-export const DIALECT_NAMES = Object.keys(BY_NAME);
+export const DIALECT_NAMES = Object.keys(BY_NAME) as DialectName[];
 
 const SQLITE_DRIVERS = [
   'better-sqlite3',
@@ -52,6 +52,14 @@ export function dialectOfVersion(version: string): Dialect {
   return /CockroachDB/.test(version) ? cockroach : postgres;
 }
 
+/** Whether a server behind this driver can understand the dialect at all. */
+export function canSpeak(type: string, name: DialectName): boolean {
+  const [detected, chosen] = [dialectOfDriver(type), BY_NAME[name]];
+  if (detected === generic || chosen === generic || detected.lock === chosen.lock) return true;
+  // H2 is reached through the postgres driver, and can imitate the other two.
+  return type === 'postgres' && [h2, mssql, oracle].includes(chosen);
+}
+
 /** The statements that the user asked for, with the clock and transactions of the engine that is there. */
 export function overrideDialect(detected: Dialect, name: DialectName | undefined): Dialect {
   // SQLite's conditional write is the only one that is safe on a connection shared with the app.
@@ -69,7 +77,7 @@ function overDataApi(dialect: Dialect): Dialect {
   const { nowMs, firstRows } = dialect.engine;
   return {
     ...dialect,
-    engine: { nowMs, firstRows, isConflict: generic.engine.isConflict },
+    engine: { nowMs, firstRows, isConnectionless: true, isConflict: generic.engine.isConflict },
     increment: undefined,
   };
 }

@@ -16,10 +16,12 @@ export interface Engine {
   begin?(timeoutMs: number): readonly string[];
   /** Whether statements can be joined with semicolons, to save round trips. */
   readonly joinsStatements?: boolean;
-  /** Whether values are written into statements rather than sent as parameters. */
-  readonly prefersLiterals?: boolean;
+  /** Each statement is an HTTP call, so there is no connection to borrow. */
+  readonly isConnectionless?: boolean;
   /** The app uses the same connection, so a transaction of the store's own is out of the question. */
   readonly sharesConnection?: boolean;
+  /** Prepares a driver's connection for the store, and returns what undoes that. */
+  borrow?(connection: unknown): () => void;
   /** Closes a driver's connection at once, in the middle of a statement, and takes it out of its pool. */
   sever?(connection: unknown): void;
   /** Whether an error says that the work lost to another's and took no effect, so it can be tried again. */

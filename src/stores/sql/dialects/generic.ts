@@ -26,7 +26,7 @@ export function rowByRow(engine: Engine, lockStatement: LockStatement): Dialect 
 
     amongKeys: (keys, bind) => `IN (${keys.map(bind)})`,
 
-    async write(session, rows) {
+    async write(session, rows, _seen, keys) {
       for (const row of rows) {
         const { affected } = await session.query((bind) => {
           const assignments = VALUE_COLUMNS.map(
@@ -35,7 +35,7 @@ export function rowByRow(engine: Engine, lockStatement: LockStatement): Dialect 
           return `UPDATE ${session.table} SET ${assignments} WHERE ${isKey(session, bind(row.store_key))}`;
         });
         // Only a further part of a long state can be missing. The lock on its first part covers it.
-        if (!affected) await insert(session, row);
+        if (!affected && !keys.includes(row.store_key)) await insert(session, row);
       }
     },
 

@@ -1,9 +1,24 @@
+import type { EventEmitter } from 'node:events';
 import { type Dialect, fetchClause } from './dialect.js';
 import { rowByRow, selectForUpdate } from './generic.js';
 import { postgres } from './postgres.js';
 
 /** Duplicate key, deadlock, lock timeout, concurrent update. */
 const CONFLICTS: unknown[] = ['23505', '40001', 'HYT00', '90131'];
+
+interface PgClient {
+  readonly connection: { readonly stream: EventEmitter; flush(): void };
+}
+
+/**
+ * H2 writes each reply in pieces, and TCP holds the second until the first is acknowledged: 40 ms a
+ * statement. Answering with the protocol's Flush message, which asks for nothing, acknowledges it at once.
+ */
+function acknowledgePromptly({ connection }: PgClient): () => void {
+  const acknowledge = (): void => connection.flush();
+  connection.stream.on('data', acknowledge);
+  return () => void connection.stream.off('data', acknowledge);
+}
 
 /** H2, through its PostgreSQL wire server and TypeORM's `postgres` driver. */
 export const h2: Dialect = rowByRow(
@@ -12,8 +27,7 @@ export const h2: Dialect = rowByRow(
     firstRows: fetchClause,
     // READ COMMITTED is the default, and H2 can only set a level for the whole session.
     begin: () => ['BEGIN'],
-    // Its reply to a statement with parameters comes in pieces, which TCP holds up for 40 ms.
-    prefersLiterals: true,
+    borrow: acknowledgePromptly,
     sever: postgres.engine.sever,
     isConflict: ({ code }) => CONFLICTS.includes(code),
   },

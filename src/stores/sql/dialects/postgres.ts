@@ -79,7 +79,7 @@ export const cockroach: Dialect = {
   ...postgres,
   engine: {
     ...engine,
-    nowMs: "floor(extract('epoch', clock_timestamp()) * 1000)",
+    nowMs: 'floor(extract(epoch FROM clock_timestamp()) * 1000)',
     begin: () => ['BEGIN ISOLATION LEVEL SERIALIZABLE'],
   },
   increment: undefined,

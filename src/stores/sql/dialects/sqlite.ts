@@ -1,4 +1,4 @@
-import { COLUMNS, type Row, VALUE_COLUMNS } from '../row.js';
+import { COLUMNS, hasSoundNumbers, type Row, VALUE_COLUMNS } from '../row.js';
 import { type Bind, type Dialect, limitClause, LostRaceError } from './dialect.js';
 
 // Lists travel as one JSON parameter, so each statement has one text, which the driver prepares once.
@@ -36,15 +36,16 @@ export const sqlite: Dialect = {
 
   async write(session, rows, seen, keys) {
     const missing = keys.filter((key) => !seen.has(key)).map((key) => [key]);
-    // A row with a corrupt number would never compare equal, and no decision was made from it.
-    const readable = [...seen.values()].filter((row) => !toList(row).some(Number.isNaN));
+    // A column can hold any type. A corrupt one would never compare equal, and fail the whole batch.
+    const readable = [...seen.values()].filter(hasSoundNumbers);
     const expected = [...missing, ...readable.map(toList)];
     const { affected } = await session.query(
       (bind) =>
         `INSERT INTO ${session.table} (${COLUMNS}) SELECT ${NEW_ROW} FROM ${each(rows.map(toList), bind)} AS list
          WHERE NOT EXISTS (
            SELECT 1 FROM ${each(expected, bind)} AS list
-           LEFT JOIN ${session.table} AS r ON r.store_key = ${item(0)} WHERE ${HAS_CHANGED})
+           LEFT JOIN ${session.table} AS r ON r.store_key = ${item(0)}
+           WHERE (${HAS_CHANGED}) AND typeof(r.state) <> 'blob')
          ON CONFLICT (store_key) DO UPDATE SET ${TAKE_NEW_VALUES}`,
     );
     if (affected === 0) throw new LostRaceError();
