@@ -11,7 +11,8 @@ export {
 export { RateLimitConfigError, StoreUnavailableError, UnreadableBudgetError } from './core/errors.js';
 
 export type { LimitStatus, RateLimitDecision } from './core/decision.js';
-export type { RateLimitStrategy } from './core/strategy.js';
+export type { Policy, RequestFunction } from './core/policy.js';
+export type { RateLimitStrategy, Rule } from './core/strategy.js';
 export type { RateLimitDecisionEvent, RateLimitEvent } from './nest/events.js';
 export type { RateLimitClient } from './nest/manual-charges.js';
 export type {
@@ -25,6 +26,7 @@ export type {
 // For writing a store.
 export type {
   Charge,
+  CommandKind,
   Outcome,
   RateLimitStore,
   StoreCommand,

@@ -1,9 +1,9 @@
 import type { BudgetState } from './state.js';
 
-export const STRATEGY_NAMES = ['fixedWindow', 'slidingWindow', 'tokenBucket'] as const;
-
 /** How spent units come back. */
-export type RateLimitStrategy = (typeof STRATEGY_NAMES)[number];
+export type RateLimitStrategy = 'fixedWindow' | 'slidingWindow' | 'tokenBucket';
+
+export const STRATEGY_NAMES: readonly RateLimitStrategy[] = ['fixedWindow', 'slidingWindow', 'tokenBucket'];
 
 /** The arithmetic of a limit: `limit` units in `windowMs`. */
 export interface Rule {
