@@ -3,7 +3,8 @@ import { StoreUnavailableError } from '../core/errors.js';
 const TICKS_PER_TIMEOUT = 20;
 
 interface Wait {
-  readonly dueMs: number;
+  readonly sinceMs: number;
+  readonly timeoutMs: number;
   readonly task: { abandoned: boolean };
   readonly reject: (error: Error) => void;
 }
@@ -24,13 +25,21 @@ export class Deadlines {
     this.ticker = setInterval(() => this.tick(), this.tickMs).unref();
   }
 
+  /** The time that waits are counted in. */
+  get nowMs(): number {
+    return this.responsiveMs;
+  }
+
   /** Settles as `call` does or, within the timeout, marks `task` abandoned and rejects. */
-  limit<T>(call: Promise<T>, task: { abandoned: boolean }): Promise<T> {
-    // Counted from the last tick, and noticed at a tick: half a tick keeps that inside the timeout.
-    const dueMs = this.responsiveMs + this.timeoutMs - this.tickMs / 2;
+  limit<T>(
+    call: Promise<T>,
+    task: { abandoned: boolean },
+    sinceMs: number = this.responsiveMs,
+    timeoutMs: number = this.timeoutMs,
+  ): Promise<T> {
     let wait!: Wait;
     const answer = new Promise<T>((resolve, reject) => {
-      wait = { dueMs, task, reject };
+      wait = { sinceMs, timeoutMs, task, reject };
       call.then(resolve, reject);
     });
     const end = (): void => {
@@ -54,10 +63,11 @@ export class Deadlines {
     const nowMs = performance.now();
     this.responsiveMs += Math.min(nowMs - this.lastTickMs, 2 * this.tickMs);
     this.lastTickMs = nowMs;
-    for (const { dueMs, task, reject } of this.waits.keys()) {
-      if (dueMs > this.responsiveMs) break;
+    for (const { sinceMs, timeoutMs, task, reject } of this.waits.keys()) {
+      // Counted from a tick, and noticed at a tick: half a tick keeps that inside the timeout.
+      if (this.responsiveMs - sinceMs < timeoutMs - this.tickMs / 2) continue;
       task.abandoned = true;
-      reject(new StoreUnavailableError(`the store did not answer within ${this.timeoutMs} ms`));
+      reject(new StoreUnavailableError(`the store did not answer within ${timeoutMs} ms`));
     }
   }
 }

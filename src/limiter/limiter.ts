@@ -36,7 +36,7 @@ export class Limiter {
     if (store) {
       const warn = (message: string): void => void this.events.emit('warning', message);
       const breaker = new Breaker(store, { clock, timeoutMs: storeTimeoutMs, warn }, this.events);
-      this.shared = { breaker, cache: new RefusalCache((command) => breaker.execute(command)) };
+      this.shared = { breaker, cache: new RefusalCache(breaker) };
     }
   }
 

@@ -1,4 +1,5 @@
 import type { Charge, Outcome, StoreCommand, StoreResult } from '../core/store.js';
+import type { Breaker } from './breaker.js';
 
 /** The longest that a change made on another node can go unseen. */
 const MAX_AGE_MS = 1000;
@@ -25,17 +26,15 @@ interface Entry {
   renewal?: Promise<unknown>;
 }
 
-type Execute = (command: StoreCommand) => Promise<StoreResult>;
-
 /** Repeats a shared store's refusals for as long as they must still hold, so that a flood stays in the process. */
 export class RefusalCache {
   private readonly entries = new Map<string, Entry>();
   private clearedAtMs = -Infinity;
 
-  constructor(private readonly ask: Execute) {}
+  constructor(private readonly store: Pick<Breaker, 'execute' | 'nowMs'>) {}
 
   execute(command: StoreCommand): StoreResult | Promise<StoreResult> {
-    if (command.kind === 'peek') return this.ask(command);
+    if (command.kind === 'peek') return this.store.execute(command);
     if (command.kind !== 'consume') return this.change(command);
 
     const remembered = this.recall(command);
@@ -48,7 +47,7 @@ export class RefusalCache {
       for (const charge of command.charges) this.put(charge, performance.now());
     };
     forget();
-    return this.ask(command).finally(forget);
+    return this.store.execute(command).finally(forget);
   }
 
   /** One request of a flood asks again. The others wait for its answer, and share its failure. */
@@ -59,14 +58,15 @@ export class RefusalCache {
       entry.renewal = answer;
       return answer;
     }
+    const sinceMs = this.store.nowMs;
     await entry.renewal;
     const remembered = this.recall(command);
-    return (remembered && replay(remembered, command.nowMs)) ?? this.askAndLearn(command);
+    return (remembered && replay(remembered, command.nowMs)) ?? this.askAndLearn(command, sinceMs);
   }
 
-  private async askAndLearn(command: StoreCommand): Promise<StoreResult> {
+  private async askAndLearn(command: StoreCommand, sinceMs?: number): Promise<StoreResult> {
     const askedAtMs = performance.now();
-    const result = await this.ask(command);
+    const result = await this.store.execute(command, sinceMs);
     const { charges } = command;
     if (charges.some((charge, index) => refuses(charge, result.outcomes[index]))) {
       charges.forEach((charge, index) => this.learn(charge, result.outcomes[index], result.nowMs, askedAtMs));
@@ -92,10 +92,14 @@ export class RefusalCache {
     const entry = this.entries.get(keyOf(charge)) ?? this.put(charge, -Infinity);
     if (askedAtMs <= Math.max(entry.changedAtMs, this.clearedAtMs)) return;
     const changesAtMs = Math.min(outcome.risesAtMs || Infinity, outcome.retryAtMs || Infinity);
-    // A refusal that may have started a block changes what every other charge would be told.
-    const others = charge.blockMs > 0 ? [] : entry.remembered.filter((old) => !sameTerms(old.charge, charge));
+    const mayBlock = charge.blockMs > 0 && !outcome.fits;
+    const others = entry.remembered.filter(
+      (old) => !sameTerms(old.charge, charge) && (!mayBlock || holdsInBlock(old.outcome, outcome.risesAtMs)),
+    );
     const latest = { charge, outcome, decidedAtMs, changesAtMs, askedAtMs, answeredAtMs: performance.now() };
-    entry.remembered = [latest, ...others].slice(0, MAX_REFUSALS_PER_BUDGET);
+    // Between two blocks, a cost that can never fit starts the next at a time that no outcome tells.
+    const lasts = !mayBlock || changesAtMs < Infinity;
+    entry.remembered = lasts ? [latest, ...others].slice(0, MAX_REFUSALS_PER_BUDGET) : others;
   }
 
   private put(charge: Charge, changedAtMs: number): Entry {
@@ -121,8 +125,8 @@ function replay(remembered: readonly Remembered[], clockMs: number | undefined):
     // The store's clock is known only between two bounds: lapse by the later, and quote waits by the earlier.
     const earliestMs = clockMs ?? decidedAtMs + Math.floor(realMs - answeredAtMs);
     const latestMs = clockMs ?? decidedAtMs + Math.ceil(realMs - askedAtMs);
-    if (realMs - askedAtMs >= MAX_AGE_MS || earliestMs < decidedAtMs || latestMs >= changesAtMs)
-      return undefined;
+    const ageMs = Math.max(realMs - askedAtMs, latestMs - decidedAtMs);
+    if (ageMs >= MAX_AGE_MS || earliestMs < decidedAtMs || latestMs >= changesAtMs) return undefined;
     nowMs = Math.max(nowMs, earliestMs);
   }
   return { nowMs, outcomes: remembered.map(({ outcome }) => outcome) };
@@ -130,6 +134,11 @@ function replay(remembered: readonly Remembered[], clockMs: number | undefined):
 
 function refuses(charge: Charge, outcome: Outcome): boolean {
   return !outcome.fits && !charge.shadow;
+}
+
+/** Whether a block that ends at `endMs` leaves this outcome as it is. */
+function holdsInBlock({ remaining, risesAtMs, retryAtMs }: Outcome, endMs: number): boolean {
+  return remaining === 0 && risesAtMs === endMs && retryAtMs >= endMs;
 }
 
 function sameTerms(a: Charge, b: Charge): boolean {
