@@ -1,7 +1,7 @@
-import { type ChildProcess, fork } from 'node:child_process';
-import { once } from 'node:events';
+import type { ChildProcess } from 'node:child_process';
 import { describeSharedEngines, type Place } from '../support/engines.js';
-import type { Step } from './race-node.js';
+import type { Step } from './node-process.js';
+import { ask, forkNode } from './nodes.js';
 
 const HOUR_MS = 3_600_000;
 const SKEWS_MS = [-9 * HOUR_MS, -3 * HOUR_MS, 3 * HOUR_MS, 9 * HOUR_MS];
@@ -18,13 +18,6 @@ function quietWindowSeconds(): number {
 }
 
 let nodes: ChildProcess[];
-
-async function ask(node: ChildProcess, step: Step, ...args: unknown[]) {
-  node.send([step, ...args]);
-  const [{ value, error }] = await once(node, 'message');
-  if (error) throw new Error(`A node failed to ${step}: ${error}`);
-  return value;
-}
 
 /** Waits for every node even if one fails, so that no answer is left over for the next step. */
 async function askAll(step: Step, argsFor: (index: number) => unknown[] = () => []) {
@@ -59,11 +52,9 @@ function expectExactlyTheLimit(decisions: any[]) {
 
 describe('four processes racing from a missing table', () => {
   beforeAll(() => {
-    const execArgv = ['-r', require.resolve('../support/register.js')];
-    nodes = SKEWS_MS.map(() => fork(require.resolve('./race-node.ts'), { execArgv }));
+    nodes = SKEWS_MS.map(forkNode);
   });
   afterEach(() => askAll('stop'));
-  afterAll(() => nodes.forEach((node) => node.kill('SIGKILL')));
 
   describeSharedEngines((place) => {
     it.each(['fixedWindow', 'slidingWindow', 'tokenBucket'])(

@@ -4,6 +4,7 @@ import { Batcher } from '../../src/stores/batcher.js';
 import { command } from '../support/redis-commands.js';
 
 const requestContext = new AsyncLocalStorage<string>();
+afterAll(() => requestContext.disable());
 
 /** Commands are told apart by their `nowMs`. Each batch waits until the test settles it. */
 function setUp(maxBatchSize = 3, maxInFlight = 1) {

@@ -1,4 +1,4 @@
-// One process of the race: a Nest app that does what race.spec.ts tells it.
+// A Nest app in a process of its own, which does what a test tells it through nodes.ts.
 import type { INestApplicationContext } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { RateLimitModule, RateLimitService } from 'nestjs-rate-limits';
@@ -15,6 +15,7 @@ let connection: Connection | undefined;
 let app: INestApplicationContext | undefined;
 let complaints: string[] = [];
 const complain = (message: unknown) => void complaints.push(String(message));
+const exit = () => process.exit();
 
 const steps = {
   async connect(place: Place, clockSkewMs: number) {
@@ -23,8 +24,12 @@ const steps = {
     connection = await connect(place.target, place.url, { store: place.store });
   },
 
-  async start() {
-    const module = RateLimitModule.forRoot({ storage: connection!.store, storeTimeoutMs: 30_000 });
+  async start(storeTimeoutMs = 30_000) {
+    const module = RateLimitModule.forRoot({
+      storage: connection?.store,
+      storeTimeoutMs,
+      logRefusals: false,
+    });
     app = await NestFactory.createApplicationContext(module, {
       abortOnError: false,
       logger: { log() {}, warn: complain, error: complain },
@@ -45,6 +50,23 @@ const steps = {
 
   complaints: () => complaints,
 
+  /** Suspends this process when its next batch has locked its rows and is about to commit. */
+  freezeBeforeCommit() {
+    const { logger } = connection!.dataSource!;
+    logger.logQuery = (query) => {
+      if (!query.endsWith('COMMIT')) return;
+      logger.logQuery = () => {};
+      process.kill(process.pid, 'SIGSTOP');
+    };
+  },
+
+  /** From here on, the process ends only when nothing keeps it alive. */
+  async letGo(closesApp: boolean) {
+    process.off('disconnect', exit);
+    if (closesApp) await app!.close();
+    await connection?.close();
+  },
+
   async stop() {
     await app?.close();
     await connection?.close();
@@ -61,4 +83,4 @@ process.on('message', async ([step, ...args]: [Step, ...unknown[]]) => {
     process.send!({ error: (error as Error).stack });
   }
 });
-process.on('disconnect', () => process.exit());
+process.on('disconnect', exit);
