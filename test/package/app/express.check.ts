@@ -1,0 +1,3 @@
+import { testHttp } from './http.js';
+
+testHttp('Express');

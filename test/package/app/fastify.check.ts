@@ -1,0 +1,4 @@
+import { FastifyAdapter } from '@nestjs/platform-fastify';
+import { testHttp } from './http.js';
+
+testHttp('Fastify', { platform: () => new FastifyAdapter() });

@@ -1,0 +1,75 @@
+// The apps that install the package. Each is made of some of the files in ./app.
+import { ENTRY_POINTS } from '../../scripts/entry-points.mjs';
+
+const NEED_A_PEER = ['typeorm', 'swagger', 'prometheus', 'opentelemetry'];
+
+const nest = (major, ...names) => Object.fromEntries(names.map((name) => [`@nestjs/${name}`, major]));
+
+/** An app as `nest new` leaves it, with no optional peer. */
+const emptyApp = (major, typescript) => ({
+  type: 'commonjs',
+  dependencies: {
+    ...nest(major, 'common', 'core', 'platform-express', 'testing'),
+    '@types/node': '20',
+    'reflect-metadata': '0.2',
+    rxjs: '7',
+    typescript,
+  },
+  compilerOptions: { module: 'nodenext', skipLibCheck: true },
+  entryPoints: ENTRY_POINTS.filter(({ subpath }) => !NEED_A_PEER.includes(subpath)),
+  checks: ['express'],
+});
+
+/** Adds to an app's settings. */
+const extend = (app, { dependencies, compilerOptions, checks = [], ...others }) => ({
+  ...app,
+  ...others,
+  dependencies: { ...app.dependencies, ...dependencies },
+  compilerOptions: { ...app.compilerOptions, ...compilerOptions },
+  checks: [...app.checks, ...checks],
+});
+
+const withTypeOrm = (app, typeorm) =>
+  extend(app, {
+    dependencies: { ...nest(app.dependencies['@nestjs/core'], 'typeorm'), typeorm, 'sql.js': '1' },
+    checks: ['database'],
+  });
+
+/** An app with every optional peer. */
+const fullApp = (major, typescript, typeorm) =>
+  extend(withTypeOrm(emptyApp(major, typescript), typeorm), {
+    dependencies: {
+      ...nest(major, 'platform-fastify', 'websockets', 'platform-socket.io', 'microservices', 'swagger'),
+      '@opentelemetry/api': '1',
+      'prom-client': '15',
+      'socket.io-client': '4',
+    },
+    entryPoints: ENTRY_POINTS,
+    checks: ['fastify', 'gateway'],
+  });
+
+/** The apps that install the tarball, by the name of their folder. */
+export const TARBALL_APPS = {
+  // The oldest of every peer, and the module resolution that ignores `exports`.
+  'nest-10': extend(fullApp('10', '5', '0.3'), {
+    dependencies: {
+      '@nestjs/swagger': '7',
+      'prom-client': '14',
+      'reflect-metadata': '0.1',
+      jest: '29',
+      'ts-jest': '29',
+    },
+    compilerOptions: { module: 'commonjs', esModuleInterop: true },
+  }),
+  'nest-11': extend(fullApp('11', '5', '0.3'), {
+    dependencies: { jest: '30', 'ts-jest': '29' },
+    compilerOptions: { isolatedModules: true },
+  }),
+  'nest-12': extend(fullApp('12', '6', '1'), { type: 'module' }),
+  'no-peers': extend(emptyApp('11', '5'), { compilerOptions: { skipLibCheck: false } }),
+};
+
+const gitApp = extend(emptyApp('12', '6'), { type: 'module' });
+
+/** One app that installs from a git URL, before and after it takes up TypeORM. */
+export const GIT_APP_STAGES = [gitApp, withTypeOrm(gitApp, '1')];

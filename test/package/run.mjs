@@ -1,0 +1,70 @@
+// Installs the package into apps outside the checkout, as users would, and makes real requests to them.
+// Arguments: the parts to run, such as `tarball`, `nest-10` or `git`. Default: all.
+// TEST_NODES lists further node binaries to run the apps on, separated as in PATH.
+import assert from 'node:assert/strict';
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join, resolve } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import { checkApp } from './check-app.mjs';
+import { GIT_APP_STAGES, TARBALL_APPS } from './consumers.mjs';
+import { run } from './run-command.mjs';
+import { checkTarball, pack } from './tarball.mjs';
+
+const checkout = resolve(import.meta.dirname, '../..');
+const folder = mkdtempSync(join(tmpdir(), 'rate-limits-package-'));
+
+let packing;
+const tarball = () => (packing ??= pack(checkout, folder));
+
+/** Commits the working tree to a new repository, so that uncommitted changes are tested too. */
+async function gitUrl() {
+  const repository = join(folder, 'repository.git');
+  const git = (...args) =>
+    run(checkout, 'git', `--git-dir=${repository}`, `--work-tree=${checkout}`, ...args);
+  await run(folder, 'git', 'init', '--bare', repository);
+  await git('add', '--all');
+  await git(
+    '-c',
+    'user.name=Test',
+    '-c',
+    'user.email=test@example.com',
+    'commit',
+    '--no-gpg-sign',
+    '-m',
+    'Test',
+  );
+  return `git+${pathToFileURL(repository)}`;
+}
+
+const PARTS = {
+  async git() {
+    const url = await gitUrl();
+    for (const app of GIT_APP_STAGES) await checkApp(join(folder, 'git'), app, url);
+  },
+  tarball: async () => checkTarball(checkout, await tarball()),
+};
+for (const [name, app] of Object.entries(TARBALL_APPS)) {
+  PARTS[name] = async () => checkApp(join(folder, name), app, `file:${await tarball()}`);
+}
+
+const all = Object.keys(PARTS);
+const names = process.argv.length > 2 ? process.argv.slice(2) : all;
+for (const name of names) assert.ok(name in PARTS, `No part is named ${name}. Use: ${all.join(', ')}.`);
+
+const failed = [];
+await Promise.all(
+  names.map((name) =>
+    PARTS[name]().catch((error) => {
+      failed.push(name);
+      console.error(`${name} FAILED: ${error.message}`);
+    }),
+  ),
+);
+
+if (failed.length > 0) {
+  console.error(`Failed: ${failed.join(', ')}. The apps are kept in ${folder}.`);
+  process.exitCode = 1;
+} else {
+  rmSync(folder, { recursive: true });
+}
