@@ -56,6 +56,7 @@ export function purgeSome({ dialect, run }: Database, clock: StoreContext['clock
   return run(async (session) => {
     // On SQLite, the app's own transaction is open on this connection.
     if (session.runner.isTransactionActive) return false;
+    await dialect.settle?.(session);
     const dueMs = Math.floor(clock ? clock() : await readClock(session, dialect)) - HOUSEKEEPING_GRACE_MS;
     const purgeAt = session.quote('purge_at_ms');
     const { records } = await session.query(

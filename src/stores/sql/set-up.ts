@@ -7,6 +7,7 @@ import { defineTable } from './rate-limit.entity.js';
 import { COLUMNS } from './row.js';
 import type { QuotedNames, Session } from './session.js';
 import type { Sessions } from './sessions.js';
+import { outlivingRollbacks } from './uncommitted.js';
 
 const RUN_MIGRATION = "Run the CreateRateLimitsTable migration from 'nestjs-rate-limits/typeorm'";
 
@@ -33,7 +34,8 @@ export async function setUp(
     );
     detected = dialectOfVersion(records[0].version);
   }
-  const dialect = overrideDialect(detected, options.dialect);
+  const chosen = overrideDialect(detected, options.dialect);
+  const dialect = chosen.engine.sharesConnection ? outlivingRollbacks(chosen) : chosen;
   const database: Database = { dialect, run: (work) => sessions.run(dialect.engine, names, work) };
 
   await database.run(async (session) => {
@@ -81,11 +83,18 @@ async function createTable(session: Session, { engine }: Dialect, table: Table):
 
 /** The name may be taken by a table of the app's own, or of another limiter. */
 async function checkColumns(session: Session, table: Table): Promise<void> {
+  // Without the alias, SQLite would take an unknown quoted name for a string.
+  const select = (columns: readonly string[]): Promise<unknown> =>
+    session.query(
+      `SELECT ${['1', ...columns.map((name) => `r.${session.quote(name)}`)]} FROM ${session.table} r WHERE 1 = 0`,
+    );
   try {
-    await session.query(`SELECT ${session.columns} FROM ${session.table} WHERE 1 = 0`);
+    await select(COLUMNS);
   } catch (error) {
-    const found = await session.wait(session.runner.getTable(table.name));
-    const missing = COLUMNS.filter((column) => found && !found.findColumnByName(column));
+    const missing: string[] = [];
+    for (const column of COLUMNS) await select([column]).catch(() => missing.push(column));
+    // If this fails too, the trouble is a lost connection or a missing privilege.
+    await select([]);
     if (missing.length === 0) throw error;
     throw new RateLimitConfigError(
       `The table ${table.name} is not a rate limit table: it lacks ${missing.join(', ')}. Give new TypeOrmStore() another tableName.`,

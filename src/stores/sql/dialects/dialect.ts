@@ -62,6 +62,8 @@ export interface Dialect {
   write(session: Session, rows: readonly Row[], seen: Rows, keys: readonly string[]): Promise<void>;
   /** Deletes those of these rows that are still due at `dueMs`. */
   remove(session: Session, keys: readonly string[], dueMs: number): Promise<void>;
+  /** Makes again the writes that the app has rolled back. No transaction may be open. */
+  settle?(session: Session): Promise<void>;
   /** Resolves to the new count and the server's time, or to nothing if it charged nothing. */
   increment?(session: Session, check: Increment): Promise<{ spent: number; serverMs: number } | undefined>;
 }

@@ -62,7 +62,7 @@ export const mysql: Dialect = {
        FROM (SELECT ${NOW_MS} AS now_ms) AS clock WHERE now_ms >= ${fromMs} AND now_ms < ${toMs}
        ON DUPLICATE KEY UPDATE
          spent = IF(${isPlain} AND until_ms <= ${row.until_ms} AND ${spent} <= ${maxSpent} AND ${isInTime},
-           ${report(`${spent} + ${row.spent}`)}, ${spent} + LAST_INSERT_ID(0)),
+           ${report(`${spent} + ${row.spent}`)}, ${spent} + CAST(LAST_INSERT_ID(0) AS SIGNED)),
          purge_at_ms = IF(${isOver}, ${row.purge_at_ms}, purge_at_ms),
          until_ms = IF(${isOver}, ${row.until_ms}, until_ms)`,
     );
