@@ -62,7 +62,7 @@ export class Gate {
     const transport = this.transports.of(context.getType());
     if (context[VISIT] || !transport || !this.settings.enabled) return true;
     const route = this.routes.routeOf(context.getClass(), context.getHandler());
-    if (route.limits.length === 0) return true;
+    if (route.limits.length === 0 || !transport.covers(route, context)) return true;
     const address = this.addresses.addressOf(transport.originOf(context));
     if (this.addresses.isExempt(address)) return true;
 
@@ -103,8 +103,11 @@ export class Gate {
   /** A refused request spends nothing, so a refusal after the guards undoes the charge before them. */
   private async refuse({ context, transport, admissions }: Visit, decision: Decision): Promise<never> {
     for (const admission of admissions.splice(0)) await this.limiter.refund(admission);
-    throw await (customRefusal(this.settings, decision, context) ??
-      transport.refuse(standardRefusal(decision), context));
+    const error =
+      (await customRefusal(this.settings, decision, context)) ??
+      (await transport.translate(standardRefusal(decision), context));
+    transport.deliver?.(error, context);
+    throw error;
   }
 
   private settle({ admissions }: Visit, outcome: CallOutcome): void {

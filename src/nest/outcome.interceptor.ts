@@ -47,8 +47,16 @@ export const outcomeInterceptor: NestInterceptor = {
     const watch = watches.get(callOf(context));
     if (!watch) return next.handle();
     watch.entered = true;
-    return next
-      .handle()
-      .pipe(tap({ complete: () => watch.handled('success'), error: () => watch.handled('failure') }));
+    let outcome: CallOutcome = 'success';
+    return next.handle().pipe(
+      tap({
+        next(value) {
+          // A GraphQL resolver can fail by returning its error.
+          if (value instanceof Error) outcome = 'failure';
+        },
+        complete: () => watch.handled(outcome),
+        error: () => watch.handled('failure'),
+      }),
+    );
   },
 };

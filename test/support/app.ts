@@ -71,6 +71,19 @@ export async function startApp(
   return { ...started, app, url, http: supertest(url) };
 }
 
+/** A microservice with no HTTP server, listening. */
+export async function startMicroservice(
+  options: RateLimitModuleOptions,
+  metadata: ModuleMetadata,
+  transport: object,
+) {
+  const { module, ...started } = await compile(options, metadata);
+  const microservice = module.createNestMicroservice(transport);
+  running.push(microservice);
+  await microservice.listen();
+  return started;
+}
+
 /** The statuses of `count` requests, sent one after another. */
 export async function statusesOf(count: number, send: (index: number) => PromiseLike<{ status: number }>) {
   const statuses: number[] = [];

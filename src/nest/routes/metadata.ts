@@ -34,6 +34,12 @@ const KIND_MARKERS: readonly (readonly [key: string, kind: RouteKind])[] = [
   ['microservices:pattern', 'rpc'],
 ];
 
-export function kindOf(handler: object): RouteKind | undefined {
-  return KIND_MARKERS.find(([key]) => Reflect.getMetadata(key, handler) !== undefined)?.[1];
+const ROOT_TYPES: readonly unknown[] = ['Query', 'Mutation', 'Subscription'];
+
+export function kindOf(handler: object, type: object): RouteKind | undefined {
+  const kind = KIND_MARKERS.find(([key]) => Reflect.getMetadata(key, handler) !== undefined)?.[1];
+  // `@ResolveField()` in a `@Resolver('Query')` is another way to write a root field.
+  const isRoot =
+    kind === 'graphqlField' && ROOT_TYPES.includes(Reflect.getMetadata('graphql:resolver_type', type));
+  return isRoot ? 'graphql' : kind;
 }

@@ -26,7 +26,7 @@ export class RouteTable {
       if (inject || !metatype?.prototype) continue;
       const methodNames = scanner
         .getAllMethodNames(metatype.prototype)
-        .filter((name) => isOfInterest(metatype.prototype[name]));
+        .filter((name) => isOfInterest(metatype.prototype[name], metatype));
       if (methodNames.length > 0) hosts.set(metatype as Type, { moduleName: host?.name, methodNames });
     }
 
@@ -103,7 +103,7 @@ export class RouteTable {
   }
 }
 
-function isOfInterest(method: object): boolean {
+function isOfInterest(method: object, type: object): boolean {
   const { limits, skips } = decorationOf(method);
-  return kindOf(method) !== undefined || limits.length + skips.length > 0;
+  return kindOf(method, type) !== undefined || limits.length + skips.length > 0;
 }

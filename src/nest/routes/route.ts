@@ -19,6 +19,8 @@ export interface Route extends Handler {
   /** As in `LoginController.login`. */
   readonly name: string;
   readonly kind: RouteKind | undefined;
+  /** Whether it or its class has `@RateLimit`. */
+  readonly isDecorated: boolean;
   readonly limits: readonly Limit[];
   /** Those of `limits` that the global guard checks, and those checked after all other guards. */
   readonly earlyLimits: readonly Limit[];
@@ -39,7 +41,7 @@ export function specsOn(target: object, owner: string): LimitSpec[] {
 export function resolveRoute(handler: Handler, moduleLimits: readonly Limit[], policies: PolicyBook): Route {
   const { type, typeName, method, methodName } = handler;
   const name = `${typeName}.${methodName}`;
-  const kind = kindOf(method);
+  const kind = kindOf(method, type);
 
   const ofType = applyDecorators(type, typeName, moduleLimits, policies);
   const ofMethod = applyDecorators(method, name, ofType, policies);
@@ -51,6 +53,7 @@ export function resolveRoute(handler: Handler, moduleLimits: readonly Limit[], p
     ...handler,
     name,
     kind,
+    isDecorated: hasLimits(method) || hasLimits(type),
     limits,
     earlyLimits: limits.filter((limit) => !limit.afterGuards),
     lateLimits: limits.filter((limit) => limit.afterGuards),
@@ -60,8 +63,11 @@ export function resolveRoute(handler: Handler, moduleLimits: readonly Limit[], p
 
 /** Messages between services, and fields within a query, are limited only on request. */
 function isLimited(kind: RouteKind | undefined, { type, method }: Handler): boolean {
-  if (decorationOf(method).limits.length > 0) return true;
-  return kind === 'rpc' ? decorationOf(type).limits.length > 0 : kind !== 'graphqlField';
+  return hasLimits(method) || (kind === 'rpc' ? hasLimits(type) : kind !== 'graphqlField');
+}
+
+function hasLimits(target: object): boolean {
+  return decorationOf(target).limits.length > 0;
 }
 
 /** The limits below a class or method, given those above it. */

@@ -1,9 +1,12 @@
 import type { ExecutionContext, HttpException } from '@nestjs/common';
 import type { AddressedRequest } from '../../limiter/client-addresses.js';
 import type { HttpResponse } from '../headers.js';
+import type { Route } from '../routes/route.js';
 
 /** What differs between HTTP, GraphQL, WebSockets and microservices. */
 export interface Transport {
+  /** Whether the route's limits hold for this call. Other libraries borrow Nest's context types. */
+  covers(route: Route, context: ExecutionContext): boolean;
   /** The `req` that a policy's functions get. */
   requestOf(context: ExecutionContext): unknown;
   /** Where the call came from. */
@@ -12,6 +15,14 @@ export interface Transport {
   responseOf(context: ExecutionContext): HttpResponse | undefined;
   /** Whether one response can answer several calls. */
   readonly sharesResponse: boolean;
-  /** The error to throw, so that this transport's client learns what the standard refusal says. */
-  refuse(refusal: HttpException, context: ExecutionContext): Error | Promise<Error>;
+  /** The error that tells this transport's client what the standard refusal says. */
+  translate(refusal: HttpException, context: ExecutionContext): Error | Promise<Error>;
+  /** Called with the error about to be thrown, standard or not, where Nest needs help to deliver it. */
+  deliver?(error: Error, context: ExecutionContext): void;
+}
+
+/** A refusal is no fault in the code, so whoever logs it has no use for its call stack. */
+export function withoutStack<T extends Error>(error: T): T {
+  error.stack = `${error.name}: ${error.message}`;
+  return error;
 }

@@ -1,0 +1,22 @@
+import * as common from '@nestjs/common';
+import type { RateLimitErrorBody } from '../exceptions.js';
+import { withoutStack } from './transport.js';
+
+/** The error that a GraphQL server reports for a refused field. It copies `extensions` from it. */
+export function graphqlErrorOf(refusal: common.HttpException): Error {
+  const { statusCode, message, retryAfterSeconds, policy } = refusal.getResponse() as RateLimitErrorBody;
+  const code = statusCode === common.HttpStatus.TOO_MANY_REQUESTS ? 'RATE_LIMITED' : 'RATE_LIMIT_UNAVAILABLE';
+  return Object.assign(withoutStack(quietError(message, statusCode)), {
+    extensions: { code, retryAfterSeconds, policy },
+    cause: refusal,
+  });
+}
+
+/**
+ * An error that Nest does not log, and whose code its Apollo driver does not overwrite. Nest 10 has no
+ * `IntrinsicException`, but there an `HttpException` with no body is both.
+ */
+function quietError(message: string, status: number): Error {
+  const { IntrinsicException, HttpException } = common;
+  return IntrinsicException ? new IntrinsicException(message) : new HttpException(message, status);
+}

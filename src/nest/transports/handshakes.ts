@@ -1,0 +1,36 @@
+import type { IncomingMessage } from 'node:http';
+import type { HttpAdapterHost } from '@nestjs/core';
+import type { AddressedRequest } from '../../limiter/client-addresses.js';
+
+/** Tells where a WebSocket's opening request came from. The platform never saw it, so it has no `ip`. */
+export class Handshakes {
+  private readonly origins = new WeakMap<object, AddressedRequest>();
+
+  constructor(private readonly adapterHost: HttpAdapterHost) {}
+
+  originOf(request: IncomingMessage, headers = request.headers): AddressedRequest {
+    let origin = this.origins.get(request);
+    if (!origin) this.origins.set(request, (origin = this.resolve(request, headers)));
+    return origin;
+  }
+
+  /** Reads `ip` through the platform's request class, so that the app's own proxy setting holds. */
+  private resolve(request: IncomingMessage, headers: IncomingMessage['headers']): AddressedRequest {
+    const raw = { headers, socket: { remoteAddress: request.socket?.remoteAddress } };
+    const platformRequest = Object.create(this.requestPrototype(), {
+      raw: { value: raw },
+      headers: { value: raw.headers },
+      socket: { value: raw.socket },
+    }) as AddressedRequest;
+    return { ...raw, ip: platformRequest.ip };
+  }
+
+  /** Express publishes it. Fastify has it, and its `trustProxy`, only behind a symbol. */
+  private requestPrototype(): object | null {
+    const app = Object(this.adapterHost.httpAdapter?.getInstance());
+    const key = Object.getOwnPropertySymbols(app).find(
+      ({ description }) => description === 'fastify.Request',
+    );
+    return (key ? app[key].prototype : app.request) ?? null;
+  }
+}

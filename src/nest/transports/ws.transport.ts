@@ -1,0 +1,49 @@
+import type { EventEmitter } from 'node:events';
+import type { ExecutionContext } from '@nestjs/common';
+import type { Handshakes } from './handshakes.js';
+import { type Transport, withoutStack } from './transport.js';
+import { handshakeOf } from './ws-connections.js';
+
+/** Gateways, on socket.io and `ws`. */
+export function createWsTransport(handshakes: Handshakes): Transport {
+  const handshakeIn = (context: ExecutionContext) => handshakeOf(context.switchToWs().getClient());
+  return {
+    covers: () => true,
+    requestOf: (context) => handshakeIn(context) ?? { headers: {} },
+    originOf(context) {
+      const request = handshakeIn(context);
+      return request ? handshakes.originOf(request) : {};
+    },
+    responseOf: () => undefined,
+    sharesResponse: false,
+    async translate(refusal, context) {
+      const { WsException } = await import('@nestjs/websockets');
+      const cause = { pattern: Reflect.getMetadata('message', context.getHandler()) as unknown };
+      return withoutStack(new WsException({ status: 'error', ...(refusal.getResponse() as object), cause }));
+    },
+    deliver,
+  };
+}
+
+interface Client extends EventEmitter {
+  /** Only a `ws` client has it. */
+  readonly readyState?: number;
+  send(text: string): void;
+}
+
+const refusals = new WeakSet<object>();
+
+/**
+ * Before Nest 12, the default filter emits `exception` on a `ws` client, which sends nothing. Relaying
+ * that event, rather than sending here, leaves the last word to the app's own filters.
+ */
+function deliver(error: Error & { getError?(): unknown }, context: ExecutionContext): void {
+  const client = context.switchToWs().getClient<Client>();
+  const body = error.getError?.();
+  if (typeof client.readyState !== 'number' || typeof body !== 'object' || body === null) return;
+  refusals.add(body);
+  if (client.listenerCount?.('exception') !== 0) return;
+  client.on('exception', (data: object) => {
+    if (refusals.has(data)) client.send(JSON.stringify({ event: 'exception', data }));
+  });
+}
