@@ -1,0 +1,107 @@
+import type { INestApplication, Type } from '@nestjs/common';
+import { ModulesContainer } from '@nestjs/core';
+import { DocumentBuilder, type OpenAPIObject, SwaggerModule } from '@nestjs/swagger';
+import type { Route } from '../routes/route.js';
+
+export type Operation = NonNullable<OpenAPIObject['paths'][string]['get']> & { 'x-rate-limits'?: unknown };
+
+/** An operation, and the handler that serves it. */
+export interface Match {
+  readonly operation: Operation;
+  readonly route: Route;
+}
+
+/** Operations by method and path. Handlers can share those, if they differ by host or by a version header. */
+type Survey = Map<string, Match[]>;
+
+type Metadata = readonly [target: object, key: string, value: unknown];
+
+/** What `@ApiSecurity()` and `@ApiOperation()` set. */
+const SECURITY = 'swagger/apiSecurity';
+const OPERATION = 'swagger/apiOperation';
+
+/**
+ * Finds the route behind each operation of a document. Operation ids are the app's to choose, and paths
+ * depend on prefixes, versions and modules, so Swagger itself is asked where it puts each handler.
+ */
+export function matchOperations(
+  app: INestApplication,
+  document: OpenAPIObject,
+  routes: readonly Route[],
+): Match[] {
+  const operations = operationsOf(document);
+  const matchIn = (survey: Survey): Match[] =>
+    operations.flatMap(([place, operation]) => {
+      const candidates = survey.get(place) ?? [];
+      const found =
+        candidates.findLast((each) => each.operation.operationId === operation.operationId) ??
+        candidates.at(-1);
+      return found ? { operation, route: found.route } : [];
+    });
+
+  const httpRoutes = routes.filter(({ kind }) => kind === 'http');
+  const prefixed = matchIn(surveyApp(app, httpRoutes, false));
+  if (prefixed.length === operations.length) return prefixed;
+  const unprefixed = matchIn(surveyApp(app, httpRoutes, true));
+  return unprefixed.length > prefixed.length ? unprefixed : prefixed;
+}
+
+/**
+ * Makes a throwaway document for each module. Every class and method is given a security requirement of
+ * its own for the purpose, because an operation lists those of both.
+ */
+function surveyApp(app: INestApplication, routes: readonly Route[], ignoreGlobalPrefix: boolean): Survey {
+  const targets = [...new Set<object>(routes.flatMap(({ type, method }) => [type, method]))];
+  const marks = targets.flatMap((target, index): Metadata[] => [
+    [target, SECURITY, [{ [index]: [] }]],
+    // The rest of `@ApiOperation()` could replace the marks.
+    [target, OPERATION, pickId(Reflect.getMetadata(OPERATION, target))],
+  ]);
+  const modules = [...app.get(ModulesContainer).values()].filter(({ controllers }) => controllers.size > 0);
+  const config = new DocumentBuilder().build();
+  const documents = withMetadata(marks, () =>
+    [...new Set<Type>(modules.map(({ metatype }) => metatype))].map((module) =>
+      SwaggerModule.createDocument(app, config, { include: [module], ignoreGlobalPrefix }),
+    ),
+  );
+
+  const survey: Survey = new Map();
+  for (const [place, operation] of documents.flatMap(operationsOf)) {
+    const marked = (operation.security ?? []).flatMap(Object.keys).map((index) => targets[Number(index)]);
+    const route = routes.find(({ type, method }) => marked.includes(type) && marked.includes(method));
+    if (route) survey.set(place, [...(survey.get(place) ?? []), { operation, route }]);
+  }
+  return survey;
+}
+
+function pickId({ operationId }: Partial<Operation> = {}): Partial<Operation> {
+  return operationId ? { operationId } : {};
+}
+
+/** Replaces metadata for as long as `run` runs. */
+function withMetadata<T>(entries: readonly Metadata[], run: () => T): T {
+  const originals = entries.map(([target, key]): Metadata => [
+    target,
+    key,
+    Reflect.getOwnMetadata(key, target),
+  ]);
+  entries.forEach(setMetadata);
+  try {
+    return run();
+  } finally {
+    originals.forEach(setMetadata);
+  }
+}
+
+function setMetadata([target, key, value]: Metadata): void {
+  if (value === undefined) Reflect.deleteMetadata(key, target);
+  else Reflect.defineMetadata(key, value, target);
+}
+
+function operationsOf({ paths }: OpenAPIObject): [place: string, operation: Operation][] {
+  return Object.entries(paths).flatMap(([path, item]) =>
+    Object.entries(item)
+      .filter(([, operation]) => operation?.responses)
+      .map(([method, operation]): [string, Operation] => [`${method} ${path}`, operation]),
+  );
+}
