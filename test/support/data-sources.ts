@@ -28,6 +28,9 @@ function optionsFor(target: SqlTarget, url: string | undefined): DataSourceOptio
       return { type: 'postgres', url };
     case 'mssql':
       return { type: target, url, options: { trustServerCertificate: true } };
+    case 'oracle':
+      // TypeORM does not take the service from the URL.
+      return { type: target, url, serviceName: new URL(url!).pathname.slice(1) };
     default:
       return { type: target, url };
   }
