@@ -1,0 +1,119 @@
+import { type INestApplication, VersioningType } from '@nestjs/common';
+import { DocumentBuilder, SwaggerModule } from '@nestjs/swagger';
+import { RateLimitDashboardModule } from 'nestjs-rate-limits/dashboard';
+import { map } from 'rxjs';
+import { PLATFORMS, statusesOf } from '../support/app.js';
+import { OPERATOR, OperatorGuard, startShop } from '../support/dashboard.js';
+
+const CLIENT = '203.0.113.7';
+
+it.each([
+  [undefined, /Missing guard in RateLimitDashboardModule.forRoot/],
+  [{ guard: undefined }, /Missing guard/],
+  [{ guard: [] }, /Invalid guard: \[\]/],
+  [{ guard: () => true }, /Invalid guard.*AdminGuard/],
+  [{ guard: [OperatorGuard, undefined] }, /Invalid guard/],
+  [{ guard: OperatorGuard, path: ':tenant/limits' }, /Invalid path/],
+  [{ guards: [OperatorGuard] }, /Unknown option guards/],
+])('refuses to start with %p', (options: any, message) => {
+  expect(() => RateLimitDashboardModule.forRoot(options)).toThrow(message);
+});
+
+it('stays out of the OpenAPI document', async () => {
+  const { app } = await startShop();
+  const { paths } = SwaggerModule.createDocument(app, new DocumentBuilder().build());
+  expect(Object.keys(paths)).toEqual(['/shop', '/shop/orders', '/shop/health']);
+});
+
+describe.each(PLATFORMS)('access to the dashboard on %s', (platform) => {
+  it('puts the guard before the page, its JSON and its actions', async () => {
+    const { http, browse } = await startShop({}, { platform });
+    for (const path of ['', '/overview', '/routes']) await http.get(`/rate-limits${path}`).expect(403);
+    for (const action of ['lookup', 'reset', 'block'])
+      await http.post(`/rate-limits/${action}`).send({ client: CLIENT, seconds: 60 }).expect(403);
+    await browse(CLIENT).expect(200);
+  });
+
+  it('serves a page that may load nothing and be framed by nobody', async () => {
+    const { http } = await startShop({}, { platform });
+    const { headers } = await http
+      .get('/rate-limits')
+      .set(OPERATOR)
+      .expect(200)
+      .expect('Content-Type', /html/);
+    expect(headers['content-security-policy']).toMatch(/^default-src 'none';.*frame-ancestors 'none'/);
+    expect(headers['content-security-policy']).not.toMatch(/unsafe|\*/);
+    expect(headers['cache-control']).toBe('no-store');
+  });
+
+  it('takes no action for another origin, even with CORS wide open', async () => {
+    const configure = (app: INestApplication) => app.enableCors({ origin: true, credentials: true });
+    const { act, browse, http, url } = await startShop({}, { platform, configure });
+    const block = () => act('block', { client: CLIENT, seconds: 60 });
+    for (const headers of [
+      { 'Sec-Fetch-Site': 'cross-site' },
+      { 'Sec-Fetch-Site': 'same-site', Origin: url },
+      { Origin: 'http://127.0.0.1:1' },
+      { Origin: 'null' },
+    ]) {
+      await block()
+        .set(headers)
+        .expect(403, /another origin/);
+      await http.get('/rate-limits/overview').set(OPERATOR).set(headers).expect(403);
+    }
+    await browse(CLIENT).expect(200);
+    await block().set({ Origin: url }).expect(200);
+    await block().set({ 'Sec-Fetch-Site': 'same-origin', Origin: 'https://public.example' }).expect(200);
+    await browse(CLIENT).expect(429);
+  });
+
+  it("does not charge for polling, or count it in the app's figures", async () => {
+    const { read, http } = await startShop({}, { platform });
+    for (let poll = 0; poll < 40; poll++) await read('overview');
+    const { policies } = await read('overview');
+    expect(policies.map(({ policy, allowed }: any) => [policy, Math.max(...allowed)])).toEqual([
+      ['default', 0],
+      ['orders', 0],
+    ]);
+    await http.get('/shop').expect('X-RateLimit-Remaining', '4');
+  });
+
+  it("limits guessing, whatever the app's default policy says", async () => {
+    const lax = { shadow: true, afterGuards: true, skip: () => true, cost: 0, keyFunction: Math.random };
+    const { http, clock } = await startShop(lax, { platform });
+    const signIn = (ip: string) => http.get('/rate-limits').set('X-Forwarded-For', ip);
+    expect(await statusesOf(31, () => signIn(CLIENT))).toEqual([...Array(30).fill(403), 429]);
+    await signIn(CLIENT).set(OPERATOR).expect(429);
+    await signIn('203.0.113.8').set(OPERATOR).expect(200);
+    clock.advance(300_000);
+    await signIn(CLIENT).set(OPERATOR).expect(200);
+  });
+
+  it('cannot be closed by an operator who blocks their own address', async () => {
+    const { act, http, read } = await startShop({}, { platform });
+    await act('block', { client: '127.0.0.1', seconds: 60 }).expect(200);
+    await http.get('/shop').expect(429);
+    await read('overview');
+  });
+
+  it('works under a global prefix, versioning and an interceptor that wraps responses', async () => {
+    const { http } = await startShop(
+      {},
+      {
+        platform,
+        imports: [RateLimitDashboardModule.forRoot({ guard: [new OperatorGuard()], path: '/ops/limits/' })],
+        configure: (app) =>
+          app
+            .setGlobalPrefix('api')
+            .enableVersioning({ type: VersioningType.URI, defaultVersion: '1' })
+            .useGlobalInterceptors({ intercept: (_, next) => next.handle().pipe(map((data) => ({ data }))) }),
+      },
+    );
+    await http
+      .get('/api/ops/limits')
+      .set(OPERATOR)
+      .expect(200, /^<!doctype html>/);
+    const { body } = await http.get('/api/ops/limits/overview').set(OPERATOR).expect(200);
+    expect(body.store.up).toBe(true);
+  });
+});

@@ -1,0 +1,84 @@
+import { PLATFORMS, startApp, statusesOf } from '../support/app.js';
+import { describeInChromium, overflowOf } from '../support/browser.js';
+import { OPERATOR, SECRET_KEY, startShop } from '../support/dashboard.js';
+import { eventually } from '../support/eventually.js';
+
+const AS_OPERATOR = { extraHTTPHeaders: OPERATOR };
+
+describeInChromium('the dashboard page', (visit) => {
+  it.each(PLATFORMS)('follows traffic, and lets a refused client back in, on %s', async (platform) => {
+    const { url, http } = await startShop({}, { platform, configure: (app) => app.setGlobalPrefix('api') });
+    const order = () => http.post('/api/shop/orders').set('X-Key', SECRET_KEY);
+    const { page, errors, urls } = await visit(`${url}/api/rate-limits`, AS_OPERATOR);
+    await page.getByText('No traffic: default, orders').waitFor();
+    expect(await page.locator('#routes li').nth(1).innerText()).toMatch(/POST.*\/shop\/orders.*2 per 60 s/s);
+
+    expect(await statusesOf(3, order)).toEqual([201, 201, 429]);
+    await page.locator('article', { hasText: 'orders' }).getByText('1 refused').waitFor();
+    await page.locator('#refused').getByRole('button').click();
+    await page.getByText('0 of 2 left Refused for 1 min').waitFor();
+    await page.locator('#used').getByRole('button', { name: 'Reset' }).click();
+    await page.getByText('Reset orders.').waitFor();
+    await order().expect(201);
+
+    expect(await page.content()).not.toContain(SECRET_KEY);
+    expect(urls.filter((each) => !each.startsWith(`${url}/api/rate-limits`))).toEqual([]);
+    expect(errors).toEqual([]);
+  });
+
+  it('blocks a typed key, which reaches no URL', async () => {
+    const { url, order } = await startShop();
+    const { page, urls } = await visit(`${url}/rate-limits/`, AS_OPERATOR);
+    await page.getByLabel('Client', { exact: true }).fill(SECRET_KEY);
+    await page.keyboard.press('Enter');
+    await page.getByLabel('Length of a block').selectOption('300');
+    await page.getByRole('button', { name: 'Block all' }).click();
+    await page.getByText('Blocked under every policy for 5 min.').waitFor();
+    await order(SECRET_KEY).expect(429).expect('Retry-After', '300');
+    expect(urls.join()).not.toContain(SECRET_KEY);
+
+    await page.getByLabel('Client', { exact: true }).fill('key:0123456789');
+    await page.keyboard.press('Enter');
+    await page.getByText('not tracking').waitFor();
+    expect(await page.getByRole('button', { name: 'Block all' }).isVisible()).toBe(false);
+  });
+
+  it('keeps names as text, and fits a phone', async () => {
+    const name = `</script><img src=x onerror=alert(1)>${'x'.repeat(80)}`;
+    const { url, browse } = await startShop({ policies: { [name]: {} }, limits: [name] });
+    await statusesOf(50, () => browse('10.0.0.4'));
+    const { page, errors } = await visit(`${url}/rate-limits`, {
+      ...AS_OPERATOR,
+      viewport: { width: 360, height: 740 },
+    });
+    await page.locator('#hints').getByRole('button', { name: '10.0.0.4' }).click();
+    for (const part of ['#hints', '#charts', '#refused', '#used', '#routes'])
+      await page.locator(part).getByText(name).first().waitFor();
+    expect(await page.locator('#hints').innerText()).toContain('set trustProxy');
+    expect(await page.locator('img').count()).toBe(0);
+    expect(await overflowOf(page)).toBe(0);
+    expect(errors).toEqual([]);
+  });
+
+  it('says so when the operator has been signed out', async () => {
+    const { url } = await startShop();
+    const { page } = await visit(`${url}/rate-limits`, AS_OPERATOR);
+    await page.context().setExtraHTTPHeaders({});
+    await eventually(async () =>
+      expect(await page.getByRole('alert').innerText()).toMatch(/not live. Reload/),
+    );
+  });
+
+  it("ignores another origin's page in the operator's browser", async () => {
+    const { url, browse } = await startShop({}, { configure: (app) => app.enableCors({ origin: true }) });
+    const other = await startApp();
+    const { page } = await visit(other.url, AS_OPERATOR);
+    const status = await page.evaluate(async (target) => {
+      const body = new URLSearchParams({ client: '203.0.113.7', seconds: '60' });
+      const response = await fetch(target, { method: 'POST', body });
+      return `${response.status} ${await response.text()}`;
+    }, `${url}/rate-limits/block`);
+    expect(status).toMatch(/^403.*another origin/);
+    await browse('203.0.113.7').expect(200);
+  });
+});
