@@ -3,6 +3,8 @@ import { byHeader, RateLimitModule, type RateLimitModuleOptions } from 'nestjs-r
 import { AccountsModule } from './accounts/accounts.module.js';
 import { AccountsService } from './accounts/accounts.service.js';
 import type { ApiRequest } from './accounts/api-key.guard.js';
+import { AdminModule } from './admin/admin.module.js';
+import { PlaygroundModule } from './playground/playground.module.js';
 import { ApiController } from './routes/api.controller.js';
 import { HomeController } from './routes/home.controller.js';
 import { LoginController } from './routes/login.controller.js';
@@ -17,7 +19,7 @@ export interface AppOptions extends Pick<RateLimitModuleOptions, 'trustProxy' | 
 }
 
 @Module({
-  imports: [AccountsModule],
+  imports: [AccountsModule, PlaygroundModule],
   controllers: [HomeController, LoginController, ApiController, StrategiesController, SmsController],
 })
 export class AppModule {
@@ -42,6 +44,6 @@ export class AppModule {
         },
       }),
     });
-    return { module: AppModule, imports: [rateLimits] };
+    return { module: AppModule, imports: [rateLimits, AdminModule.forRoot(options.adminPassword)] };
   }
 }

@@ -1,0 +1,26 @@
+import { type DynamicModule, Module } from '@nestjs/common';
+import { RateLimitDashboardModule } from 'nestjs-rate-limits/dashboard';
+import { RateLimitPrometheusModule } from 'nestjs-rate-limits/prometheus';
+import { ADMIN_PASSWORD, AdminGuard } from './admin.guard.js';
+import { MetricsController } from './metrics.controller.js';
+
+@Module({})
+class PasswordModule {}
+
+/** The dashboard and the Prometheus metrics, behind one password. */
+@Module({ imports: [RateLimitPrometheusModule.forRoot()], controllers: [MetricsController] })
+export class AdminModule {
+  static forRoot(password: string): DynamicModule {
+    const passwords: DynamicModule = {
+      module: PasswordModule,
+      providers: [{ provide: ADMIN_PASSWORD, useValue: password }],
+      exports: [ADMIN_PASSWORD],
+    };
+    const dashboard = RateLimitDashboardModule.forRoot({
+      path: 'admin/rate-limits',
+      guard: AdminGuard,
+      imports: [passwords],
+    });
+    return { module: AdminModule, imports: [passwords, dashboard] };
+  }
+}
