@@ -43,8 +43,8 @@ export interface RateLimitModuleOptions extends RateLimitPolicy {
   storeTimeoutMs?: number | string;
   /** Unix ms. When given, every store uses it instead of its own time. */
   clock?: () => number;
-  /** Makes the error thrown in place of the standard refusal. `context` is absent in a manual check. */
-  exceptionFactory?: (decision: RateLimitDecision, context: ExecutionContext) => Error;
+  /** Makes the error thrown in place of the standard refusal, if any. `context` is absent in a manual check. */
+  exceptionFactory?: (decision: RateLimitDecision, context: ExecutionContext) => Error | undefined;
   /** `false` admits everything. */
   enabled?: boolean | string;
   /** `false` keeps refusals out of the log. Outages and warnings are always logged. */

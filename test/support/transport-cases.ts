@@ -103,6 +103,11 @@ export function itAppliesPolicies({ start, errorWith, refused, unavailable }: Tr
     expect(answer).not.toHaveProperty('retryAfterSeconds');
   });
 
+  it('keeps the standard refusal where exceptionFactory makes none', async () => {
+    const subject = await start({ exceptionFactory: () => undefined }, limit({ maxRequests: 0 }));
+    expect(await subject.call()).toMatchObject(refused);
+  });
+
   it("tells an outage from a refusal under onStoreError: 'deny'", async () => {
     const subject = await start({ storage: failingStore }, limit({ onStoreError: 'deny' }));
     expect(await subject.call()).toMatchObject({ ...unavailable, retryAfterSeconds: expect.any(Number) });
