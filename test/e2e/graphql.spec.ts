@@ -231,3 +231,10 @@ describe('warnings', () => {
     expect(logs).toEqual([expect.stringContaining('A GraphQL context holds no request')]);
   });
 });
+
+it('knows a graphql-ws connection from a context that replaces req but keeps extra', async () => {
+  const context = ({ connectionParams, extra }: any) => ({ req: { headers: connectionParams }, extra });
+  const { url } = await starter('express', apollo)({ maxRequests: 1 }, {}, { context });
+  const connections = ['127.0.0.1', '127.0.0.2', '127.0.0.2'].map((localAddress) => ({ localAddress }));
+  expect(await subscribeEach(url, ...connections)).toMatchObject([3, 3, REFUSED]);
+});

@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { type ArgumentsHost, Catch, Injectable, Scope, UseFilters } from '@nestjs/common';
+import { applyDecorators, type ArgumentsHost, Catch, Injectable, Scope, UseFilters } from '@nestjs/common';
 import type { AbstractHttpAdapter } from '@nestjs/core';
 import { ExpressAdapter } from '@nestjs/platform-express';
 import { FastifyAdapter } from '@nestjs/platform-fastify';
@@ -48,7 +48,7 @@ async function connectWs(url: string, options?: ClientOptions): Promise<Call> {
   };
 }
 
-function gatewayWith(decorator: MethodDecorator = () => {}, port = 0) {
+function gatewayWith(decorator: MethodDecorator = RateLimit(), port = 0) {
   @WebSocketGateway(port, { host: '127.0.0.1' })
   class ChatGateway {
     @SubscribeMessage('say')
@@ -95,6 +95,15 @@ describe.each([
     const { url } = await start({ maxRequests: 1 }, gatewayWith());
     const [first, second] = [{ localAddress: '127.0.0.1' }, { localAddress: '127.0.0.2' }];
     expect(await admitted(url, first, second, first, second)).toEqual([true, true, false, false]);
+  });
+
+  it("gives an undecorated gateway the module's limits and budgets", async () => {
+    const { url, service } = await start(
+      { maxRequests: 2 },
+      gatewayWith(() => {}),
+    );
+    await service.consume({ ip: '127.0.0.1' });
+    expect(await admitted(url, {}, {})).toEqual([true, false]);
   });
 
   it('follows trustProxy and exempt', async () => {
@@ -169,7 +178,10 @@ describe.each([
         host.switchToWs().getClient().emit('exception', exception.getError());
       }
     }
-    const { url, clock } = await start({ maxRequests: 1 }, gatewayWith(UseFilters(new EmittingFilter())));
+    const { url, clock } = await start(
+      { maxRequests: 1 },
+      gatewayWith(applyDecorators(RateLimit(), UseFilters(new EmittingFilter()))),
+    );
     const call = await connect(url);
     expect([await call(), await call(), await call()]).toMatchObject(['ok', REFUSED, REFUSED]);
     clock.advance(60_000);
