@@ -16,13 +16,6 @@ const COMPILER_OPTIONS = {
   outDir: 'dist',
 };
 
-const JEST = {
-  preset: 'ts-jest',
-  testMatch: ['<rootDir>/src/main.ts'],
-  testTimeout: 60_000,
-  moduleNameMapper: { '^(\\./.*)\\.js$': '$1' },
-};
-
 const usesTypeOrm = (app) => 'typeorm' in app.dependencies;
 
 /** Writes the app. Its `main.ts` loads the entry points and declares the checks. */
@@ -35,7 +28,7 @@ function write(folder, app, source) {
     private: true,
     type: app.type,
     dependencies: { ...app.dependencies, [MANIFEST.name]: source },
-    jest: JEST,
+    jest: app.jest && { ...app.jest, testTimeout: 60_000 },
     scarfSettings: MANIFEST.scarfSettings,
   };
   const tsconfig = {
@@ -86,8 +79,9 @@ export async function checkApp(folder, app, source) {
     const version = (await run(folder, node, '--version')).trim();
     const output = run(folder, node, '--test-reporter=tap', 'dist/main.js');
     report(name, `${await passes(output, /^# pass (\d+)/m)} tests pass on Node ${version}`);
-    if (!('jest' in app.dependencies)) continue;
-    const jestOutput = run(folder, node, 'node_modules/jest/bin/jest.js');
+    if (!app.jest) continue;
+    const flags = app.type === 'module' ? ['--experimental-vm-modules'] : [];
+    const jestOutput = run(folder, node, ...flags, 'node_modules/jest/bin/jest.js');
     report(
       name,
       `${await passes(jestOutput, /^Tests: +(\d+) passed/m)} tests pass in jest on Node ${version}`,

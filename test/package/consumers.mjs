@@ -3,6 +3,14 @@ import { ENTRY_POINTS } from '../../scripts/entry-points.mjs';
 
 const NEED_A_PEER = ['typeorm', 'swagger', 'prometheus', 'opentelemetry'];
 
+const TS_JEST = {
+  preset: 'ts-jest',
+  testMatch: ['<rootDir>/src/main.ts'],
+  moduleNameMapper: { '^(\\./.*)\\.js$': '$1' },
+};
+
+const ESM_JEST = { transform: {}, testMatch: ['<rootDir>/dist/main.js'] };
+
 const nest = (major, ...names) => Object.fromEntries(names.map((name) => [`@nestjs/${name}`, major]));
 
 /** An app as `nest new` leaves it, with no optional peer. */
@@ -17,7 +25,7 @@ const emptyApp = (major, typescript) => ({
   },
   compilerOptions: { module: 'nodenext', skipLibCheck: true },
   entryPoints: ENTRY_POINTS.filter(({ subpath }) => !NEED_A_PEER.includes(subpath)),
-  checks: ['express'],
+  checks: ['express', 'dashboard'],
 });
 
 /** Adds to an app's settings. */
@@ -39,31 +47,49 @@ const withTypeOrm = (app, typeorm) =>
 const fullApp = (major, typescript, typeorm) =>
   extend(withTypeOrm(emptyApp(major, typescript), typeorm), {
     dependencies: {
-      ...nest(major, 'platform-fastify', 'websockets', 'platform-socket.io', 'microservices', 'swagger'),
+      ...nest(major, 'platform-fastify', 'microservices', 'swagger'),
+      ...nest(major, 'websockets', 'platform-socket.io', 'platform-ws'),
       '@opentelemetry/api': '1',
+      '@opentelemetry/sdk-metrics': '2',
+      '@types/ws': '8',
       'prom-client': '15',
       'socket.io-client': '4',
+      ws: '8',
     },
     entryPoints: ENTRY_POINTS,
-    checks: ['fastify', 'gateway'],
+    checks: ['fastify', 'gateway', 'microservice', 'swagger', 'observability'],
   });
 
 /** The apps that install the tarball, by the name of their folder. */
 export const TARBALL_APPS = {
-  // The oldest of every peer, and the module resolution that ignores `exports`.
+  // The oldest major version of every peer, and the module resolution that ignores `exports`.
   'nest-10': extend(fullApp('10', '5', '0.3'), {
     dependencies: {
+      ...nest('12', 'graphql', 'apollo'),
+      '@apollo/server': '4',
       '@nestjs/swagger': '7',
+      graphql: '16',
+      jest: '29',
       'prom-client': '14',
       'reflect-metadata': '0.1',
-      jest: '29',
       'ts-jest': '29',
     },
     compilerOptions: { module: 'commonjs', esModuleInterop: true },
+    checks: ['graphql'],
+    jest: TS_JEST,
   }),
   'nest-11': extend(fullApp('11', '5', '0.3'), {
-    dependencies: { jest: '30', 'ts-jest': '29' },
+    dependencies: {
+      ...nest('13', 'graphql', 'apollo'),
+      '@apollo/server': '5',
+      '@as-integrations/express5': '1',
+      graphql: '16',
+      jest: '30',
+      'ts-jest': '29',
+    },
     compilerOptions: { isolatedModules: true },
+    checks: ['graphql'],
+    jest: TS_JEST,
   }),
   'nest-12': extend(fullApp('12', '6', '1'), { type: 'module' }),
   'no-peers': extend(emptyApp('11', '5'), { compilerOptions: { skipLibCheck: false } }),
@@ -71,5 +97,9 @@ export const TARBALL_APPS = {
 
 const gitApp = extend(emptyApp('12', '6'), { type: 'module' });
 
-/** One app that installs from a git URL, before and after it takes up TypeORM. */
-export const GIT_APP_STAGES = [gitApp, withTypeOrm(gitApp, '1')];
+/** One app that installs from a git URL, before and after it takes up TypeORM and jest. */
+export const GIT_APP_STAGES = [
+  gitApp,
+  // jest's ESM mode runs here and not in nest-12, because it cannot load Fastify.
+  extend(withTypeOrm(gitApp, '1'), { dependencies: { jest: '30' }, jest: ESM_JEST }),
+];

@@ -11,7 +11,7 @@ export async function run(cwd, program, ...args) {
     return stdout + stderr;
   } catch (error) {
     throw new Error(`${error.killed ? 'Timed out. ' : ''}${error.message}\n${error.stdout}`, {
-      cause: error.code,
+      cause: error,
     });
   }
 }

@@ -18,5 +18,8 @@ test("TypeORM: the count is in the app's database", () =>
   withApp({ ...setup, controllers: [ShopController] }, async (url, app) => {
     await assertStatuses(`${url}/products`, [200, 200, 429]);
     const rows = await app.get(DataSource).getRepository(RateLimitEntity).find();
-    assert.deepEqual([...rows.map(({ spent }) => spent)], [2]);
+    assert.deepEqual(
+      rows.map(({ spent }) => spent),
+      [2],
+    );
   }));

@@ -1,32 +1,59 @@
 import assert from 'node:assert/strict';
+import { once } from 'node:events';
+import { FastifyAdapter } from '@nestjs/platform-fastify';
+import { WsAdapter } from '@nestjs/platform-ws';
 import { SubscribeMessage, WebSocketGateway } from '@nestjs/websockets';
 import { RateLimit } from 'nestjs-rate-limits';
-import { io, type Socket } from 'socket.io-client';
-import { test, withApp } from './harness.js';
+import { io } from 'socket.io-client';
+import { WebSocket } from 'ws';
+import { type Setup, test, withApp } from './harness.js';
 
 @WebSocketGateway()
 @RateLimit(2, 60)
 class ChatGateway {
   @SubscribeMessage('say')
   say(): object {
-    return { event: 'reply', data: { code: 'SAID' } };
+    return { event: 'reply', data: { message: 'said' } };
   }
 }
 
-/** Resolves with the reply or the refusal. */
-function say(socket: Socket): Promise<{ code: string; retryAfterSeconds?: number }> {
-  return new Promise((resolve) => socket.once('reply', resolve).once('exception', resolve).emit('say'));
+/** Connects, says something, and resolves with the reply or the refusal. */
+type Say = (url: string, headers: Record<string, string>) => Promise<Record<string, unknown>>;
+
+const overSocketIo: Say = (url, extraHeaders) => {
+  const socket = io(url, { transports: ['websocket'], forceNew: true, extraHeaders });
+  return new Promise<Record<string, unknown>>((resolve, reject) => {
+    socket.on('reply', resolve).on('exception', resolve).on('connect_error', reject).emit('say');
+  }).finally(() => socket.close());
+};
+
+const overWs: Say = async (url, headers) => {
+  const socket = new WebSocket(url, { headers });
+  await once(socket, 'open');
+  socket.send(JSON.stringify({ event: 'say' }));
+  const [text] = await once(socket, 'message', { signal: AbortSignal.timeout(30_000) }).finally(() =>
+    socket.close(),
+  );
+  return JSON.parse(String(text)).data;
+};
+
+function testGateway(title: string, say: Say, setup: Setup): void {
+  test(`${title}: a decorated gateway charges each client once a message, and says when to retry`, () =>
+    withApp({ ...setup, providers: [ChatGateway] }, async (url) => {
+      const sayFrom = (address: string) => say(url, { 'x-forwarded-for': address });
+      assert.equal((await sayFrom('203.0.113.1')).message, 'said');
+      assert.equal((await sayFrom('203.0.113.1')).message, 'said');
+      const { statusCode, retryAfterSeconds } = await sayFrom('203.0.113.1');
+      assert.deepEqual([statusCode, retryAfterSeconds], [429, 60]);
+      assert.equal((await sayFrom('203.0.113.2')).message, 'said');
+    }));
 }
 
-test('a decorated gateway charges each message once, and says when to retry', () =>
-  withApp({ providers: [ChatGateway] }, async (url) => {
-    const socket = io(url, { transports: ['websocket'] });
-    try {
-      assert.equal((await say(socket)).code, 'SAID');
-      assert.equal((await say(socket)).code, 'SAID');
-      const { code, retryAfterSeconds } = await say(socket);
-      assert.deepEqual([code, retryAfterSeconds], ['RATE_LIMITED', 60]);
-    } finally {
-      socket.close();
-    }
-  }));
+// Each goes by its platform's own proxy setting.
+testGateway('socket.io on Express', overSocketIo, {
+  configure: (app) => app.getHttpAdapter().getInstance().set('trust proxy', 1),
+});
+testGateway('ws on Fastify', overWs, {
+  platform: () => new FastifyAdapter({ trustProxy: '127.0.0.1' }),
+  configure: (app) => app.useWebSocketAdapter(new WsAdapter(app)),
+});

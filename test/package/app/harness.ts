@@ -16,13 +16,15 @@ export interface Setup extends ModuleMetadata {
   readonly options?: RateLimitModuleOptions;
   /** Default: Express. */
   readonly platform?: () => AbstractHttpAdapter;
+  /** Runs before the app starts. */
+  readonly configure?: (app: INestApplication) => unknown;
 }
 
 export const NOW_MS = Date.UTC(2030, 0, 1);
 
 /** Serves an app on loopback while `use` runs. */
 export async function withApp(
-  { options, platform, imports = [], ...metadata }: Setup,
+  { options, platform, configure, imports = [], ...metadata }: Setup,
   use: (url: string, app: INestApplication) => Promise<void>,
 ): Promise<void> {
   const limiter = RateLimitModule.forRoot({ maxRequests: 2, clock: new ManualClock(NOW_MS).now, ...options });
@@ -30,6 +32,7 @@ export async function withApp(
   const app = platform ? module.createNestApplication(platform()) : module.createNestApplication();
   app.useLogger(['error']);
   try {
+    await configure?.(app);
     await app.listen(0, '127.0.0.1');
     await use(await app.getUrl(), app);
   } finally {

@@ -1,0 +1,41 @@
+import assert from 'node:assert/strict';
+import { once } from 'node:events';
+import { type AddressInfo, createServer } from 'node:net';
+import { Controller } from '@nestjs/common';
+import { ClientProxyFactory, MessagePattern, Transport } from '@nestjs/microservices';
+import { RateLimit } from 'nestjs-rate-limits';
+import { firstValueFrom } from 'rxjs';
+import { test, withApp } from './harness.js';
+
+@Controller()
+class MailController {
+  @MessagePattern('mail')
+  @RateLimit({ maxRequests: 1, keyFunction: (data) => data.to })
+  mail(): string {
+    return 'sent';
+  }
+}
+
+/** Nest 10 does not tell which port it was given for port 0. */
+async function freePort(): Promise<number> {
+  const server = createServer().listen(0, '127.0.0.1');
+  await once(server, 'listening');
+  const { port } = server.address() as AddressInfo;
+  await once(server.close(), 'close');
+  return port;
+}
+
+test("a hybrid app's decorated message handler is limited", () =>
+  withApp({ controllers: [MailController] }, async (_url, app) => {
+    const tcp = { transport: Transport.TCP, options: { host: '127.0.0.1', port: await freePort() } } as const;
+    await app.connectMicroservice(tcp).listen();
+    const client = ClientProxyFactory.create(tcp);
+    const mail = (to: string) => firstValueFrom(client.send('mail', { to }));
+    try {
+      assert.equal(await mail('ada'), 'sent');
+      await assert.rejects(mail('ada'), { statusCode: 429, retryAfterSeconds: 60 });
+      assert.equal(await mail('bob'), 'sent');
+    } finally {
+      await client.close();
+    }
+  }));
