@@ -6,12 +6,13 @@ import { Budgets } from './budgets.js';
 import { createController } from './dashboard.controller.js';
 import { Traffic } from './traffic.js';
 
-type Guard = Type<CanActivate> | CanActivate;
+/** A guard's class, or an instance. */
+export type DashboardGuard = Type<CanActivate> | CanActivate;
 
 /** The options of `RateLimitDashboardModule.forRoot`. */
 export interface RateLimitDashboardOptions {
   /** Decides who may see the dashboard and act on it: what `@UseGuards` takes. Several must all agree. */
-  guard: Guard | readonly Guard[];
+  guard: DashboardGuard | readonly DashboardGuard[];
   /** Where the page is served, below any global prefix. Default `'rate-limits'`. */
   path?: string;
   /** The modules that export what the guard injects. */
@@ -21,7 +22,7 @@ export interface RateLimitDashboardOptions {
 const PLACE = 'RateLimitDashboardModule.forRoot()';
 const GUARD_FIX = 'Give a guard that admits only operators, as in { guard: AdminGuard }.';
 
-function isGuard(value: unknown): value is Guard {
+function isGuard(value: unknown): value is DashboardGuard {
   return typeof Object(typeof value === 'function' ? value.prototype : value).canActivate === 'function';
 }
 

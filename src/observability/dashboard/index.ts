@@ -1,2 +1,6 @@
 export { DASHBOARD_POLICY } from '../dashboard-policy.js';
-export { RateLimitDashboardModule, type RateLimitDashboardOptions } from './dashboard.module.js';
+export {
+  type DashboardGuard,
+  RateLimitDashboardModule,
+  type RateLimitDashboardOptions,
+} from './dashboard.module.js';
