@@ -8,6 +8,9 @@ import { ENTRY_POINTS } from './entry-points.mjs';
 const REPORT_NAME = 'nestjs-rate-limits.api.md';
 const COMMITTED = join('api', REPORT_NAME);
 
+/** Nest generates this base class of a module. It is in the report, but users have no need of its name. */
+const GENERATED_BASE = /(symbol "|const )ConfigurableModuleClass/;
+
 /**
  * API Extractor takes one entry point, so each subpath becomes a namespace of the root. A type is then
  * reported once, and counts as exported if any entry point exports it.
@@ -34,6 +37,7 @@ function extract(folder) {
       newlineKind: 'lf',
       apiReport: {
         enabled: true,
+        includeForgottenExports: true,
         reportFileName: REPORT_NAME,
         reportFolder: folder,
         reportTempFolder: folder,
@@ -71,7 +75,9 @@ function differencesFrom(report) {
 const folder = resolve(mkdtempSync('dist/api-'));
 try {
   const report = join(folder, REPORT_NAME);
-  const problems = [...extract(folder), ...undocumentedIn(report)];
+  const problems = [...extract(folder), ...undocumentedIn(report)].filter(
+    (text) => !GENERATED_BASE.test(text),
+  );
   if (process.argv.includes('--update')) {
     mkdirSync(dirname(COMMITTED), { recursive: true });
     copyFileSync(report, COMMITTED);
