@@ -60,37 +60,39 @@ const fullApp = (major, typescript, typeorm) =>
     checks: ['fastify', 'gateway', 'microservice', 'swagger', 'observability'],
   });
 
+/** Adds jest with ts-jest, and GraphQL, which the main suite runs only on the newest Nest. */
+const olderApp = (major, graphqlMajor, dependencies) =>
+  extend(fullApp(major, '5', '0.3'), {
+    dependencies: {
+      ...nest(graphqlMajor, 'graphql', 'apollo'),
+      graphql: '16',
+      'ts-jest': '29',
+      ...dependencies,
+    },
+    checks: ['graphql'],
+    jest: TS_JEST,
+  });
+
+const OLDEST_MAJORS = {
+  '@apollo/server': '4',
+  '@nestjs/swagger': '7',
+  jest: '29',
+  'prom-client': '14',
+  'reflect-metadata': '0.1',
+};
+
 /** The apps that install the tarball, by the name of their folder. */
 export const TARBALL_APPS = {
-  // The oldest major version of every peer, and the module resolution that ignores `exports`.
-  'nest-10': extend(fullApp('10', '5', '0.3'), {
-    dependencies: {
-      ...nest('12', 'graphql', 'apollo'),
-      '@apollo/server': '4',
-      '@nestjs/swagger': '7',
-      graphql: '16',
-      jest: '29',
-      'prom-client': '14',
-      'reflect-metadata': '0.1',
-      'ts-jest': '29',
-    },
+  'nest-10': extend(olderApp('10', '12', OLDEST_MAJORS), {
+    // This module setting ignores `exports`, and finds subpaths through `typesVersions`.
     compilerOptions: { module: 'commonjs', esModuleInterop: true },
-    checks: ['graphql'],
-    jest: TS_JEST,
   }),
-  'nest-11': extend(fullApp('11', '5', '0.3'), {
-    dependencies: {
-      ...nest('13', 'graphql', 'apollo'),
-      '@apollo/server': '5',
-      '@as-integrations/express5': '1',
-      graphql: '16',
-      jest: '30',
-      'ts-jest': '29',
+  'nest-11': extend(
+    olderApp('11', '13', { '@apollo/server': '5', '@as-integrations/express5': '1', jest: '30' }),
+    {
+      compilerOptions: { isolatedModules: true },
     },
-    compilerOptions: { isolatedModules: true },
-    checks: ['graphql'],
-    jest: TS_JEST,
-  }),
+  ),
   'nest-12': extend(fullApp('12', '6', '1'), { type: 'module' }),
   'no-peers': extend(emptyApp('11', '5'), { compilerOptions: { skipLibCheck: false } }),
 };
