@@ -55,8 +55,8 @@ export class Tally {
 
   constructor(
     @Optional() @Inject(Limiter) readonly limiter: Limiter,
-    @Optional() @Inject(RouteTable) table: RouteTable,
-    @Optional() @Inject(SETTINGS) settings: Settings,
+    @Optional() @Inject(RouteTable) readonly table: RouteTable,
+    @Optional() @Inject(SETTINGS) readonly settings: Settings,
   ) {
     if (!limiter) {
       throw new RateLimitConfigError(

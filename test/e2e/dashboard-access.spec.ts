@@ -2,7 +2,7 @@ import { type INestApplication, VersioningType } from '@nestjs/common';
 import { DocumentBuilder, SwaggerModule } from '@nestjs/swagger';
 import { RateLimitDashboardModule } from 'nestjs-rate-limits/dashboard';
 import { map } from 'rxjs';
-import { PLATFORMS, statusesOf } from '../support/app.js';
+import { PLATFORMS, startService, statusesOf } from '../support/app.js';
 import { OPERATOR, OperatorGuard, startShop } from '../support/dashboard.js';
 
 const CLIENT = '203.0.113.7';
@@ -17,6 +17,11 @@ it.each([
   [{ guards: [OperatorGuard] }, /Unknown option guards/],
 ])('refuses to start with %p', (options: any, message) => {
   expect(() => RateLimitDashboardModule.forRoot(options)).toThrow(message);
+});
+
+it('asks for RateLimitModule when the app has none', async () => {
+  const imports = [RateLimitDashboardModule.forRoot({ guard: OperatorGuard })];
+  await expect(startService(null, { imports })).rejects.toThrow(/Import RateLimitModule.forRoot/);
 });
 
 it('stays out of the OpenAPI document', async () => {

@@ -124,7 +124,7 @@ describeWith('redis', 'the dashboard on a shared store', (server) => {
     expect((await read('overview')).store).toMatchObject({
       shared: true,
       up: true,
-      latency: {},
+      latency: { meanMs: expect.any(Number) },
       outage: null,
     });
     await server().freeze();

@@ -60,6 +60,17 @@ describeInChromium('the dashboard page', (visit) => {
     expect(errors).toEqual([]);
   });
 
+  it('keeps the focus on a client whose count is rising', async () => {
+    const { url, browse } = await startShop();
+    await statusesOf(6, () => browse('203.0.113.7'));
+    const { page } = await visit(`${url}/rate-limits`, AS_OPERATOR);
+    await page.locator('#refused button').focus();
+    await browse('203.0.113.7');
+    await page.locator('#refused strong', { hasText: '2' }).waitFor();
+    await page.keyboard.press('Enter');
+    await page.getByText('0 of 5 left').waitFor();
+  });
+
   it('says so when the operator has been signed out', async () => {
     const { url } = await startShop();
     const { page } = await visit(`${url}/rate-limits`, AS_OPERATOR);

@@ -5,8 +5,6 @@ import { type Limit, MAX_REQUESTS } from '../../core/policy.js';
 import { addressGroup, canonicalAddress } from '../../limiter/address.js';
 import { createCharge, type LimitCharge } from '../../limiter/charge.js';
 import { clientOfAddress, clientOfKey, labelOf } from '../../limiter/client.js';
-import { RouteTable } from '../../nest/routes/route-table.js';
-import { SETTINGS, type Settings } from '../../nest/settings.js';
 import { DASHBOARD_POLICY } from '../dashboard-policy.js';
 import { Tally } from '../tally.js';
 import { type ClientQuery, parseQuery, QUERY_PLACE } from './client-query.js';
@@ -52,8 +50,6 @@ export class Budgets {
   constructor(
     @Inject(Tally) private readonly tally: Tally,
     @Inject(Traffic) private readonly traffic: Traffic,
-    @Inject(RouteTable) private readonly table: RouteTable,
-    @Inject(SETTINGS) private readonly settings: Settings,
   ) {}
 
   lookUp(body: unknown): Promise<ClientReport> {
@@ -93,7 +89,7 @@ export class Budgets {
     const typed = client.trim();
     // An IPv6 client is shown as its prefix, which is accepted back.
     const address = canonicalAddress(typed.replace(/^([^/]*:[^/:]*)\/\d+$/, '$1'));
-    if (address) return clientOfAddress(addressGroup(address, this.settings.ipv6Prefix));
+    if (address) return clientOfAddress(addressGroup(address, this.tally.settings.ipv6Prefix));
     if (typed === NO_ADDRESS) return clientOfAddress(typed);
     if (!FINGERPRINT.test(typed)) return clientOfKey(typed);
 
@@ -103,7 +99,7 @@ export class Budgets {
   }
 
   private budgetsOf(client: string): Budget[] {
-    const { policies } = this.settings;
+    const { policies } = this.tally.settings;
     const byScope = new Map<string, Budget>();
     const add = (limit: Limit, route?: string, constant: unknown = limit.maxRequests): void => {
       const maximum = typeof constant === 'number' ? constant : this.traffic.maximumOf(client, limit.name);
@@ -113,7 +109,7 @@ export class Budgets {
     };
 
     for (const name of policies.names) add(policies.get(name, QUERY_PLACE));
-    for (const { name, limits } of this.table.routes) {
+    for (const { name, limits } of this.tally.table.routes) {
       for (const limit of limits) add(limit, limit.perRoute ? name : undefined);
     }
     for (const { policy, limit } of this.traffic.manualCharges.values())
@@ -143,6 +139,11 @@ export class Budgets {
     );
     const label = labelOf(client);
     const address = canonicalAddress(label.split('/')[0]);
-    return { client: label, exempt: !!address && !!this.settings.exempt?.(address, 0), degraded, budgets };
+    return {
+      client: label,
+      exempt: !!address && !!this.tally.settings.exempt?.(address, 0),
+      degraded,
+      budgets,
+    };
   }
 }

@@ -3,6 +3,7 @@ import type { Limit } from '../../core/policy.js';
 import type { RateLimitStrategy } from '../../core/strategy.js';
 import { byIp } from '../../nest/key-functions.js';
 import type { Route } from '../../nest/routes/route.js';
+import { DASHBOARD_POLICY } from '../dashboard-policy.js';
 
 /** A limit as the page shows it. */
 export interface LimitView {
@@ -49,7 +50,7 @@ export function viewOfLimit(limit: Limit): LimitView {
     limit.resetOnSuccess && 'reset on success',
     limit.blockSeconds > 0 && `blocks for ${limit.blockSeconds} s`,
     limit.afterGuards && 'after guards',
-    limit.skip && 'may be skipped',
+    limit.skip && name !== DASHBOARD_POLICY && 'may be skipped',
     limit.onStoreError !== 'local' && `${limit.onStoreError} in an outage`,
   ];
   return {

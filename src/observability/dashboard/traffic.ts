@@ -4,7 +4,6 @@ import type { LimitStatus } from '../../core/decision.js';
 import { canonicalAddress, isPrivateAddress } from '../../limiter/address.js';
 import type { LimitCharge } from '../../limiter/charge.js';
 import { clientOfAddress, labelOf } from '../../limiter/client.js';
-import { SETTINGS, type Settings } from '../../nest/settings.js';
 import { isNearLimit, type PolicyCounts, Tally } from '../tally.js';
 import { PolicyWatch, type Series } from './policy-watch.js';
 import { type StoreView, StoreWatch } from './store-watch.js';
@@ -53,10 +52,7 @@ export class Traffic implements OnApplicationShutdown {
   private readonly timer: NodeJS.Timeout;
   private minute: number;
 
-  constructor(
-    @Inject(Tally) private readonly tally: Tally,
-    @Inject(SETTINGS) private readonly settings: Settings,
-  ) {
+  constructor(@Inject(Tally) private readonly tally: Tally) {
     this.store = new StoreWatch(tally.limiter);
     this.minute = Math.floor(tally.limiter.now() / MINUTE_MS);
     this.timer = setInterval(() => this.catchUp(), CATCH_UP_INTERVAL_MS).unref();
@@ -69,9 +65,10 @@ export class Traffic implements OnApplicationShutdown {
 
   overview(): Overview {
     this.catchUp();
-    const { watches, settings } = this;
+    const { watches } = this;
+    const { limiter, settings } = this.tally;
     return {
-      nowMs: this.tally.limiter.now(),
+      nowMs: limiter.now(),
       process: `${hostname()}, pid ${process.pid}`,
       enabled: settings.enabled,
       store: { ...this.store.view(), maxKeys: settings.maxKeys },

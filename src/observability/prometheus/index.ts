@@ -45,7 +45,7 @@ export class RateLimitPrometheusModule
   onModuleInit(): void {
     METRICS.forEach((metric) => this.add(metric));
     const latency = new Histogram({
-      ...this.declare(STORE_LATENCY, '_seconds'),
+      ...this.claim(STORE_LATENCY, '_seconds'),
       buckets: STORE_LATENCY.bucketsSeconds,
     });
     this.tally.limiter.events.on('storeAnswered', (latencyMs) => latency.observe(latencyMs / 1000));
@@ -63,13 +63,13 @@ export class RateLimitPrometheusModule
     };
     const [Series, suffix] = metric.kind === 'counter' ? [Counter, '_total'] : [Gauge, ''];
     const series: Counter = new Series({
-      ...this.declare(metric, suffix),
+      ...this.claim(metric, suffix),
       labelNames: metric.labelNames,
       collect,
     });
   }
 
-  private declare(metric: Pick<Metric, 'name' | 'description'>, suffix: string) {
+  private claim(metric: Pick<Metric, 'name' | 'description'>, suffix: string) {
     const name = metric.name.replaceAll('.', '_') + suffix;
     this.names.push(name);
     return { name, help: metric.description, registers: [this.registry] };

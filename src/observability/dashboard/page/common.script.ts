@@ -16,15 +16,19 @@ function button(selector, label, onclick) {
 }
 
 /** Leaves alone what has not changed, so that a refresh does not take the focus, a selection or a click. */
-function show(id, children) {
-  const parent = byId(id);
+function patch(parent, children) {
   children.forEach((child, index) => {
-    const old = parent.children[index];
+    const old = parent.childNodes[index];
+    // A button's handler goes with its label, so the two are replaced together.
+    const isReusable = old?.nodeName !== 'BUTTON' && old?.cloneNode().isEqualNode(child.cloneNode());
     if (!old) parent.append(child);
+    else if (isReusable) patch(old, [...child.childNodes]);
     else if (!old.isEqualNode(child)) old.replaceWith(child);
   });
-  while (parent.children.length > children.length) parent.lastElementChild.remove();
+  while (parent.childNodes.length > children.length) parent.lastChild.remove();
 }
+
+const show = (id, children) => patch(byId(id), children);
 
 const base = location.origin + location.pathname.replace(/\/+$/, '');
 

@@ -66,6 +66,7 @@ export const LAYOUT_STYLES = /* CSS */ `
   small {
     display: block;
     font-size: 12.5px;
+    font-weight: normal;
   }
   code,
   .client {

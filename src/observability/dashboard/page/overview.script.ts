@@ -34,19 +34,21 @@ function tiles({ policies, store, nowMs }) {
 }
 
 function hints({ enabled, store, crowded }) {
-  const crowding = ({ policy, client, share, kind }) =>
-    h(
+  const crowding = (client) => {
+    const budgets = crowded.filter((budget) => budget.client === client);
+    const shares = budgets.map(({ policy, share }) => Math.floor(share * 100) + '% under ' + policy);
+    return h(
       'p.notice',
       h('b', 'Most traffic falls in one budget. '),
+      'Of the recent requests, ',
       clientButton(client),
-      ' made ' + Math.floor(share * 100) + '% or more of the recent requests under ',
-      h('b', policy),
-      '. ' + ADVICE[kind],
+      ' made ' + shares.join(', ') + '. ' + ADVICE[budgets[0].kind],
     );
+  };
   return [
     !enabled && h('p.notice', 'The limiter is off (enabled: false), so every request is admitted.'),
     !store.up && h('p.notice.bad', h('b', 'The store is down, and onStoreError decides: '), store.outage.cause),
-    ...crowded.map(crowding),
+    ...[...new Set(crowded.map(({ client }) => client))].map(crowding),
   ].filter(Boolean);
 }
 
