@@ -1,6 +1,7 @@
 import { type DynamicModule, Module } from '@nestjs/common';
 import { RateLimitDashboardModule } from 'nestjs-rate-limits/dashboard';
 import { RateLimitPrometheusModule } from 'nestjs-rate-limits/prometheus';
+import { Registry } from 'prom-client';
 import { ADMIN_PASSWORD, AdminGuard } from './admin.guard.js';
 import { MetricsController } from './metrics.controller.js';
 
@@ -8,7 +9,7 @@ import { MetricsController } from './metrics.controller.js';
 class PasswordModule {}
 
 /** The dashboard and the Prometheus metrics, behind one password. */
-@Module({ imports: [RateLimitPrometheusModule.forRoot()], controllers: [MetricsController] })
+@Module({ controllers: [MetricsController] })
 export class AdminModule {
   static forRoot(password: string): DynamicModule {
     const passwords: DynamicModule = {
@@ -21,6 +22,11 @@ export class AdminModule {
       guard: AdminGuard,
       imports: [passwords],
     });
-    return { module: AdminModule, imports: [passwords, dashboard] };
+    const registry = new Registry();
+    return {
+      module: AdminModule,
+      imports: [passwords, dashboard, RateLimitPrometheusModule.forRoot({ registry })],
+      providers: [{ provide: Registry, useValue: registry }],
+    };
   }
 }

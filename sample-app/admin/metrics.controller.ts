@@ -1,7 +1,7 @@
 import { Controller, Get, Header, UseGuards } from '@nestjs/common';
 import { RateLimit } from 'nestjs-rate-limits';
 import { DASHBOARD_POLICY } from 'nestjs-rate-limits/dashboard';
-import { register } from 'prom-client';
+import { prometheusContentType, Registry } from 'prom-client';
 import { AdminGuard } from './admin.guard.js';
 
 /** It takes the dashboard's password, so it shares the dashboard's limit on wrong guesses. */
@@ -9,9 +9,11 @@ import { AdminGuard } from './admin.guard.js';
 @UseGuards(AdminGuard)
 @RateLimit(DASHBOARD_POLICY)
 export class MetricsController {
+  constructor(private readonly registry: Registry) {}
+
   @Get()
-  @Header('Content-Type', register.contentType)
+  @Header('Content-Type', prometheusContentType)
   scrape(): Promise<string> {
-    return register.metrics();
+    return this.registry.metrics();
   }
 }

@@ -58,6 +58,8 @@ class Lane {
       mark.style.setProperty('--level', place % MARKS_IN_A_STACK);
       mark.style.marginLeft = `${-7 * Math.floor(place / MARKS_IN_A_STACK)}px`;
       this.counts[outcome]++;
+      // The answers to a burst arrive in any order, and a refusal is the last word.
+      if (response.ok && stacked.refused > 0) return this.showCounts();
       this.showCounts(
         response.ok
           ? `X-RateLimit-Remaining: ${response.headers.get('X-RateLimit-Remaining')}`
@@ -78,7 +80,7 @@ class Lane {
   showCounts(lastAnswer) {
     for (const [outcome, count] of Object.entries(this.counts))
       this.write(`output .${outcome}`, `${count} ${outcome}`);
-    this.write('.last', lastAnswer);
+    if (lastAnswer !== undefined) this.write('.last', lastAnswer);
   }
 
   write(selector, text) {
@@ -108,7 +110,7 @@ function setStreaming(on) {
 
 function draw() {
   document.body.style.setProperty('--now', now());
-  for (; nextBoundary <= now(); nextBoundary += WINDOW_SECONDS)
+  for (; nextBoundary <= now() + WINDOW_SECONDS; nextBoundary += WINDOW_SECONDS)
     lanes[0].place('div', 'boundary', nextBoundary);
   requestAnimationFrame(draw);
 }
