@@ -5,6 +5,7 @@ export const TITLES = {
   fixedWindow: 'fixed window',
   slidingWindow: 'sliding window',
   tokenBucket: 'token bucket',
+  observed: 'with metrics and dashboard',
   flexible: 'rate-limiter-flexible',
   throttler: '@nestjs/throttler',
   headersOnly: 'a guard that only sets headers',

@@ -71,4 +71,13 @@ const httpCase = (platform, title, targets = {}) => ({
 export const HTTP_CASES = [
   httpCase('fastify', 'Fastify', { headersOnly: 0.9, throttler: 1.8 }),
   httpCase('express', 'Express'),
+  {
+    name: 'http-observed',
+    title: 'HTTP on Fastify, with metrics and the dashboard',
+    needs: 'wrk',
+    async run(settings) {
+      const samples = await raceApps(['observed', 'fixedWindow'], 'fastify', settings);
+      return [speedRow(samples, 'observed', 'fixedWindow', 0.9)];
+    },
+  },
 ];

@@ -51,6 +51,23 @@ async function ours(strategy, limit) {
   };
 }
 
+/** A fixed window with both kinds of metrics and the dashboard. Its count is the one that Prometheus scrapes. */
+async function observed(limit) {
+  const { RateLimitPrometheusModule } = await import('nestjs-rate-limits/prometheus');
+  const { RateLimitOpenTelemetryModule } = await import('nestjs-rate-limits/opentelemetry');
+  const { RateLimitDashboardModule } = await import('nestjs-rate-limits/dashboard');
+  const { register } = await import('prom-client');
+  return {
+    imports: [
+      ...(await ours('fixedWindow', limit)).imports,
+      RateLimitPrometheusModule.forRoot(),
+      RateLimitOpenTelemetryModule.forRoot(),
+      RateLimitDashboardModule.forRoot({ guard: { canActivate: () => false } }),
+    ],
+    counted: async () => Number(/outcome="allowed"} (\d+)/.exec(await register.metrics())[1]),
+  };
+}
+
 async function adapterFor(platform) {
   if (platform === 'fastify') {
     const { FastifyAdapter } = await import('@nestjs/platform-fastify');
@@ -63,7 +80,7 @@ async function adapterFor(platform) {
 }
 
 export async function open({ contestant, platform, limit }) {
-  const guards = { headersOnly, throttler };
+  const guards = { headersOnly, throttler, observed };
   const { counted, ...parts } = await (guards[contestant]?.(limit) ?? ours(contestant, limit));
   const root = { module: class {}, controllers: [HelloController], ...parts };
   const app = await NestFactory.create(root, await adapterFor(platform), { logger: ['error', 'warn'] });
