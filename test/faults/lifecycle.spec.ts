@@ -1,7 +1,9 @@
 import { AsyncLocalStorage, createHook } from 'node:async_hooks';
 import { once } from 'node:events';
+import { TypeOrmModule } from '@nestjs/typeorm';
 import type { Place } from '../support/engines.js';
 import { startService } from '../support/app.js';
+import { isRedis } from '../support/stores.js';
 import { ask, forkNode } from './nodes.js';
 import { BUDGET, connectTo, describeStores, remainingOf, startOn, TIMEOUT_MS, times } from './rig.js';
 
@@ -46,7 +48,7 @@ describe('in memory', () => {
   });
 });
 
-describeStores(({ server, place }) => {
+describeStores(({ target, server, place }) => {
   itLetsTheProcessExit(place);
 
   it("finishes the checks in flight at shutdown, and leaves the app's connection open", async () => {
@@ -82,5 +84,20 @@ describeStores(({ server, place }) => {
     const startMs = performance.now();
     await Promise.all([service.consume('b'), app.close()]);
     expect(performance.now() - startMs).toBeLessThan(8 * TIMEOUT_MS);
+  });
+
+  if (isRedis(target)) return;
+
+  it('finishes the checks in flight before TypeOrmModule closes its DataSource', async () => {
+    const imports = [TypeOrmModule.forRoot({ type: target as 'postgres' | 'mariadb', url: server().url })];
+    const { module, service } = await startService(
+      { storage: 'database', storeTimeoutMs: 30_000 },
+      { imports },
+    );
+    const checks = Promise.all(times(600, (client) => service.consume(client)));
+
+    await module.close();
+
+    expect((await checks).filter(({ degraded }) => degraded)).toEqual([]);
   });
 });

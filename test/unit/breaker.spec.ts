@@ -21,7 +21,7 @@ const delay = (ms: number) => () => new Promise((resolve) => setTimeout(resolve,
 function setUp(hooks: Partial<RateLimitStore> = {}) {
   const memory = new MemoryStore(1000);
   const commands: StoreCommand[] = [];
-  const link = { before: (_command: StoreCommand): unknown => undefined };
+  const link: { before(command: StoreCommand): unknown } = { before() {} };
   const execute = async (command: StoreCommand) => {
     commands.push(command);
     await link.before(command);
