@@ -2,7 +2,7 @@
 // Arguments: the parts to run, such as `tarball`, `nest-10` or `git`. Default: all.
 // TEST_NODES lists further node binaries to run the apps on, separated as in PATH.
 import assert from 'node:assert/strict';
-import { mkdtempSync, rmSync } from 'node:fs';
+import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
@@ -12,7 +12,7 @@ import { run } from './run-command.mjs';
 import { checkTarball, pack } from './tarball.mjs';
 
 const checkout = resolve(import.meta.dirname, '../..');
-const folder = mkdtempSync(join(tmpdir(), 'rate-limits-package-'));
+const folder = await mkdtemp(join(tmpdir(), 'rate-limits-package-'));
 
 let packing;
 const tarball = () => (packing ??= pack(checkout, folder));
@@ -66,5 +66,5 @@ if (failed.length > 0) {
   console.error(`Failed: ${failed.join(', ')}. The apps are kept in ${folder}.`);
   process.exitCode = 1;
 } else {
-  rmSync(folder, { recursive: true });
+  await rm(folder, { recursive: true });
 }
