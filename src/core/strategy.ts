@@ -24,5 +24,5 @@ export interface Strategy {
   /** Records a cost that fits, and returns the moment at which it lapses. */
   spend(state: BudgetState, rule: Rule, cost: number, nowMs: number): number;
   /** Takes back a cost that has not lapsed yet. */
-  refund(state: BudgetState, cost: number, lapsesAtMs: number): void;
+  refund(state: BudgetState, rule: Rule, cost: number, lapsesAtMs: number): void;
 }

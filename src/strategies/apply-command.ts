@@ -24,7 +24,7 @@ export function applyCommand(
 
 const ADJUSTMENTS = {
   refund(state: BudgetState, charge: Charge, nowMs: number): void {
-    if (nowMs < charge.lapsesAtMs) strategyOf(charge).refund(state, charge.cost, charge.lapsesAtMs);
+    if (nowMs < charge.lapsesAtMs) strategyOf(charge).refund(state, charge, charge.cost, charge.lapsesAtMs);
   },
   reset(state: BudgetState): void {
     Object.assign(state, emptyState());

@@ -15,7 +15,7 @@ export const fixedWindow: Strategy = {
     return state.untilMs;
   },
 
-  refund(state, cost, lapsesAtMs) {
+  refund(state, _rule, cost, lapsesAtMs) {
     if (state.untilMs === lapsesAtMs) state.spent = Math.max(0, state.spent - cost);
   },
 };

@@ -45,7 +45,7 @@ export const slidingWindow: Strategy = {
     return lapsesAtMs;
   },
 
-  refund(state, cost, lapsesAtMs) {
+  refund(state, _rule, cost, lapsesAtMs) {
     const { log = [] } = state;
     const entry = seek(log, LAPSES_AT, lapsesAtMs);
     if (log[entry + LAPSES_AT] !== lapsesAtMs) return;

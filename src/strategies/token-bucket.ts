@@ -44,7 +44,10 @@ export const tokenBucket: Strategy = {
     return fallsTo(state, rule, 0);
   },
 
-  refund(state, cost) {
-    state.spent = Math.max(0, state.spent - cost);
+  refund(state, { limit, windowMs }, cost, lapsesAtMs) {
+    // What had refilled by the last charge may have been spent again, and must not come back twice.
+    const unpaidMs = Math.max(0, lapsesAtMs - (state.untilMs - windowMs));
+    const unpaid = divide(Math.min(unpaidMs, windowMs), limit, windowMs - 1, windowMs).whole;
+    state.spent = Math.max(0, state.spent - Math.min(cost, unpaid));
   },
 };

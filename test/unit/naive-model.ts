@@ -39,8 +39,11 @@ export class NaiveBudget {
     this.history.push(entry);
     const lapsesAtMs = this.firstTimeWith(this.limit, atMs);
     return (nowMs) => {
-      if (this.strategy !== 'tokenBucket') entry.cost = 0;
-      else if (nowMs < lapsesAtMs) this.history.push({ atMs: nowMs, cost: -cost });
+      if (this.strategy !== 'tokenBucket') return void (entry.cost = 0);
+      const lastChargeMs = this.history.findLast((each) => each.cost > 0)!.atMs;
+      const windowMs = BigInt(this.windowMs);
+      const unpaid = (BigInt(lapsesAtMs - lastChargeMs) * BigInt(this.limit) + windowMs - 1n) / windowMs;
+      if (nowMs < lapsesAtMs) this.history.push({ atMs: nowMs, cost: -Math.min(cost, Number(unpaid)) });
     };
   }
 

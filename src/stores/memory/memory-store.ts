@@ -1,9 +1,10 @@
 import { type BudgetState, emptyState, expiresAtMs, HOUSEKEEPING_GRACE_MS } from '../../core/state.js';
 import type { Charge, Outcome, StoreCommand, StoreResult } from '../../core/store.js';
 import { applyCommand } from '../../strategies/apply-command.js';
+import { hashOf } from './client-index.js';
 import { Rank, Shard } from './shard.js';
 
-/** A `Map` rehashes, and a shard is swept, in one go. At this size either takes a few milliseconds. */
+/** A shard is swept in one go. At this size that takes a few milliseconds. */
 const SHARD_SIZE = 8192;
 const SWEEP_INTERVAL_MS = 1000;
 
@@ -37,8 +38,9 @@ export class MemoryStore {
     const { states, shards, slots } = this;
     const { charges } = command;
     for (let i = 0; i < charges.length; i++) {
-      shards[i] = this.shardOf(charges[i]);
-      slots[i] = shards[i].load(charges[i].client, (states[i] ??= emptyState()));
+      const hash = hashOf(charges[i].client);
+      shards[i] = this.shardOf(charges[i], hash);
+      slots[i] = shards[i].load(charges[i].client, hash, (states[i] ??= emptyState()));
     }
     const result = applyCommand(command, states, command.nowMs ?? this.clock());
     if (command.kind === 'peek') return result;
@@ -67,12 +69,10 @@ export class MemoryStore {
     }
   }
 
-  private shardOf({ scope, client, strategy }: Charge): Shard {
+  private shardOf({ scope, strategy }: Charge, hash: number): Shard {
     let shards = this.shardsByScope.get(scope);
     if (!shards) this.shardsByScope.set(scope, (shards = new Array<undefined>(this.shardsPerScope)));
-    let hash = 0;
-    for (let i = 0; i < client.length; i++) hash = (Math.imul(hash, 31) + client.charCodeAt(i)) | 0;
-    return (shards[hash & (this.shardsPerScope - 1)] ??= new Shard(strategy === 'slidingWindow'));
+    return (shards[(hash >>> 20) & (this.shardsPerScope - 1)] ??= new Shard(strategy === 'slidingWindow'));
   }
 
   /** Removes expired budgets, or else one of the lowest rank, from the shard that has most of that rank. */

@@ -1,4 +1,5 @@
 import { type BudgetState, expiresAtMs } from '../../core/state.js';
+import { ClientIndex } from './client-index.js';
 
 /** How much is lost by evicting a budget. The lowest rank goes first. */
 export const Rank = { Open: 0, Exhausted: 1, Refused: 2 } as const;
@@ -21,8 +22,7 @@ export class Shard {
   /** How many budgets have each rank. */
   readonly ranks: number[] = [0, 0, 0];
 
-  private readonly slots = new Map<string, number>();
-  private readonly clients: string[] = [];
+  private readonly index = new ClientIndex();
   private readonly rows: number[] = [];
   private readonly logs: BudgetState['log'][] | undefined;
   private evictionCursor = 0;
@@ -32,13 +32,13 @@ export class Shard {
   }
 
   get size(): number {
-    return this.clients.length;
+    return this.index.size;
   }
 
   /** Fills `state` with a client's budget, and returns its slot: good until a removal, and -1 if new. */
-  load(client: string, state: BudgetState): number {
-    const slot = this.slots.get(client);
-    if (slot === undefined) {
+  load(client: string, hash: number, state: BudgetState): number {
+    const slot = this.index.find(client, hash);
+    if (slot < 0) {
       state.spent = state.untilMs = state.blockedUntilMs = state.credit = 0;
       state.log = undefined;
       return -1;
@@ -69,11 +69,9 @@ export class Shard {
 
   /** Gives a new client a slot. */
   add(client: string): number {
-    const slot = this.clients.push(client) - 1;
-    this.slots.set(client, slot);
     this.rows.push(0, 0, 0, 0, Rank.Open);
     this.ranks[Rank.Open]++;
-    return slot;
+    return this.index.add(client);
   }
 
   /** Removes the budgets that had expired at `timeMs`, and returns how many. */
@@ -87,7 +85,7 @@ export class Shard {
     }
     // Popping leaves an array its capacity; setting the length gives the memory back.
     rows.length = this.size * ROW;
-    this.clients.length = this.size;
+    this.index.shrink();
     if (this.logs) this.logs.length = this.size;
     return size - this.size;
   }
@@ -101,17 +99,15 @@ export class Shard {
 
   /** The last row fills the gap. */
   private remove(slot: number): void {
-    const { rows, clients, logs } = this;
-    const last = clients.length - 1;
+    const { rows, logs } = this;
+    const last = this.size - 1;
     this.ranks[rows[slot * ROW + RANK]]--;
-    this.slots.delete(clients[slot]);
+    this.index.remove(slot);
     if (slot < last) {
-      this.slots.set((clients[slot] = clients[last]), slot);
       for (let field = 0; field < ROW; field++) rows[slot * ROW + field] = rows[last * ROW + field];
       if (logs) logs[slot] = logs[last];
     }
     for (let field = 0; field < ROW; field++) rows.pop();
-    clients.pop();
     logs?.pop();
   }
 }

@@ -40,6 +40,15 @@ export const EXAMPLE_CASES: Record<string, (trial: Trial) => Promise<void>> = {
     assertDecision(thirds, { allowed: false, retryAfterMs: 1 });
   },
 
+  async 'a token bucket does not refund what has refilled and been spent again'(trial) {
+    const charge = trial.budget('tokenBucket', 10);
+    const first = await trial.consume({ ...charge, cost: 10 });
+    await trial.at(54_000).consume({ ...charge, cost: 9 });
+
+    await trial.refund(first);
+    assertDecision(await trial.peek(charge), { remaining: 1 });
+  },
+
   async 'a token bucket is exact at the largest sizes'(trial) {
     // A token every 259.2 ms.
     const monthly = trial.budget('tokenBucket', 1e7, 30 * DAY_SECONDS);

@@ -34,5 +34,8 @@ export const tokenBucket: LuaStrategy = {
     local units = 0
     ${fallsTo}`,
 
-  refund: `spent = max(0, spent - cost)`,
+  refund: `
+    local unpaidMs = max(0, lapsesAtMs - (untilMs - windowMs))
+    local unpaid = divide(math.min(unpaidMs, windowMs), limit, windowMs - 1, windowMs)
+    spent = max(0, spent - math.min(cost, unpaid))`,
 };
