@@ -105,7 +105,7 @@ describe('detection', () => {
     ['aurora-postgres', postgres],
     ['aurora-mysql', mysql],
   ])('gives %s the statements of its engine', (type, { lock, write }) => {
-    expect(dialectOfDriver(type)).toMatchObject({ lock, write, increment: undefined });
+    expect(dialectOfDriver(type)).toMatchObject({ lock, write, counter: undefined });
   });
 
   it.each([

@@ -1,47 +1,70 @@
 import { budgetDigest } from '../../core/digest.js';
 import { emptyState } from '../../core/state.js';
-import type { StoreCommand } from '../../core/store.js';
+import type { StoreCommand, StoreResult } from '../../core/store.js';
 import { applyCommand } from '../../strategies/apply-command.js';
 import { fixedWindow } from '../../strategies/fixed-window.js';
-import type { BatchResult } from './batch.js';
-import type { Dialect } from './dialects/dialect.js';
-import { plainRow } from './row.js';
+import type { Dialect, Increment } from './dialects/dialect.js';
 import type { Session } from './session.js';
 
+/** The commands that were admitted, and the server's time if any was. */
+export interface Admissions {
+  readonly answers: ReadonlyMap<StoreCommand, StoreResult>;
+  readonly serverMs?: number;
+}
+
+export const NO_ADMISSIONS: Admissions = { answers: new Map() };
+
+/** All that a batch asks of one budget. */
+type Claim = { -readonly [Field in keyof Increment]: Increment[Field] } & { commands: StoreCommand[] };
+
 /**
- * Admits a lone fixed-window check with one native upsert. It resolves to nothing, having charged nothing,
- * in any other case: a refusal, a block, an unreadable row.
+ * Admits a batch of plain fixed-window checks with one native upsert. A budget is charged for all of its
+ * checks or for none: a refusal, a block or an unreadable row leaves them to a transaction.
  *
- * The window is worked out here from `expectedMs`, a guess at the server's time, and the statement holds
- * only if the server's clock is in that window and within `slackMs` of the guess. So a wrong guess costs a
- * round trip and no exactness, and a check that was held up past its deadline is not charged late.
+ * Windows are worked out here from `expectedMs`, a guess at the server's time, and the statement holds only
+ * if the server's clock is in those windows and within `slackMs` of the guess. So a wrong guess costs a round
+ * trip and no exactness, and a check that was held up past its deadline is not charged late.
  */
 export async function tryShortcut(
   session: Session,
-  dialect: Dialect,
+  { counter }: Dialect,
   commands: readonly StoreCommand[],
   expectedMs: number,
   slackMs: number,
-): Promise<BatchResult | undefined> {
-  const [command] = commands;
-  const [charge] = command.charges;
-  const { strategy, cost, limit, windowMs } = charge;
-  const isLone = commands.length === 1 && command.charges.length === 1 && !command.abandoned;
-  const isPlain = command.kind === 'consume' && strategy === 'fixedWindow' && cost > 0 && cost <= limit;
-  if (!dialect.increment || !isLone || !isPlain) return undefined;
+): Promise<Admissions> {
+  if (!counter || !commands.every(isPlain)) return NO_ADMISSIONS;
+  const span = { fromMs: expectedMs - slackMs, toMs: expectedMs + slackMs };
+  const claims = new Map<string, Claim>();
+  for (const command of commands) {
+    const [charge] = command.charges;
+    const key = budgetDigest(charge);
+    const untilMs = fixedWindow.spend(emptyState(), charge, 0, command.nowMs ?? expectedMs);
+    const claim = claims.get(key) ?? { key, cost: 0, limit: charge.limit, untilMs, commands: [] };
+    if (claim.untilMs !== untilMs || claims.set(key, claim).size > counter.maxBudgets) return NO_ADMISSIONS;
+    claim.cost += charge.cost;
+    claim.limit = Math.min(claim.limit, charge.limit);
+    claim.commands.push(command);
+    if (command.nowMs !== undefined) continue;
+    span.fromMs = Math.max(span.fromMs, untilMs - charge.windowMs);
+    span.toMs = Math.min(span.toMs, untilMs);
+  }
 
-  const state = emptyState();
-  const untilMs = fixedWindow.spend(state, charge, cost, command.nowMs ?? expectedMs);
-  const [startMs, endMs] = command.nowMs === undefined ? [untilMs - windowMs, untilMs] : [0, Infinity];
-  const counted = await dialect.increment(session, {
-    row: plainRow(budgetDigest(charge), cost, untilMs),
-    maxSpent: limit - cost,
-    fromMs: Math.max(startMs, expectedMs - slackMs),
-    toMs: Math.min(endMs, expectedMs + slackMs),
-  });
-  if (!counted) return undefined;
+  const fitting = [...claims.keys()]
+    .sort()
+    .map((key) => claims.get(key)!)
+    .filter(({ cost, limit }) => cost <= limit);
+  const counted = fitting.length > 0 ? await counter.increment(session, fitting, span) : [];
+  const answers = new Map<StoreCommand, StoreResult>();
+  for (const { key, spent, serverMs } of counted) {
+    const { cost, untilMs, commands } = claims.get(key)!;
+    const states = [{ ...emptyState(), spent: spent - cost, untilMs }];
+    for (const command of commands)
+      answers.set(command, applyCommand(command, states, command.nowMs ?? serverMs));
+  }
+  return { answers, serverMs: counted.at(-1)?.serverMs };
+}
 
-  const { spent, serverMs } = counted;
-  state.spent = spent - cost;
-  return { answers: [applyCommand(command, [state], command.nowMs ?? serverMs)], serverMs };
+function isPlain({ kind, charges, abandoned }: StoreCommand): boolean {
+  const [{ strategy, cost }] = charges;
+  return kind === 'consume' && charges.length === 1 && strategy === 'fixedWindow' && cost > 0 && !abandoned;
 }

@@ -7,7 +7,7 @@ import { resolveOptions, type TypeOrmStoreOptions } from './options.js';
 import { Purger } from './purge.js';
 import { Sessions } from './sessions.js';
 import { type Database, setUp } from './set-up.js';
-import { tryShortcut } from './shortcut.js';
+import { NO_ADMISSIONS, tryShortcut } from './shortcut.js';
 
 const DEFAULT_CONTEXT: StoreContext = { clock: undefined, timeoutMs: 1000, warn: () => undefined };
 const MAX_SLACK_MS = 1000;
@@ -75,16 +75,25 @@ export class TypeOrmStore implements RateLimitStore {
     if (!this.purger) this.start(DEFAULT_CONTEXT);
     const { dialect, run } = this.database ?? (await this.ready());
     const slackMs = Math.min(Math.ceil(this.context.timeoutMs / 2), MAX_SLACK_MS);
+    let quick = NO_ADMISSIONS;
     let attempts = 0;
     try {
-      const { answers, serverMs } = await run(async (session) => {
-        const expectedMs = Math.floor(performance.now() + this.serverOffsetMs);
-        const quick =
-          attempts++ === 0 && (await tryShortcut(session, dialect, commands, expectedMs, slackMs));
-        return quick || runBatch(session, dialect, commands);
+      const slow = await run(async (session) => {
+        // Only on the first attempt: what it admits is committed, whatever becomes of the rest.
+        if (attempts++ === 0) {
+          const expectedMs = Math.floor(performance.now() + this.serverOffsetMs);
+          quick = await tryShortcut(session, dialect, commands, expectedMs, slackMs);
+        }
+        return runBatch(
+          session,
+          dialect,
+          commands.filter((command) => !quick.answers.has(command)),
+        );
       });
+      const serverMs = slow.serverMs ?? quick.serverMs;
       if (serverMs !== undefined) this.serverOffsetMs = serverMs - performance.now();
-      return answers;
+      let next = 0;
+      return commands.map((command) => quick.answers.get(command) ?? slow.answers[next++]);
     } catch (error) {
       // The server that answers next may be another one, without the table.
       this.database = undefined;

@@ -32,6 +32,18 @@ export const COMMAND_CASES: Record<string, (trial: Trial) => Promise<void>> = {
     assertDecision(await trial.peek(perAddress), { remaining: 4 });
   },
 
+  async 'keeps apart the budgets of commands that arrive together'(trial) {
+    const budgets = [1, 3, 4, 50].map((maximum) => trial.budget('fixedWindow', maximum, 10 * maximum));
+    const admitted = (): Promise<number[]> =>
+      Promise.all(budgets.map((charge) => trial.consumeAtOnce(2, charge).then(countAdmitted)));
+
+    deepStrictEqual(await admitted(), [1, 2, 2, 2]);
+    deepStrictEqual(await admitted(), [0, 1, 2, 2]);
+    trial.at(30_000);
+    deepStrictEqual(await admitted(), [1, 2, 0, 2]);
+    assertDecision(await trial.peek(budgets[3]), { remaining: 44 });
+  },
+
   async 'takes 16 limits in a command'(trial) {
     const charges = Array.from({ length: 16 }, (_, i) => trial.budget(STRATEGY_NAMES[i % 3], i + 1));
     await trial.consume(...charges);

@@ -78,6 +78,6 @@ function overDataApi(dialect: Dialect): Dialect {
   return {
     ...dialect,
     engine: { nowMs, firstRows, isConnectionless: true, isConflict: generic.engine.isConflict },
-    increment: undefined,
+    counter: undefined,
   };
 }

@@ -38,15 +38,27 @@ export interface DriverError {
   readonly errorNum?: number;
 }
 
-/** A plain fixed-window check, for an engine to admit in one statement. */
+/** A cost to add to a fixed window that ends at `untilMs`, if the total stays within `limit`. */
 export interface Increment {
-  /** The row if this is the window's first charge. */
-  readonly row: Row;
-  /** The most that may have been spent in the window already. */
-  readonly maxSpent: number;
-  /** Nothing may be charged unless the server's time, once it has the row, is in `[fromMs, toMs)`. */
-  readonly fromMs: number;
-  readonly toMs: number;
+  readonly key: string;
+  readonly cost: number;
+  readonly limit: number;
+  readonly untilMs: number;
+}
+
+/** An engine's native upsert, which counts fixed windows with no transaction. */
+export interface Counter {
+  /** The most budgets in one statement. */
+  readonly maxBudgets: number;
+  /**
+   * Charges a row only if it is a plain count and the server's time, once it has the row, is in
+   * `[fromMs, toMs)`. Resolves to the new counts of those that it charged.
+   */
+  increment(
+    session: Session,
+    increments: readonly Increment[],
+    span: { readonly fromMs: number; readonly toMs: number },
+  ): Promise<{ key: string; spent: number; serverMs: number }[]>;
 }
 
 /** The statements that differ between engines. Keys and rows always come in key order. */
@@ -64,8 +76,7 @@ export interface Dialect {
   remove(session: Session, keys: readonly string[], dueMs: number): Promise<void>;
   /** Makes again the writes that the app has rolled back. No transaction may be open. */
   settle?(session: Session): Promise<void>;
-  /** Resolves to the new count and the server's time, or to nothing if it charged nothing. */
-  increment?(session: Session, check: Increment): Promise<{ spent: number; serverMs: number } | undefined>;
+  readonly counter?: Counter;
 }
 
 /** Another node changed a row between a read and the conditional write that followed. */
@@ -82,12 +93,7 @@ export function literal(value: Value): string {
   return typeof value === 'string' ? `'${value}'` : String(value);
 }
 
-/** A row as SQL values, in the order of `COLUMNS`. */
-export function rowLiterals(row: Row): string {
-  return COLUMNS.map((column) => literal(row[column])).join();
-}
-
 /** Rows as the list after `VALUES`. */
 export function valuesList(rows: readonly Row[]): string {
-  return `(${rows.map(rowLiterals).join('),(')})`;
+  return rows.map((row) => `(${COLUMNS.map((column) => literal(row[column]))})`).join();
 }

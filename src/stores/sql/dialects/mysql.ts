@@ -1,5 +1,5 @@
-import { COLUMNS, emptyRow, type Row, VALUE_COLUMNS } from '../row.js';
-import { type Dialect, limitClause, literal, valuesList } from './dialect.js';
+import { COLUMNS, emptyRow, plainRow, type Row, VALUE_COLUMNS } from '../row.js';
+import { type Counter, type Dialect, limitClause, literal, valuesList } from './dialect.js';
 
 // UNIX_TIMESTAMP(NOW(3)) would be wrong for an hour a year in a zone with summer time.
 const NOW_MS = "(TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(3)) DIV 1000)";
@@ -15,6 +15,36 @@ const upsert = (table: string, rows: readonly Row[], assignments: string): strin
   `INSERT INTO ${table} (${COLUMNS}) VALUES ${valuesList(rows)} ON DUPLICATE KEY UPDATE ${assignments}`;
 const amongKeys = (keys: readonly string[]): string => `IN (${keys.map(literal)})`;
 
+const counter: Counter = {
+  maxBudgets: 1,
+
+  // MySQL has no RETURNING, but its reply carries the last value given to LAST_INSERT_ID(). That is the
+  // time and the new count in one number, or 0 if nothing was charged.
+  async increment(session, [{ key, cost, limit, untilMs }], { fromMs, toMs }) {
+    const row = plainRow(key, cost, untilMs);
+    const report = (count: string | number): string =>
+      `LAST_INSERT_ID((now_ms - ${fromMs}) * ${COUNT_RANGE} + ${count}) % ${COUNT_RANGE}`;
+    const isPlain = `format_version = ${row.format_version} AND state IS NULL AND spent >= 0 AND until_ms >= 0`;
+    const isOver = `${isPlain} AND until_ms < ${row.until_ms}`;
+    const spent = `IF(${isOver}, 0, spent)`;
+    // NOW() is when the statement began, and SYSDATE() when it got the row.
+    const isInTime = `now_ms + TIMESTAMPDIFF(MICROSECOND, NOW(3), SYSDATE(3)) DIV 1000 < ${toMs}`;
+    const { raw } = await session.query(
+      `INSERT INTO ${session.table} (store_key, format_version, spent, until_ms, purge_at_ms)
+       SELECT '${row.store_key}', ${row.format_version}, ${report(row.spent)}, ${row.until_ms}, ${row.purge_at_ms}
+       FROM (SELECT ${NOW_MS} AS now_ms) AS clock WHERE now_ms >= ${fromMs} AND now_ms < ${toMs}
+       ON DUPLICATE KEY UPDATE
+         spent = IF(${isPlain} AND until_ms <= ${row.until_ms} AND ${spent} <= ${limit - cost} AND ${isInTime},
+           ${report(`${spent} + ${row.spent}`)}, ${spent} + CAST(LAST_INSERT_ID(0) AS SIGNED)),
+         purge_at_ms = IF(${isOver}, ${row.purge_at_ms}, purge_at_ms),
+         until_ms = IF(${isOver}, ${row.until_ms}, until_ms)`,
+    );
+    const reported = Number(raw.insertId);
+    if (reported === 0) return [];
+    return [{ key, spent: reported % COUNT_RANGE, serverMs: fromMs + Math.floor(reported / COUNT_RANGE) }];
+  },
+};
+
 /** MySQL and MariaDB. */
 export const mysql: Dialect = {
   engine: {
@@ -25,6 +55,7 @@ export const mysql: Dialect = {
     isConflict: ({ errno }) => CONFLICTS.includes(errno),
   },
   maxBatchSize: 256,
+  counter,
 
   // Locking a missing row and then inserting it would deadlock, even between different keys.
   lock: (session, keys) => session.send(upsert(session.table, keys.map(emptyRow), 'spent = spent')),
@@ -45,29 +76,4 @@ export const mysql: Dialect = {
     session.send(
       `DELETE FROM ${session.table} WHERE store_key ${amongKeys(keys)} AND purge_at_ms + 0 <= ${dueMs}`,
     ),
-
-  // MySQL has no RETURNING, but its reply carries the last value given to LAST_INSERT_ID(). That is the
-  // time and the new count in one number, or 0 if nothing was charged.
-  async increment(session, { row, maxSpent, fromMs, toMs }) {
-    const report = (count: string | number): string =>
-      `LAST_INSERT_ID((now_ms - ${fromMs}) * ${COUNT_RANGE} + ${count}) % ${COUNT_RANGE}`;
-    const isPlain = `format_version = ${row.format_version} AND state IS NULL AND spent >= 0 AND until_ms >= 0`;
-    const isOver = `${isPlain} AND until_ms < ${row.until_ms}`;
-    const spent = `IF(${isOver}, 0, spent)`;
-    // NOW() is when the statement began, and SYSDATE() when it got the row.
-    const isInTime = `now_ms + TIMESTAMPDIFF(MICROSECOND, NOW(3), SYSDATE(3)) DIV 1000 < ${toMs}`;
-    const { raw } = await session.query(
-      `INSERT INTO ${session.table} (store_key, format_version, spent, until_ms, purge_at_ms)
-       SELECT '${row.store_key}', ${row.format_version}, ${report(row.spent)}, ${row.until_ms}, ${row.purge_at_ms}
-       FROM (SELECT ${NOW_MS} AS now_ms) AS clock WHERE now_ms >= ${fromMs} AND now_ms < ${toMs}
-       ON DUPLICATE KEY UPDATE
-         spent = IF(${isPlain} AND until_ms <= ${row.until_ms} AND ${spent} <= ${maxSpent} AND ${isInTime},
-           ${report(`${spent} + ${row.spent}`)}, ${spent} + CAST(LAST_INSERT_ID(0) AS SIGNED)),
-         purge_at_ms = IF(${isOver}, ${row.purge_at_ms}, purge_at_ms),
-         until_ms = IF(${isOver}, ${row.until_ms}, until_ms)`,
-    );
-    const reported = Number(raw.insertId);
-    if (reported === 0) return undefined;
-    return { spent: reported % COUNT_RANGE, serverMs: fromMs + Math.floor(reported / COUNT_RANGE) };
-  },
 };

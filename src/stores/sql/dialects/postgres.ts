@@ -1,5 +1,6 @@
-import { COLUMNS, emptyRow, VALUE_COLUMNS } from '../row.js';
-import { type Dialect, type Engine, limitClause, rowLiterals, valuesList } from './dialect.js';
+import { FORMAT_VERSION } from '../../state-codec.js';
+import { COLUMNS, plainRow, type Row, VALUE_COLUMNS } from '../row.js';
+import { type Counter, type Dialect, type Engine, limitClause, literal } from './dialect.js';
 
 const CLOCK_MS = "date_part('epoch', clock_timestamp()) * 1000";
 const TAKE_NEW_VALUES = VALUE_COLUMNS.map((column) => `${column} = excluded.${column}`).join();
@@ -25,15 +26,54 @@ const engine: Engine = {
 const insertInto = (table: string): string => `INSERT INTO ${table} AS r (${COLUMNS})`;
 const amongKeys = (keys: readonly string[]): string => `= ANY('{${keys}}')`;
 
+/** A query that gives these rows. An array for each column is parsed faster than a `VALUES` list. */
+function select(rows: readonly Row[]): string {
+  if (rows.length === 1) return `SELECT ${COLUMNS.map((column) => literal(rows[0][column]))}`;
+  const arrays = COLUMNS.map((column) => {
+    const items = JSON.stringify(rows.map((row) => row[column])).slice(1, -1);
+    return `'{${items}}'::${column === 'store_key' || column === 'state' ? 'text' : 'int8'}[]`;
+  });
+  return `SELECT * FROM unnest(${arrays})`;
+}
+
+const counter: Counter = {
+  maxBudgets: Infinity,
+
+  async increment(session, increments, { fromMs, toMs }) {
+    const rows = increments.map(({ key, cost, untilMs }) => plainRow(key, cost, untilMs));
+    const limit = increments.every((each) => each.limit === increments[0].limit)
+      ? increments[0].limit
+      : `('{${increments.map((each) => `"${each.key}":${each.limit}`)}}'::jsonb ->> r.store_key)::int`;
+    const beforeEnd = `clock_timestamp() < '${new Date(toMs).toISOString()}'`;
+    const { records } = await session.query(
+      `${insertInto(session.table)} ${select(rows)}
+       WHERE clock_timestamp() >= '${new Date(fromMs).toISOString()}' AND ${beforeEnd}
+       ON CONFLICT (store_key) DO UPDATE
+       SET spent = excluded.spent + CASE r.until_ms WHEN excluded.until_ms THEN r.spent ELSE 0 END,
+         until_ms = excluded.until_ms, purge_at_ms = excluded.purge_at_ms
+       WHERE r.format_version = ${FORMAT_VERSION} AND r.state IS NULL AND r.spent >= 0 AND r.until_ms >= 0
+         AND (r.until_ms < excluded.until_ms OR r.until_ms = excluded.until_ms AND r.spent <= ${limit} - excluded.spent)
+         AND ${beforeEnd}
+       RETURNING store_key, spent, ${engine.nowMs} AS now_ms`,
+    );
+    return records.map(({ store_key, spent, now_ms }) => ({
+      key: store_key,
+      spent: Number(spent),
+      serverMs: Math.min(Number(now_ms), toMs - 1),
+    }));
+  },
+};
+
 /** Values are written into the statements: ones with parameters cannot be joined. */
 export const postgres: Dialect = {
   engine,
   maxBatchSize: 256,
+  counter,
 
   // A conflicting row is locked even though the condition then leaves it as it is.
   lock: (session, keys) =>
     session.send(
-      `${insertInto(session.table)} VALUES ${valuesList(keys.map(emptyRow))}
+      `${insertInto(session.table)} SELECT unnest('{${keys}}'::text[]), ${FORMAT_VERSION}, 0, 0, NULL, 0
        ON CONFLICT (store_key) DO UPDATE SET spent = r.spent WHERE false`,
     ),
 
@@ -41,7 +81,7 @@ export const postgres: Dialect = {
 
   write: (session, rows) =>
     session.send(
-      `${insertInto(session.table)} VALUES ${valuesList(rows)}
+      `${insertInto(session.table)} ${select(rows)}
        ON CONFLICT (store_key) DO UPDATE SET ${TAKE_NEW_VALUES}`,
     ),
 
@@ -52,23 +92,6 @@ export const postgres: Dialect = {
          SELECT store_key FROM ${session.table} WHERE store_key ${amongKeys(keys)} AND purge_at_ms + 0 <= ${dueMs}
          FOR UPDATE SKIP LOCKED)`,
     ),
-
-  async increment(session, { row, maxSpent, fromMs, toMs }) {
-    const beforeEnd = `clock_timestamp() < '${new Date(toMs).toISOString()}'`;
-    const { records } = await session.query(
-      `${insertInto(session.table)} SELECT ${rowLiterals(row)}
-       WHERE clock_timestamp() >= '${new Date(fromMs).toISOString()}' AND ${beforeEnd}
-       ON CONFLICT (store_key) DO UPDATE
-       SET spent = CASE r.until_ms WHEN ${row.until_ms} THEN r.spent + ${row.spent} ELSE ${row.spent} END,
-         until_ms = ${row.until_ms}, purge_at_ms = ${row.purge_at_ms}
-       WHERE r.format_version = ${row.format_version} AND r.state IS NULL AND r.spent >= 0 AND r.until_ms >= 0
-         AND (r.until_ms < ${row.until_ms} OR r.until_ms = ${row.until_ms} AND r.spent <= ${maxSpent})
-         AND ${beforeEnd}
-       RETURNING spent, ${engine.nowMs} AS now_ms`,
-    );
-    const [record] = records;
-    return record && { spent: Number(record.spent), serverMs: Math.min(Number(record.now_ms), toMs - 1) };
-  },
 };
 
 /**
@@ -82,5 +105,5 @@ export const cockroach: Dialect = {
     nowMs: 'floor(extract(epoch FROM clock_timestamp()) * 1000)',
     begin: () => ['BEGIN ISOLATION LEVEL SERIALIZABLE'],
   },
-  increment: undefined,
+  counter: undefined,
 };
