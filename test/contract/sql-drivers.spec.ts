@@ -38,19 +38,20 @@ async function expectExactRace(nodes: Awaited<ReturnType<typeof startNodes>>) {
   }
 }
 
-function worksOnEitherFamily(engine: SqlEngine, callsPerBatch: number): void {
-  it('takes one call for a lone fixed-window check, and one transaction for many checks', async () => {
+function worksOnEitherFamily(engine: SqlEngine, callsPerBatch: number, callsPerCountingBatch: number): void {
+  it('takes one call for a lone fixed-window check, and at most one transaction for many checks', async () => {
     const logger = new Calls();
     const { service } = await engine.start({}, {}, await engine.open({ logger }));
-    const callsOf = async (clients: number) => {
+    const callsOf = async (clients: number, limits?) => {
       logger.sent.length = 0;
-      await Promise.all(countTo(clients).map((client) => service.consume(client)));
+      await Promise.all(countTo(clients).map((client) => service.consume(client, limits)));
       return logger.sent.length;
     };
 
     // The one call has a deadline, which a busy machine can miss.
     await eventually(async () => expect(await callsOf(1)).toBe(1));
-    expect(await callsOf(200)).toBe(callsPerBatch);
+    await eventually(async () => expect(await callsOf(200)).toBe(callsPerCountingBatch));
+    expect(await callsOf(200, { strategy: 'tokenBucket' })).toBe(callsPerBatch);
   });
 
   it('uses the master for everything under replication', async () => {
@@ -92,12 +93,12 @@ function worksOnEitherFamily(engine: SqlEngine, callsPerBatch: number): void {
 }
 
 describeWith('mariadb', 'mariadb', (server) => {
-  worksOnEitherFamily(new SqlEngine('mariadb', () => server().url), 6);
+  worksOnEitherFamily(new SqlEngine('mariadb', () => server().url), 6, 6);
 });
 
 describeWith('postgres', 'postgres', (server) => {
   const engine = new SqlEngine('postgres', () => server().url);
-  worksOnEitherFamily(engine, 3);
+  worksOnEitherFamily(engine, 3, 1);
 
   async function newSchema() {
     const schema = `${engine.prefix}schema`;
