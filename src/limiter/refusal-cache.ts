@@ -1,3 +1,4 @@
+import { ownCopy } from '../core/own-copy.js';
 import type { Charge, Outcome, StoreCommand, StoreResult } from '../core/store.js';
 import type { Breaker } from './breaker.js';
 
@@ -6,9 +7,12 @@ const MAX_AGE_MS = 1000;
 const MAX_BUDGETS = 10_000;
 const MAX_REFUSALS_PER_BUDGET = 8;
 
+/** What a charge asks of its budget. It leaves out the client, which may hold on to a whole request body. */
+type Terms = Pick<Charge, 'limit' | 'cost' | 'blockMs' | 'shadow'>;
+
 /** How a budget answered one charge of a refused command. Nothing was spent, so it stays true for a while. */
 interface Remembered {
-  readonly charge: Charge;
+  readonly terms: Terms;
   readonly outcome: Outcome;
   /** By the store's clock: when it was decided, and when time alone would change it. */
   readonly decidedAtMs: number;
@@ -81,11 +85,11 @@ export class RefusalCache {
     if (this.entries.size === 0) return undefined;
     const found: Remembered[] = [];
     for (const charge of charges) {
-      const match = this.entries.get(keyOf(charge))?.remembered.find((old) => sameTerms(old.charge, charge));
+      const match = this.entries.get(keyOf(charge))?.remembered.find((old) => sameTerms(old.terms, charge));
       if (!match) return undefined;
       found.push(match);
     }
-    return found.some(({ charge, outcome }) => refuses(charge, outcome)) ? found : undefined;
+    return found.some(({ terms, outcome }) => refuses(terms, outcome)) ? found : undefined;
   }
 
   private learn(charge: Charge, outcome: Outcome, decidedAtMs: number, askedAtMs: number): void {
@@ -94,9 +98,10 @@ export class RefusalCache {
     const changesAtMs = Math.min(outcome.risesAtMs || Infinity, outcome.retryAtMs || Infinity);
     const mayBlock = charge.blockMs > 0 && !outcome.fits;
     const others = entry.remembered.filter(
-      (old) => !sameTerms(old.charge, charge) && (!mayBlock || holdsInBlock(old.outcome, outcome.risesAtMs)),
+      (old) => !sameTerms(old.terms, charge) && (!mayBlock || holdsInBlock(old.outcome, outcome.risesAtMs)),
     );
-    const latest = { charge, outcome, decidedAtMs, changesAtMs, askedAtMs, answeredAtMs: performance.now() };
+    const terms = { limit: charge.limit, cost: charge.cost, blockMs: charge.blockMs, shadow: charge.shadow };
+    const latest = { terms, outcome, decidedAtMs, changesAtMs, askedAtMs, answeredAtMs: performance.now() };
     // Between two blocks, a cost that can never fit starts the next at a time that no outcome tells.
     const lasts = !mayBlock || changesAtMs < Infinity;
     entry.remembered = lasts ? [latest, ...others].slice(0, MAX_REFUSALS_PER_BUDGET) : others;
@@ -112,7 +117,7 @@ export class RefusalCache {
       remembered: [],
       changedAtMs: Math.max(changedAtMs, this.entries.get(key)?.changedAtMs ?? changedAtMs),
     };
-    this.entries.set(key, entry);
+    this.entries.set(ownCopy(key), entry);
     return entry;
   }
 }
@@ -132,8 +137,8 @@ function replay(remembered: readonly Remembered[], clockMs: number | undefined):
   return { nowMs, outcomes: remembered.map(({ outcome }) => outcome) };
 }
 
-function refuses(charge: Charge, outcome: Outcome): boolean {
-  return !outcome.fits && !charge.shadow;
+function refuses({ shadow }: Terms, outcome: Outcome): boolean {
+  return !outcome.fits && !shadow;
 }
 
 /** Whether a block that ends at `endMs` leaves this outcome as it is. */
@@ -141,7 +146,7 @@ function holdsInBlock({ remaining, risesAtMs, retryAtMs }: Outcome, endMs: numbe
   return remaining === 0 && risesAtMs === endMs && retryAtMs >= endMs;
 }
 
-function sameTerms(a: Charge, b: Charge): boolean {
+function sameTerms(a: Terms, b: Terms): boolean {
   return a.limit === b.limit && a.cost === b.cost && a.blockMs === b.blockMs && a.shadow === b.shadow;
 }
 

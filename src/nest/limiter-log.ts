@@ -1,5 +1,6 @@
 import { Logger } from '@nestjs/common';
 import { describeError } from '../core/errors.js';
+import { ownCopy } from '../core/own-copy.js';
 import { labelOf } from '../limiter/client.js';
 import type { Decision } from '../limiter/decision.js';
 import type { LimiterEvents } from '../limiter/events.js';
@@ -54,7 +55,7 @@ export class LimiterLog {
 
     const earlier = period.clients.get(client);
     if (earlier === undefined && period.clients.size >= MAX_CLIENTS_PER_PERIOD) return;
-    period.clients.set(client, (earlier ?? 0) + 1);
+    period.clients.set(earlier === undefined ? ownCopy(client) : client, (earlier ?? 0) + 1);
     if (earlier !== undefined || this.knownClients.has(client) || period.lines++ >= MAX_LINES_PER_PERIOD)
       return;
     this.logger.warn(

@@ -1,3 +1,4 @@
+import { ownCopy } from '../../core/own-copy.js';
 import type { PolicyCounts } from '../tally.js';
 import { SLOTS, TopClients } from './top-clients.js';
 
@@ -57,6 +58,8 @@ export class PolicyWatch {
       this.seen[name] = this.counts[name];
     }
     for (let left = Math.min(minutes, HOUR_MINUTES); left > 0; left--) {
+      // The lead can change with every other request, so only the last leader is copied.
+      this.current.leader = ownCopy(this.current.leader);
       this.current = new Minute();
       if (this.minutes.push(this.current) > HOUR_MINUTES) this.minutes.shift();
       if (++this.minutesPassed % SLOT_MINUTES !== 0) continue;

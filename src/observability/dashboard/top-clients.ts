@@ -1,3 +1,4 @@
+import { ownCopy } from '../../core/own-copy.js';
 import type { LimitCharge } from '../../limiter/charge.js';
 
 /** Counts are kept in this many slots, and `age` drops the oldest. */
@@ -7,6 +8,7 @@ export const SLOTS = 6;
 export interface Sighting {
   /** Exact for as long as the client has been tracked, so never too high. */
   count: number;
+  /** A charge with the policy and maximum that it last had. */
   charge: LimitCharge;
   remaining: number;
   route: string | undefined;
@@ -43,9 +45,10 @@ export class TopClients {
     const entry = this.entries.get(charge.client);
     if (!entry) {
       if (this.entries.size >= this.capacity) this.forgetLighterHalf();
-      this.entries.set(charge.client, {
+      const client = ownCopy(charge.client);
+      this.entries.set(client, {
         count: 1,
-        charge,
+        charge: { ...charge, client },
         remaining,
         route,
         atMs,
@@ -56,7 +59,8 @@ export class TopClients {
     }
     entry.count++;
     entry.slots[0]++;
-    entry.charge = charge;
+    if (charge.policy !== entry.charge.policy || charge.limit !== entry.charge.limit)
+      entry.charge = { ...charge, client: entry.charge.client };
     entry.remaining = remaining;
     entry.route = route;
     entry.atMs = atMs;

@@ -1,0 +1,64 @@
+import { setFlagsFromString } from 'node:v8';
+import { runInNewContext } from 'node:vm';
+import { Logger } from '@nestjs/common';
+import { createLimit, DEFAULT_POLICY } from '../../src/core/policy.js';
+import { createCharge, type LimitCharge } from '../../src/limiter/charge.js';
+import { Decision } from '../../src/limiter/decision.js';
+import { Limiter } from '../../src/limiter/limiter.js';
+import { RefusalCache } from '../../src/limiter/refusal-cache.js';
+import { LimiterLog } from '../../src/nest/limiter-log.js';
+import { PolicyWatch } from '../../src/observability/dashboard/policy-watch.js';
+
+setFlagsFromString('--expose-gc');
+const collectGarbage = runInNewContext('gc');
+
+const CLIENTS = 40;
+const BODY_BYTES = 500_000;
+const LIMIT = createLimit('default', DEFAULT_POLICY, 'named', 'a test');
+const REFUSAL = {
+  nowMs: 1,
+  outcomes: [{ fits: false, remaining: 0, risesAtMs: 9000, retryAtMs: 9000, lapsesAtMs: 0 }],
+};
+
+/** How many bodies stay in memory after each client has come twice, with a key that was cut from a body. */
+async function bodiesKeptBy(see: (charge: LimitCharge) => unknown): Promise<number> {
+  const heapBytes = () => (collectGarbage(), process.memoryUsage().heapUsed);
+  const before = heapBytes();
+  for (let i = 0; i < 2 * CLIENTS; i++) {
+    const key = `someone-${i >> 1}@example.com`.padEnd(BODY_BYTES).trim();
+    await see(createCharge(LIMIT, key, 1 + (i % 2), 1));
+  }
+  return (heapBytes() - before) / BODY_BYTES;
+}
+
+describe('a key that was cut from a large body does not keep it alive', () => {
+  it('in the log', async () => {
+    Logger.overrideLogger(false);
+    const { events } = new Limiter({ maxKeys: 1, storeTimeoutMs: 1000 } as never);
+    const log = new LimiterLog(events, true);
+    const kept = await bodiesKeptBy((charge) =>
+      events.emit('refused', new Decision([charge], REFUSAL, 'store'), undefined),
+    );
+    log.close();
+    expect(kept).toBeLessThan(CLIENTS / 4);
+  });
+
+  it('in the refusal cache', async () => {
+    const cache = new RefusalCache({ execute: async () => REFUSAL, nowMs: 0 });
+    const kept = await bodiesKeptBy((charge) =>
+      cache.execute({ kind: 'consume', charges: [charge], nowMs: 1, abandoned: false }),
+    );
+    expect(kept).toBeLessThan(CLIENTS / 4);
+  });
+
+  it('on the dashboard', async () => {
+    const watch = new PolicyWatch({ allowed: 0, refused: 0, shadowRefused: 0 } as never);
+    const kept = await bodiesKeptBy((charge) => {
+      watch.vote(charge.client);
+      watch.refused.record(charge, 0, undefined, 0);
+      if (charge.limit === 2) watch.catchUp(1);
+    });
+    expect(kept).toBeLessThan(CLIENTS / 4);
+    expect(watch.refused.all().map(({ charge }) => charge.limit)).toEqual(Array(CLIENTS).fill(2));
+  });
+});
