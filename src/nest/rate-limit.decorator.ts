@@ -1,4 +1,5 @@
 import { UseGuards } from '@nestjs/common';
+import { toNumber } from '../core/options.js';
 import type { RateLimitStrategy } from '../core/strategy.js';
 import type { RateLimits } from './options.js';
 import { DecoratedHandlerGuard } from './rate-limit.guard.js';
@@ -14,7 +15,8 @@ export function RateLimit(
 export function RateLimit(limits?: RateLimits): ClassDecorator & MethodDecorator;
 export function RateLimit(...args: unknown[]): ClassDecorator & MethodDecorator {
   const [maxRequests, windowSeconds, strategy] = args;
-  const isPositional = args.length > 1 || typeof args[0] === 'number';
+  const isPositional =
+    args.length > 1 || typeof maxRequests === 'number' || !Number.isNaN(toNumber(maxRequests));
   const limits = isPositional ? { maxRequests, windowSeconds, strategy } : (args[0] ?? 'default');
   return (target: object, key?: string | symbol, descriptor?: PropertyDescriptor) => {
     addDecoration(descriptor?.value ?? target, { limits: [limits] });

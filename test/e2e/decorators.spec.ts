@@ -178,6 +178,45 @@ describe.each(PLATFORMS)('on %s', (platform) => {
       { 'Outlet.own': 4 },
     ]);
   });
+
+  it("a subclass that skips one of its base's limits keeps the others", async () => {
+    @RateLimit(['burst', 'daily'])
+    class Base {
+      @Get() list() {}
+    }
+    @Controller('derived')
+    @SkipRateLimit('daily')
+    class Derived extends Base {}
+    const { visit } = await start({}, { controllers: [Derived] });
+
+    expect(await visit('/derived')).toEqual([{ burst: 9 }]);
+  });
+
+  it('a policy that is listed with two key functions limits by both', async () => {
+    @Controller()
+    class Login {
+      @Get() @RateLimit(['login', { policy: 'login', keyFunction: (req) => req.query.user }]) login() {}
+    }
+    const options = { trustProxy: true, policies: { login: { maxRequests: 1 } }, limits: [] };
+    const { http } = await start(options, { controllers: [Login] });
+    const login = (host: number, user: string) =>
+      http.get('/').query({ user }).set('X-Forwarded-For', `203.0.113.${host}`);
+
+    await login(1, 'alice').expect(200);
+    await login(1, 'bob').expect(429);
+    await login(2, 'alice').expect(429);
+    await login(2, '').expect(200);
+  });
+
+  it('a lone numeric string is a maximum', async () => {
+    @Controller()
+    class Search {
+      @Get() @RateLimit('5') find() {}
+    }
+    const { visit } = await start({}, { controllers: [Search] });
+
+    expect(await visit('/')).toEqual([{ 'Search.find': 4 }]);
+  });
 });
 
 it('a decorated controller can be tested without the module', async () => {

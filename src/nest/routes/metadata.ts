@@ -9,14 +9,22 @@ export interface Decoration {
 const DECORATION = 'nestjs-rate-limits:decoration';
 const NONE: Decoration = { limits: [], skips: [] };
 
-/** A class with no decorator of its own has its base class's. */
+/** A class with no `@RateLimit` of its own has its base class's decorators, and adds its own skips. */
 export function decorationOf(target: object): Decoration {
-  return (Reflect.getMetadata(DECORATION, target) as Decoration | undefined) ?? NONE;
+  const own = ownDecorationOf(target);
+  const base = Reflect.getPrototypeOf(target);
+  if (own.limits.length > 0 || !base) return own;
+  const { limits, skips } = decorationOf(base);
+  return { limits, skips: [...skips, ...own.skips] };
+}
+
+function ownDecorationOf(target: object): Decoration {
+  return (Reflect.getOwnMetadata(DECORATION, target) as Decoration | undefined) ?? NONE;
 }
 
 export function addDecoration(target: object, { limits = [], skips = [] }: Partial<Decoration>): void {
   // Decorators run from the bottom up.
-  const below = (Reflect.getOwnMetadata(DECORATION, target) as Decoration | undefined) ?? NONE;
+  const below = ownDecorationOf(target);
   const all: Decoration = { limits: [...limits, ...below.limits], skips: [...skips, ...below.skips] };
   Reflect.defineMetadata(DECORATION, all, target);
 }

@@ -89,10 +89,14 @@ function applyDecorators(
     return all.some((limit) => limit.name === name) ? name : policies.get(name, place).name;
   });
   if (skips.some((names) => names.length === 0)) return [];
-  // A policy that is named twice is charged once, on the terms nearest to the handler.
+  // A policy that is named twice for one key is charged once, on the terms nearest to the handler.
   return all.filter(
-    (limit) => !skipped.includes(limit.name) && all.findLast(({ scope }) => scope === limit.scope) === limit,
+    (limit) => !skipped.includes(limit.name) && all.findLast((other) => sameBudget(other, limit)) === limit,
   );
+}
+
+function sameBudget(a: Limit, b: Limit): boolean {
+  return a.scope === b.scope && (a.keyFunction ?? byIp) === (b.keyFunction ?? byIp);
 }
 
 function assertKeyed({ name, keyFunction }: Limit, route: string): void {
