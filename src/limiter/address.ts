@@ -1,6 +1,9 @@
 import { isIPv4, isIPv6 } from 'node:net';
 import ipaddr from 'ipaddr.js';
 
+/** Stands for a peer with no address, such as a Unix socket. */
+export const UNKNOWN_ADDRESS = 'unknown';
+
 const MAPPED_IPV4 = '::ffff:';
 
 /**
@@ -16,6 +19,11 @@ export function canonicalAddress(text: string | undefined): string | undefined {
   const host = (bracketed ?? dotted ?? text).replace(/%.*/, '');
   const isAddress = dotted ? ipaddr.IPv4.isValid(host) : isIPv6(host);
   return isAddress ? ipaddr.process(host).toString() : undefined;
+}
+
+/** The address in a client's label, or in what someone typed. An IPv6 client is shown as its prefix. */
+export function addressIn(label: string): string | undefined {
+  return canonicalAddress(label.trim().replace(/^([^/]*:[^/:]*)\/\d+$/, '$1'));
 }
 
 /** What shares a budget with a canonical address: an IPv6 subscriber holds a whole prefix. */

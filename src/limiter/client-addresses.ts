@@ -1,11 +1,7 @@
 import type { IncomingMessage } from 'node:http';
 import proxyAddr from 'proxy-addr';
-import { flag, type Parser, toNumber, wholeNumber } from '../core/options.js';
-import { addressGroup, canonicalAddress, isPrivateAddress } from './address.js';
-import { clientOfAddress } from './client.js';
-
-/** Stands for a peer with no address, such as a Unix socket or a connection that has closed. */
-const UNKNOWN_ADDRESS = 'unknown';
+import type { AddressOptions, AddressTest } from './address-options.js';
+import { addressGroup, canonicalAddress, isPrivateAddress, UNKNOWN_ADDRESS } from './address.js';
 
 /** The parts of a request, or of a WebSocket handshake, that tell where it came from. */
 export interface AddressedRequest {
@@ -13,34 +9,6 @@ export interface AddressedRequest {
   readonly ip?: string;
   readonly headers?: IncomingMessage['headers'];
   readonly socket?: { readonly remoteAddress?: string };
-}
-
-/** Tests an address, `hop` steps away from the socket. */
-export type AddressTest = (address: string, hop: number) => boolean;
-
-export const addressList: Parser<AddressTest | undefined> = (value, reject) => {
-  const entries = typeof value === 'string' ? value.split(',').filter((entry) => entry.trim()) : value;
-  try {
-    const ranges = (entries as string[]).map((entry) => entry.trim());
-    return ranges.length > 0 ? proxyAddr.compile(ranges) : undefined;
-  } catch {
-    return reject("Use a list of addresses or CIDRs, such as ['10.0.0.0/8'].");
-  }
-};
-
-export const trustedProxies: Parser<AddressTest> = (value, reject) => {
-  const rejectAny = (): never =>
-    reject("Use true, false, a number of hops, or a list of addresses or CIDRs, such as ['10.0.0.0/8'].");
-  const isFlag = ['true', 'false'].includes(String(value));
-  if (!isFlag && Number.isNaN(toNumber(value))) return addressList(value, rejectAny) ?? (() => false);
-  const hops = isFlag ? Number(flag(value, rejectAny)) : wholeNumber(0, 100)(value, rejectAny);
-  return (_address, hop) => hop < hops;
-};
-
-export interface AddressOptions {
-  readonly trustProxy: AddressTest | undefined;
-  readonly exempt: AddressTest | undefined;
-  readonly ipv6Prefix: number;
 }
 
 /** Finds out which address a request comes from, and which client that is. */
@@ -76,10 +44,6 @@ export class ClientAddresses {
     return addressGroup(address, this.options.ipv6Prefix);
   }
 
-  clientOf(address: string): string {
-    return clientOfAddress(this.groupOf(address));
-  }
-
   isExempt(address: string): boolean {
     return this.options.exempt?.(address, 0) ?? false;
   }
@@ -89,7 +53,7 @@ export class ClientAddresses {
     this.checkedForProxy = true;
     this.warn(
       `X-Forwarded-For from ${peer ?? 'a local socket'} was ignored, because no proxy is trusted. If that is your ` +
-        'proxy, all its clients share one budget: set trustProxy. If it is not, set trustProxy: false.',
+        'proxy, all its clients share its budget, or its exemption: set trustProxy. If it is not, set trustProxy: false.',
     );
   }
 }

@@ -39,6 +39,8 @@ export function assertFewEnough(limits: readonly Limit[], place: string): void {
 /** The named policies, and the one way from a spec to a limit. */
 export class PolicyBook {
   private readonly named = new Map<string, { readonly limit: Limit; readonly place: string }>();
+  /** Definitions that build on a policy which is not defined yet. If it never is, `resolve` says so. */
+  private readonly waiting: [spec: LimitSpec, place: string][] = [];
 
   constructor(
     private readonly defaults: PolicyFields,
@@ -52,13 +54,20 @@ export class PolicyBook {
   }
 
   /** Registers a spec that has a `name`. The same definition may be given twice, but not two. */
-  define({ name, policy = 'default', ...fields }: LimitSpec, place: string): void {
+  define(spec: LimitSpec, place: string): void {
+    const { name, policy = 'default', ...fields } = spec;
     if (name === undefined) return;
+    if (policy !== 'default' && !this.has(policy)) {
+      this.waiting.push([spec, place]);
+      return;
+    }
     const base = policy === 'default' ? this.defaults : this.get(policy, place);
     const limit = createLimit(name, { ...base, ...fields }, 'named', place);
     const earlier = this.named.get(name);
-    if (!earlier) this.named.set(name, { limit, place });
-    else if (!sameFields(earlier.limit, limit)) {
+    if (!earlier) {
+      this.named.set(name, { limit, place });
+      for (const definition of this.waiting.splice(0)) this.define(...definition);
+    } else if (!sameFields(earlier.limit, limit)) {
       const fix = `${earlier.place} defines it differently. Rename one, or refer to it with { policy: '${name}' }.`;
       throw invalid('policy name', name, place, fix);
     }

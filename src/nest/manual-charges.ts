@@ -1,7 +1,7 @@
 import { Inject, Injectable } from '@nestjs/common';
 import { describeError, invalid, RateLimitConfigError } from '../core/errors.js';
 import type { Limit } from '../core/policy.js';
-import { canonicalAddress } from '../limiter/address.js';
+import { addressIn } from '../limiter/address.js';
 import { createCharge, type LimitCharge } from '../limiter/charge.js';
 import { ClientAddresses } from '../limiter/client-addresses.js';
 import { clientOfAddress, clientOfKey } from '../limiter/client.js';
@@ -64,8 +64,7 @@ export class ManualCharges {
       const shown = typeof client === 'object' && client !== null ? Object.keys(client) : client;
       throw invalid('client', shown, SERVICE_PLACE, 'Use a string, a number, { ip: string } or { req }.');
     }
-    // Logs and events show an IPv6 client as its prefix, which is accepted back.
-    const address = canonicalAddress(ip.trim().replace(/(?<=:.*)\/\d+$/, ''));
+    const address = addressIn(ip);
     if (address) return address;
     throw invalid('ip', ip, SERVICE_PLACE, 'Use an IPv4 or IPv6 address.');
   }

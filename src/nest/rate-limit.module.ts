@@ -3,7 +3,7 @@ import {
   type ConfigurableModuleAsyncOptions,
   type DynamicModule,
 } from '@nestjs/common';
-import { Global, Inject, Injectable, Module } from '@nestjs/common';
+import { Global, Inject, Injectable, Logger, Module } from '@nestjs/common';
 import type { OnApplicationShutdown, OnModuleDestroy, OnModuleInit } from '@nestjs/common';
 import { APP_GUARD, DiscoveryModule, DiscoveryService } from '@nestjs/core';
 import { ClientAddresses } from '../limiter/client-addresses.js';
@@ -49,11 +49,13 @@ class Lifecycle implements OnModuleInit, OnModuleDestroy, OnApplicationShutdown 
   constructor(
     @Inject(SETTINGS) { logRefusals }: Settings,
     @Inject(Limiter) private readonly limiter: Limiter,
+    @Inject(DiscoveryService) private readonly discovery: DiscoveryService,
   ) {
     this.log = new LimiterLog(limiter.events, logRefusals);
   }
 
   onModuleInit(): Promise<void> {
+    this.warnOfOtherLimiters();
     return this.limiter.open();
   }
 
@@ -65,6 +67,16 @@ class Lifecycle implements OnModuleInit, OnModuleDestroy, OnApplicationShutdown 
   onApplicationShutdown(): Promise<void> {
     this.log.close();
     return this.limiter.close();
+  }
+
+  /** Each import has its own `Lifecycle`, and the first speaks for all. */
+  private warnOfOtherLimiters(): void {
+    const limiters = this.discovery.getProviders().filter(({ token }) => token === Limiter);
+    if (limiters.length < 2 || limiters[0].instance !== this.limiter) return;
+    new Logger('RateLimit').warn(
+      `RateLimitModule is imported ${limiters.length} times, so the guard and RateLimitService may use different ` +
+        'options and budgets. Call forRoot() or forRootAsync() once, in the root module.',
+    );
   }
 }
 

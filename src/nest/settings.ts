@@ -13,13 +13,15 @@ import {
 } from '../core/options.js';
 import { DEFAULT_POLICY, type Limit, POLICY_PARSERS, type PolicyFields } from '../core/policy.js';
 import type { RateLimitStore } from '../core/store.js';
-import { addressList, type AddressOptions, trustedProxies } from '../limiter/client-addresses.js';
+import { addressList, type AddressOptions, trustedProxies } from '../limiter/address-options.js';
 import { assertFewEnough, parseSpecs, PolicyBook } from '../limiter/policy-book.js';
 
 /** The injection token of `Settings`. */
 export const SETTINGS = Symbol('RateLimitSettings');
 
 export const MODULE_PLACE = 'RateLimitModule.forRoot()';
+
+type ExceptionFactory = (decision: RateLimitDecision, context?: ExecutionContext) => Error | undefined;
 
 interface ModuleFields extends AddressOptions {
   readonly storage: 'memory' | 'database' | RateLimitStore;
@@ -30,7 +32,7 @@ interface ModuleFields extends AddressOptions {
   readonly maxKeys: number;
   readonly storeTimeoutMs: number;
   readonly clock: (() => number) | undefined;
-  readonly exceptionFactory: ((decision: RateLimitDecision, context?: ExecutionContext) => Error) | undefined;
+  readonly exceptionFactory: ExceptionFactory | undefined;
   readonly enabled: boolean;
   readonly logRefusals: boolean;
 }
@@ -100,7 +102,13 @@ const PARSERS: Parsers<ModuleFields & PolicyFields> = {
   logRefusals: flag,
 };
 
+/** An array of `{ ttl, limit }` is how @nestjs/throttler takes its options. */
+const THROTTLER_FIX =
+  'Use an object, with maxRequests for limit, and windowSeconds, which is in seconds, for ttl. ' +
+  'For several limits, name them in policies and list them in limits.';
+
 export function parseSettings(options: unknown = {}): Settings {
+  if (Array.isArray(options)) throw invalid('options', options, MODULE_PLACE, THROTTLER_FIX);
   const fields = { ...DEFAULT_POLICY, ...DEFAULTS, ...parseOptions(PARSERS, options, MODULE_PLACE) };
   const policies = new PolicyBook(fields, MODULE_PLACE);
   for (const [name, policy] of Object.entries(fields.policies)) {

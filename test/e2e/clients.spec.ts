@@ -65,13 +65,16 @@ describe.each(PLATFORMS)('on %s', (platform: any) => {
   });
 });
 
-it("the platform's own proxy setting holds when trustProxy is unset", async () => {
-  const { clientFor, logs } = await start({}, 'express', (app) => app.set('trust proxy', 2));
+it.each([undefined, '', ' '])(
+  "the platform's own proxy setting holds when trustProxy is %p",
+  async (trustProxy) => {
+    const { clientFor, logs } = await start({ trustProxy }, 'express', (app) => app.set('trust proxy', 2));
 
-  expect(await clientFor('198.51.100.9, 203.0.113.7:4711, 10.0.0.2')).toBe('203.0.113.7');
-  expect(await clientFor('unknown, 10.0.0.2')).toBe('10.0.0.2');
-  expect(logs).toEqual([]);
-});
+    expect(await clientFor('198.51.100.9, 203.0.113.7:4711, 10.0.0.2')).toBe('203.0.113.7');
+    expect(await clientFor('unknown, 10.0.0.2')).toBe('10.0.0.2');
+    expect(logs).toEqual([]);
+  },
+);
 
 it.each([
   ['203.0.113.7', ['203.0.113.7:51234', '203.0.113.7:51235', '::ffff:203.0.113.7', '::FFFF:cb00:7107']],

@@ -48,7 +48,7 @@ describe('start-up fails with the option, the value, the place and the fix', () 
     [{ clock: () => new Date() }, /clock: .* Unix milliseconds/],
     [{ enabled: 'maybe' }, /enabled: 'maybe' .* true or false/],
     [{ storage: 'redis' }, /storage: 'redis' .* new RedisStore\(client\)/],
-    [[{ ttl: 1 }], /options: .* Use an object/],
+    [[{ ttl: 1 }], /options: .* maxRequests for limit, and windowSeconds, .* for ttl/],
   ])('for the options %p', async (options, message) => {
     const imports = [RateLimitModule.forRoot(options as never)];
     await expect(startService(null, { imports })).rejects.toThrow(message);
@@ -59,6 +59,8 @@ describe('start-up fails with the option, the value, the place and the fix', () 
     [[RateLimit(5, 60, 'leaky' as never)], /strategy: 'leaky' in @RateLimit\(\) on Orders.list/],
     [[RateLimit({ ttl: 5 } as never)], /Unknown option ttl: 5 in @RateLimit\(\) on Orders.list/],
     [[RateLimit('nope')], /Unknown policy "nope" in @RateLimit\(\) on Orders.list/],
+    [[RateLimit({ name: 'a', policy: 'nope' })], /Unknown policy "nope" in @RateLimit\(\) on Orders.list/],
+    [[RateLimit({ name: 'a', policy: 'b' }), RateLimit({ name: 'b', policy: 'a' })], /Unknown policy/],
     [[SkipRateLimit('nope')], /Unknown policy "nope" in @SkipRateLimit\(\) on Orders.list/],
     [[SkipRateLimit({ default: true } as never)], /policy name: .* Give names, or nothing/],
     [[RateLimit({ name: 'a', cost: 1 }), RateLimit({ name: 'a', cost: 2 })], /defines it differently/],
@@ -81,6 +83,24 @@ describe('start-up fails with the option, the value, the place and the fix', () 
   it('for a header with no name', () => {
     expect(() => byHeader(undefined as never)).toThrow('header name: undefined in byHeader()');
   });
+});
+
+it('a policy can build on one that a later controller registers', async () => {
+  const controllers = [
+    RateLimit({ name: 'b', policy: 'a' }),
+    RateLimit({ name: 'a', maxRequests: 7 }),
+  ].flatMap((decorator) => controllerWith(decorator).controllers);
+  const { service } = await startService({ limits: { name: 'c', policy: 'b' } }, { controllers });
+
+  expect(await service.peek('k', 'b')).toMatchObject({ policy: 'b', limit: 7 });
+  expect(await service.peek('k', 'c')).toMatchObject({ policy: 'c', limit: 7 });
+});
+
+it('warns once when the module is imported more than once', async () => {
+  const imports = [1, 2].map((maxRequests) => RateLimitModule.forRoot({ maxRequests }));
+  const { logs } = await startService({}, { imports });
+
+  expect(logs).toEqual([expect.stringMatching(/^warn: RateLimitModule is imported 3 times/)]);
 });
 
 describe('options', () => {

@@ -2,7 +2,7 @@ import { Inject, Injectable, Logger } from '@nestjs/common';
 import { invalid, RateLimitConfigError } from '../../core/errors.js';
 import { parseOption, seconds, toMs } from '../../core/options.js';
 import { type Limit, MAX_REQUESTS } from '../../core/policy.js';
-import { addressGroup, canonicalAddress } from '../../limiter/address.js';
+import { addressGroup, addressIn, UNKNOWN_ADDRESS } from '../../limiter/address.js';
 import { createCharge, type LimitCharge } from '../../limiter/charge.js';
 import { clientOfAddress, clientOfKey, labelOf } from '../../limiter/client.js';
 import { DASHBOARD_POLICY } from '../dashboard-policy.js';
@@ -12,8 +12,6 @@ import { type LimitView, viewOfLimit } from './route-list.js';
 import { Traffic } from './traffic.js';
 
 const FINGERPRINT = /^key:[0-9a-f]{10}$/;
-/** The label of a peer with no address. */
-const NO_ADDRESS = 'unknown';
 
 /** How a client stands under every limit. */
 export interface ClientReport {
@@ -87,10 +85,9 @@ export class Budgets {
   private clientOf({ client, asKey }: ClientQuery): string {
     if (asKey) return clientOfKey(client);
     const typed = client.trim();
-    // An IPv6 client is shown as its prefix, which is accepted back.
-    const address = canonicalAddress(typed.replace(/^([^/]*:[^/:]*)\/\d+$/, '$1'));
+    const address = addressIn(typed);
     if (address) return clientOfAddress(addressGroup(address, this.tally.settings.ipv6Prefix));
-    if (typed === NO_ADDRESS) return clientOfAddress(typed);
+    if (typed === UNKNOWN_ADDRESS) return clientOfAddress(typed);
     if (!FINGERPRINT.test(typed)) return clientOfKey(typed);
 
     const tracked = this.traffic.clientLabelled(typed);
@@ -138,7 +135,7 @@ export class Budgets {
       }),
     );
     const label = labelOf(client);
-    const address = canonicalAddress(label.split('/')[0]);
+    const address = addressIn(label);
     return {
       client: label,
       exempt: !!address && !!this.tally.settings.exempt?.(address, 0),

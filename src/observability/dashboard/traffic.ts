@@ -1,7 +1,7 @@
 import { hostname } from 'node:os';
 import { Inject, Injectable, type OnApplicationShutdown } from '@nestjs/common';
 import type { LimitStatus } from '../../core/decision.js';
-import { canonicalAddress, isPrivateAddress } from '../../limiter/address.js';
+import { addressIn, isPrivateAddress } from '../../limiter/address.js';
 import type { LimitCharge } from '../../limiter/charge.js';
 import { clientOfAddress, labelOf } from '../../limiter/client.js';
 import { isNearLimit, type PolicyCounts, Tally } from '../tally.js';
@@ -149,8 +149,8 @@ function crowdingOf(watch: PolicyWatch): Crowding | undefined {
   const crowding = watch.crowding();
   if (!crowding) return undefined;
   const client = labelOf(crowding.client);
-  // An IPv6 client is a prefix, and a peer on a Unix socket has no address at all.
-  const address = canonicalAddress(client.split('/')[0]);
+  // A peer on a Unix socket has no address.
+  const address = addressIn(client);
   const addressKind = !address || isPrivateAddress(address) ? 'privateAddress' : 'publicAddress';
   const kind = crowding.client === clientOfAddress(client) ? addressKind : 'key';
   return { policy: watch.counts.policy, client, share: crowding.share, kind };
