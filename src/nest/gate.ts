@@ -13,7 +13,7 @@ import { Limiter } from '../limiter/limiter.js';
 import { type Caller, chargesOf } from './charges.js';
 import { HeaderWriter } from './headers.js';
 import { type CallOutcome, outcomeInterceptor, watchOutcome } from './outcome.interceptor.js';
-import { customRefusal, standardRefusal } from './refusal.js';
+import { refusalOf } from './refusal.js';
 import { RouteTable } from './routes/route-table.js';
 import type { Route } from './routes/route.js';
 import { SETTINGS, type Settings } from './settings.js';
@@ -103,9 +103,9 @@ export class Gate {
   /** A refused request spends nothing, so a refusal after the guards undoes the charge before them. */
   private async refuse({ context, transport, admissions }: Visit, decision: Decision): Promise<never> {
     for (const admission of admissions.splice(0)) await this.limiter.refund(admission);
-    const error =
-      (await customRefusal(this.settings, decision, context)) ??
-      (await transport.translate(standardRefusal(decision), context));
+    const error = await refusalOf(this.settings, decision, context, (standard) =>
+      transport.translate(standard, context),
+    );
     transport.deliver?.(error, context);
     throw error;
   }

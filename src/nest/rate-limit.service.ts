@@ -12,7 +12,7 @@ import { HeaderWriter } from './headers.js';
 import { ManualCharges, type RateLimitClient } from './manual-charges.js';
 import { ManualLimits, SERVICE_PLACE } from './manual-limits.js';
 import type { RateLimits } from './options.js';
-import { customRefusal, standardRefusal } from './refusal.js';
+import { refusalOf } from './refusal.js';
 import { SETTINGS, type Settings } from './settings.js';
 import { attachHeaders } from './thrown-headers.js';
 
@@ -56,7 +56,7 @@ export class RateLimitService {
   ): Promise<RateLimitDecision> {
     const decision = await this.check('consume', client, limits, options);
     if (decision.allowed) return decision;
-    const error = await (customRefusal(this.settings, decision) ?? standardRefusal(decision));
+    const error = await refusalOf(this.settings, decision);
     throw attachHeaders(error, (response) => this.headers.write(response, decision));
   }
 

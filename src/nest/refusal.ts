@@ -3,18 +3,19 @@ import type { Decision } from '../limiter/decision.js';
 import { RateLimitExceededException, RateLimitUnavailableException } from './exceptions.js';
 import type { Settings } from './settings.js';
 
-/** The standard error for a refused decision. */
-export function standardRefusal(decision: Decision): HttpException {
-  return decision.authority === 'none'
-    ? new RateLimitUnavailableException(decision)
-    : new RateLimitExceededException(decision, decision.decisiveCharge.policy.message);
-}
-
-/** The app's own error, if it makes one. An outage is not the client's doing, and stays a 503. */
-export function customRefusal(
+/**
+ * The error for a refused decision: the app's own if it makes one, or else the standard one as `translate`
+ * puts it. An outage is not the client's doing, and stays a 503.
+ */
+export async function refusalOf(
   settings: Settings,
   decision: Decision,
   context?: ExecutionContext,
-): Error | undefined {
-  return decision.authority === 'none' ? undefined : settings.exceptionFactory?.(decision, context);
+  translate = (standard: HttpException): Error | Promise<Error> => standard,
+): Promise<Error> {
+  if (decision.authority === 'none') return translate(new RateLimitUnavailableException(decision));
+  const custom = await settings.exceptionFactory?.(decision, context);
+  return (
+    custom ?? translate(new RateLimitExceededException(decision, decision.decisiveCharge.policy.message))
+  );
 }

@@ -125,6 +125,12 @@ it('enforce() throws the refusal that consume() returns', async () => {
   expect(error).toMatchObject({ message: 'Slow down.', decision: { retryAfterMs: 60_000 } });
 });
 
+it('enforce() throws the standard refusal when an async exceptionFactory makes none', async () => {
+  const { service } = await startService({ maxRequests: 0, exceptionFactory: (async () => {}) as never });
+
+  await expect(service.enforce('a')).rejects.toBeInstanceOf(RateLimitExceededException);
+});
+
 it('refund() gives back once, and nothing for a refusal or a peek', async () => {
   const { service } = await startService({ maxRequests: 5 });
   await service.consume('a', undefined, { cost: 3 });
