@@ -58,7 +58,7 @@ function resolversWith({ say = () => {}, login = () => {}, summary = () => {} }:
 interface Connection {
   headers?: Record<string, string>;
   localAddress?: string;
-  connectionParams?: Record<string, string>;
+  connectionParams?: Record<string, unknown>;
 }
 
 /** The number of events that a subscription on a new connection gets, or its error's extensions. */
@@ -237,4 +237,13 @@ it('knows a graphql-ws connection from a context that replaces req but keeps ext
   const { url } = await starter('express', apollo)({ maxRequests: 1 }, {}, { context });
   const connections = ['127.0.0.1', '127.0.0.2', '127.0.0.2'].map((localAddress) => ({ localAddress }));
   expect(await subscribeEach(url, ...connections)).toMatchObject([3, 3, REFUSED]);
+});
+
+it('does not take connection parameters for the request, whatever they hold', async () => {
+  const context = ({ connectionParams, extra }: any) => ({ req: connectionParams, extra });
+  const { url } = await starter('express', apollo)({ maxRequests: 1 }, {}, { context });
+  const connections = ['203.0.113.1', '203.0.113.2'].map((ip) => ({
+    connectionParams: { ip, headers: {}, socket: { remoteAddress: ip }, on: 'function' },
+  }));
+  expect(await subscribeEach(url, ...connections)).toMatchObject([3, REFUSED]);
 });

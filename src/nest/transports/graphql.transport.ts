@@ -9,6 +9,7 @@ import type { Transport } from './transport.js';
 
 /** Express's or Fastify's request, Node's upgrade request, or whatever the app put in their place. */
 interface Request extends AddressedRequest {
+  readonly on?: unknown;
   readonly res?: unknown;
   /** Set by Fastify on an upgrade. */
   readonly ws?: boolean;
@@ -99,9 +100,13 @@ function graphqlContextOf(context: ExecutionContext): GraphqlContext {
   return Object(context.getArgs().at(-2)) as GraphqlContext;
 }
 
-/** The real request. An object that an app builds from a client's connection parameters has no address. */
 function findRequest({ req, request, res, reply, extra }: GraphqlContext): Request | undefined {
-  return [req, request, reply?.request, res?.req, extra?.request, req?.extra?.request].find(
-    (candidate) => candidate?.headers && candidate.socket && 'remoteAddress' in Object(candidate.socket),
+  return [req, request, reply?.request, res?.req, extra?.request, req?.extra?.request].find(isRequest);
+}
+
+/** An app may put a client's connection parameters in the request's place. Those are JSON, with no methods. */
+function isRequest(candidate: Request | undefined): boolean {
+  return (
+    typeof (candidate?.raw ?? candidate)?.on === 'function' && !!candidate?.headers && !!candidate.socket
   );
 }
