@@ -6,6 +6,10 @@ import { PLATFORMS, startService, statusesOf } from '../support/app.js';
 import { OPERATOR, OperatorGuard, startShop } from '../support/dashboard.js';
 
 const CLIENT = '203.0.113.7';
+const IMAGE = { 'Sec-Fetch-Site': 'cross-site', 'Sec-Fetch-Dest': 'image' };
+const PLAIN_HTTP_IMAGE = { Referer: 'http://elsewhere.example/', Accept: 'image/*' };
+const LINK = { ...IMAGE, 'Sec-Fetch-Dest': 'document' };
+const PLAIN_HTTP_LINK = { ...PLAIN_HTTP_IMAGE, Accept: 'text/html,*/*' };
 
 it.each([
   [undefined, /Missing guard in RateLimitDashboardModule.forRoot/],
@@ -60,6 +64,8 @@ describe.each(PLATFORMS)('access to the dashboard on %s', (platform) => {
       { 'Sec-Fetch-Site': 'same-site', Origin: url },
       { Origin: 'http://127.0.0.1:1' },
       { Origin: 'null' },
+      { ...PLAIN_HTTP_LINK, Origin: 'http://elsewhere.example' },
+      { ...LINK, 'Sec-Fetch-Dest': 'iframe' },
     ]) {
       await block()
         .set(headers)
@@ -71,6 +77,36 @@ describe.each(PLATFORMS)('access to the dashboard on %s', (platform) => {
     await block().set({ 'Sec-Fetch-Site': 'same-origin', Origin: 'https://public.example' }).expect(200);
     await browse(CLIENT).expect(429);
   });
+
+  it.each([{}, { enabled: false }])(
+    'turns other origins away before the charge and the guard, with %j',
+    async (options) => {
+      const canActivate = jest.fn(() => true);
+      const imports = [RateLimitDashboardModule.forRoot({ guard: { canActivate } })];
+      const { http, url } = await startShop(options, { platform, imports });
+      for (const headers of [IMAGE, PLAIN_HTTP_IMAGE])
+        await statusesOf(31, () =>
+          http
+            .get('/rate-limits')
+            .set(headers)
+            .expect(403, /another origin/),
+        );
+      await http.post('/rate-limits/reset').set(LINK).expect(403);
+      expect(canActivate).not.toHaveBeenCalled();
+      await http.get('/rate-limits/overview').set('Referer', `${url}/rate-limits`).expect(200);
+    },
+  );
+
+  it.each([LINK, PLAIN_HTTP_LINK])(
+    'opens from a link, whose failures have a budget apart (%#)',
+    async (link) => {
+      const { http, read } = await startShop({}, { platform });
+      const follow = () => http.get('/rate-limits').set(link);
+      await follow().set(OPERATOR).expect(200);
+      expect(await statusesOf(31, follow)).toEqual([...Array(30).fill(403), 429]);
+      await read('overview');
+    },
+  );
 
   it("does not charge for polling, or count it in the app's figures", async () => {
     const { read, http } = await startShop({}, { platform });

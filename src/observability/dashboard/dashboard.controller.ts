@@ -1,10 +1,8 @@
-import type { IncomingHttpHeaders } from 'node:http';
 import { type CanActivate, Controller, Get, Inject, Post, Req, Res, SetMetadata } from '@nestjs/common';
 import { type Type, UseGuards, VERSION_NEUTRAL } from '@nestjs/common';
 import { HttpAdapterHost } from '@nestjs/core';
 import { RateLimitConfigError, StoreUnavailableError } from '../../core/errors.js';
 import { DEFAULT_POLICY } from '../../core/policy.js';
-import { byIp } from '../../nest/key-functions.js';
 import type { RateLimitOptions } from '../../nest/options.js';
 import { RateLimit } from '../../nest/rate-limit.decorator.js';
 import { RouteTable } from '../../nest/routes/route-table.js';
@@ -12,7 +10,7 @@ import { DASHBOARD_POLICY } from '../dashboard-policy.js';
 import { Budgets } from './budgets.js';
 import { CONTENT_SECURITY_POLICY, PAGE } from './page/page.js';
 import { listRoutes } from './route-list.js';
-import { isSameOrigin } from './same-origin.js';
+import { byIpAndOrigin, sameOriginGuard } from './same-origin.js';
 import { Traffic } from './traffic.js';
 
 /** Polling is free and guessing is not. Every field is set, so that the app's defaults cannot weaken it. */
@@ -24,7 +22,7 @@ const FAILED_REQUESTS: RateLimitOptions = {
   strategy: 'slidingWindow',
   count: 'failures',
   cost: 1,
-  keyFunction: byIp,
+  keyFunction: byIpAndOrigin,
   skip: () => false,
   message: 'Too many failed requests. Try again later.',
 };
@@ -37,7 +35,6 @@ const HEADERS = {
 };
 
 interface HttpRequest {
-  readonly headers: IncomingHttpHeaders;
   readonly body?: unknown;
 }
 
@@ -47,7 +44,7 @@ interface HttpRequest {
  */
 export function createController(path: string, guards: readonly (Type<CanActivate> | CanActivate)[]): Type {
   @Controller({ path, version: VERSION_NEUTRAL })
-  @UseGuards(...guards)
+  @UseGuards(sameOriginGuard, ...guards)
   @RateLimit(FAILED_REQUESTS)
   @SetMetadata('swagger/apiExcludeController', [true])
   class RateLimitDashboardController {
@@ -64,33 +61,33 @@ export function createController(path: string, guards: readonly (Type<CanActivat
     }
 
     @Get('overview')
-    overview(@Req() req: HttpRequest, @Res() res: unknown): Promise<void> {
-      return this.answer(req, res, () => this.traffic.overview());
+    overview(@Res() res: unknown): Promise<void> {
+      return this.answer(res, () => this.traffic.overview());
     }
 
     @Get('routes')
-    routes(@Req() req: HttpRequest, @Res() res: unknown): Promise<void> {
+    routes(@Res() res: unknown): Promise<void> {
       const others = this.table.routes.filter(({ type }) => type !== RateLimitDashboardController);
-      return this.answer(req, res, () => listRoutes(others));
+      return this.answer(res, () => listRoutes(others));
     }
 
     @Post('lookup')
     lookUp(@Req() req: HttpRequest, @Res() res: unknown): Promise<void> {
-      return this.answer(req, res, () => this.budgets.lookUp(req.body));
+      return this.answer(res, () => this.budgets.lookUp(req.body));
     }
 
     @Post('reset')
     reset(@Req() req: HttpRequest, @Res() res: unknown): Promise<void> {
-      return this.answer(req, res, () => this.budgets.reset(req.body));
+      return this.answer(res, () => this.budgets.reset(req.body));
     }
 
     @Post('block')
     block(@Req() req: HttpRequest, @Res() res: unknown): Promise<void> {
-      return this.answer(req, res, () => this.budgets.block(req.body));
+      return this.answer(res, () => this.budgets.block(req.body));
     }
 
-    private async answer(req: HttpRequest, res: unknown, work: () => unknown): Promise<void> {
-      const [status, body] = await respondTo(req, work);
+    private async answer(res: unknown, work: () => unknown): Promise<void> {
+      const [status, body] = await respondTo(work);
       this.send(res, status, 'application/json', JSON.stringify(body));
     }
 
@@ -104,13 +101,7 @@ export function createController(path: string, guards: readonly (Type<CanActivat
   return RateLimitDashboardController;
 }
 
-async function respondTo(req: HttpRequest, work: () => unknown): Promise<[status: number, body: unknown]> {
-  if (!isSameOrigin(req.headers)) {
-    return [
-      403,
-      { message: 'This request came from another origin, or through a proxy that changed its Host.' },
-    ];
-  }
+async function respondTo(work: () => unknown): Promise<[status: number, body: unknown]> {
   try {
     return [200, await work()];
   } catch (error) {
