@@ -2,6 +2,7 @@ import type { IncomingMessage } from 'node:http';
 import proxyAddr from 'proxy-addr';
 import type { AddressOptions, AddressTest } from './address-options.js';
 import { addressGroup, canonicalAddress, isPrivateAddress, UNKNOWN_ADDRESS } from './address.js';
+import { hasHungUp } from './hang-ups.js';
 
 /** The parts of a request, or of a WebSocket handshake, that tell where it came from. */
 export interface AddressedRequest {
@@ -20,7 +21,13 @@ export class ClientAddresses {
     private readonly warn: (message: string) => void,
   ) {}
 
-  addressOf(req: AddressedRequest): string {
+  /** Undefined if the peer hung up before its address was read. Such a request must not be served. */
+  addressOf(req: AddressedRequest): string | undefined {
+    const address = this.resolve(req);
+    return address === UNKNOWN_ADDRESS && hasHungUp(req.socket) ? undefined : address;
+  }
+
+  private resolve(req: AddressedRequest): string {
     const forwardedFor = req.headers?.['x-forwarded-for'];
     const peer = req.socket?.remoteAddress;
     if (forwardedFor === undefined) {
@@ -31,7 +38,8 @@ export class ClientAddresses {
     if (this.options.trustProxy) return follow(chainOf(forwardedFor, peer), this.options.trustProxy);
 
     const { ip = peer } = req;
-    if (ip === peer && !this.checkedForProxy) this.warnOfIgnoredProxy(canonicalAddress(peer));
+    if (ip === peer && !this.checkedForProxy && (peer !== undefined || !hasHungUp(req.socket)))
+      this.warnOfIgnoredProxy(canonicalAddress(peer));
     const address = canonicalAddress(ip);
     if (address) return address;
     // The platform believed an entry that is no address. Go as far as it did, and stop short of that.

@@ -64,6 +64,7 @@ export class Gate {
     const route = this.routes.routeOf(context.getClass(), context.getHandler());
     if (route.limits.length === 0 || !transport.covers(route, context)) return true;
     const address = this.addresses.addressOf(transport.originOf(context));
+    if (address === undefined) return false;
     if (this.addresses.isExempt(address)) return true;
 
     const req = transport.requestOf(context);

@@ -1,4 +1,5 @@
-import { Inject, Injectable } from '@nestjs/common';
+import type { IncomingMessage } from 'node:http';
+import { ForbiddenException, Inject, Injectable } from '@nestjs/common';
 import { describeError, invalid, RateLimitConfigError } from '../core/errors.js';
 import type { Limit } from '../core/policy.js';
 import { addressIn } from '../limiter/address.js';
@@ -7,6 +8,7 @@ import { ClientAddresses } from '../limiter/client-addresses.js';
 import { clientOfAddress, clientOfKey } from '../limiter/client.js';
 import { type Caller, chargesOf, clientOf, computeCharge, hasConstantTerms } from './charges.js';
 import { SERVICE_PLACE } from './manual-limits.js';
+import { Handshakes } from './transports/handshakes.js';
 
 /** Whom a manual check is for: a key, an address, or whoever the guard would take a request to be from. */
 export type RateLimitClient =
@@ -15,7 +17,10 @@ export type RateLimitClient =
 /** Turns the client of a manual check into charges. */
 @Injectable()
 export class ManualCharges {
-  constructor(@Inject(ClientAddresses) private readonly addresses: ClientAddresses) {}
+  constructor(
+    @Inject(ClientAddresses) private readonly addresses: ClientAddresses,
+    @Inject(Handshakes) private readonly handshakes: Handshakes,
+  ) {}
 
   /** What a check owes. That is nothing if the client is exempt, or every limit skips its request. */
   forCheck(
@@ -58,7 +63,7 @@ export class ManualCharges {
 
   private addressOf(client: Exclude<RateLimitClient, string | number>): string {
     const { ip, req } = Object(client) as { ip?: unknown; req?: object };
-    if (req) return this.addresses.addressOf(req);
+    if (req) return this.addressOfRequest(req as IncomingMessage);
     if (typeof ip !== 'string') {
       // An object given by mistake, such as a user, is not for the log.
       const shown = typeof client === 'object' && client !== null ? Object.keys(client) : client;
@@ -67,6 +72,13 @@ export class ManualCharges {
     const address = addressIn(ip);
     if (address) return address;
     throw invalid('ip', ip, SERVICE_PLACE, 'Use an IPv4 or IPv6 address.');
+  }
+
+  private addressOfRequest(req: IncomingMessage): string {
+    const isHandshake = req.socket && req.headers && !('ip' in req);
+    const address = this.addresses.addressOf(isHandshake ? this.handshakes.originOf(req) : req);
+    if (address) return address;
+    throw new ForbiddenException('The client hung up before its address could be read.');
   }
 }
 

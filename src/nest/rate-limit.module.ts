@@ -19,6 +19,7 @@ import { RateLimitGuard } from './rate-limit.guard.js';
 import { RateLimitService } from './rate-limit.service.js';
 import { RouteTable } from './routes/route-table.js';
 import { parseSettings, SETTINGS, type Settings } from './settings.js';
+import { Handshakes } from './transports/handshakes.js';
 import { Transports } from './transports/transports.js';
 
 /** The options of `RateLimitModule.forRootAsync`. */
@@ -102,6 +103,7 @@ class Lifecycle implements OnModuleInit, OnModuleDestroy, OnApplicationShutdown 
     ...[
       Lifecycle,
       RouteTable,
+      Handshakes,
       Transports,
       Gate,
       ManualLimits,

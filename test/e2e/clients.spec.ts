@@ -140,3 +140,13 @@ describe('a keyFunction', () => {
     expect((await send().expect(401)).body.message).toBe('Who?');
   });
 });
+
+it("the service reads a WebSocket handshake by the platform's proxy setting", async () => {
+  const { service } = await start({}, 'express', (app) => app.set('trust proxy', 1));
+
+  await service.consume({
+    req: { headers: { 'x-forwarded-for': '203.0.113.7' }, socket: { remoteAddress: '10.0.0.1' } },
+  });
+
+  expect((await service.peek({ ip: '203.0.113.7' })).remaining).toBe(59);
+});

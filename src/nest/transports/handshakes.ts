@@ -1,12 +1,14 @@
 import type { IncomingMessage } from 'node:http';
-import type { HttpAdapterHost } from '@nestjs/core';
+import { Inject, Injectable } from '@nestjs/common';
+import { HttpAdapterHost } from '@nestjs/core';
 import type { AddressedRequest } from '../../limiter/client-addresses.js';
 
 /** Tells where a WebSocket's opening request came from. The platform never saw it, so it has no `ip`. */
+@Injectable()
 export class Handshakes {
   private readonly origins = new WeakMap<object, AddressedRequest>();
 
-  constructor(private readonly adapterHost: HttpAdapterHost) {}
+  constructor(@Inject(HttpAdapterHost) private readonly adapterHost: HttpAdapterHost) {}
 
   originOf(request: IncomingMessage, headers = request.headers): AddressedRequest {
     let origin = this.origins.get(request);
@@ -16,7 +18,9 @@ export class Handshakes {
 
   /** Reads `ip` through the platform's request class, so that the app's own proxy setting holds. */
   private resolve(request: IncomingMessage, headers: IncomingMessage['headers']): AddressedRequest {
-    const raw = { headers, socket: { remoteAddress: request.socket?.remoteAddress } };
+    const remoteAddress = request.socket?.remoteAddress;
+    // With no address, only the socket itself tells whether its peer hung up.
+    const raw = { headers, socket: remoteAddress ? { remoteAddress } : (request.socket ?? {}) };
     const platformRequest = Object.create(this.requestPrototype(), {
       raw: { value: raw },
       headers: { value: raw.headers },

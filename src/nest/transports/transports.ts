@@ -1,5 +1,6 @@
 import { Inject, Injectable, Logger, type OnModuleInit } from '@nestjs/common';
 import { DiscoveryService, HttpAdapterHost } from '@nestjs/core';
+import { keepPeerAddresses } from '../../limiter/hang-ups.js';
 import { RouteTable } from '../routes/route-table.js';
 import type { Route } from '../routes/route.js';
 import { SETTINGS, type Settings } from '../settings.js';
@@ -25,8 +26,8 @@ export class Transports implements OnModuleInit {
     @Inject(RouteTable) { routes }: RouteTable,
     @Inject(HttpAdapterHost) private readonly adapterHost: HttpAdapterHost,
     @Inject(DiscoveryService) private readonly discovery: DiscoveryService,
+    @Inject(Handshakes) handshakes: Handshakes,
   ) {
-    const handshakes = new Handshakes(adapterHost);
     this.graphql = new GraphqlTransport(handshakes, (message) => this.logger.warn(message));
     this.byType = new Map([
       ['http', httpTransport],
@@ -40,6 +41,7 @@ export class Transports implements OnModuleInit {
   }
 
   onModuleInit(): void {
+    keepPeerAddresses(this.adapterHost.httpAdapter?.getHttpServer());
     if (!this.limitedRoutes.some(({ kind }) => kind === 'graphql' || kind === 'graphqlField')) return;
     this.graphql.watchReplies(this.adapterHost.httpAdapter?.getInstance());
     for (const warning of fieldResolverWarnings(this.limitedRoutes, this.discovery))
