@@ -32,6 +32,12 @@ export function addressGroup(address: string, ipv6Prefix: number): string {
   return `${ipaddr.IPv6.networkAddressFromCIDR(`${address}/${ipv6Prefix}`).toString()}/${ipv6Prefix}`;
 }
 
+/** The first and last address of a group. */
+export function endsOf(group: string): string[] {
+  if (!group.includes('/')) return [group];
+  return [ipaddr.IPv6.networkAddressFromCIDR(group), ipaddr.IPv6.broadcastAddressFromCIDR(group)].map(String);
+}
+
 export function isPrivateAddress(address: string): boolean {
   return ['loopback', 'private', 'uniqueLocal', 'linkLocal', 'carrierGradeNat'].includes(
     ipaddr.parse(address).range(),

@@ -80,6 +80,16 @@ it.each([
   expect(await lookUp()).toMatchObject({ maxRequests: 3, remaining: 0 });
 });
 
+it.each([
+  ['2001:db8::1', true],
+  ['2001:db8::2', false],
+  ['2001:db8::/56', false],
+  ['2001:db8:1::/56', true],
+])('says whether %s is exempt', async (client, exempt) => {
+  const { act } = await startShop({ exempt: ['2001:db8::/127', '2001:db8:1::/48'] });
+  expect((await act('lookup', { client })).body.exempt).toBe(exempt);
+});
+
 it('says when an address is exempt', async () => {
   const { act } = await startShop({ exempt: ['10.0.0.0/8'] });
   expect((await act('lookup', { client: '10.1.2.3' })).body.exempt).toBe(true);

@@ -2,7 +2,7 @@ import { Inject, Injectable, Logger } from '@nestjs/common';
 import { invalid, RateLimitConfigError } from '../../core/errors.js';
 import { parseOption, seconds, toMs } from '../../core/options.js';
 import { type Limit, MAX_REQUESTS } from '../../core/policy.js';
-import { addressGroup, addressIn, UNKNOWN_ADDRESS } from '../../limiter/address.js';
+import { addressGroup, addressIn, endsOf, UNKNOWN_ADDRESS } from '../../limiter/address.js';
 import { createCharge, type LimitCharge } from '../../limiter/charge.js';
 import { clientOfAddress, clientOfKey, labelOf } from '../../limiter/client.js';
 import { DASHBOARD_POLICY } from '../dashboard-policy.js';
@@ -51,7 +51,8 @@ export class Budgets {
   ) {}
 
   lookUp(body: unknown): Promise<ClientReport> {
-    return this.report(this.clientOf(parseQuery(body)));
+    const query = parseQuery(body);
+    return this.report(this.clientOf(query), query);
   }
 
   reset(body: unknown): Promise<ClientReport> {
@@ -79,7 +80,7 @@ export class Budgets {
     await apply(charges);
     const where = query.budget ? `policy ${JSON.stringify(charges[0].policy.name)}` : 'all policies';
     this.logger.log(`${action} from the dashboard: ${labelOf(client)}, ${where}.`);
-    return this.report(client);
+    return this.report(client, query);
   }
 
   private clientOf({ client, asKey }: ClientQuery): string {
@@ -114,7 +115,7 @@ export class Budgets {
     return [...byScope.values()];
   }
 
-  private async report(client: string): Promise<ClientReport> {
+  private async report(client: string, query: ClientQuery): Promise<ClientReport> {
     let degraded = false;
     const budgets = await Promise.all(
       this.budgetsOf(client).map(async ({ charge, maximum, route }): Promise<BudgetView> => {
@@ -134,13 +135,15 @@ export class Budgets {
         };
       }),
     );
-    const label = labelOf(client);
-    const address = addressIn(label);
-    return {
-      client: label,
-      exempt: !!address && !!this.tally.settings.exempt?.(address, 0),
-      degraded,
-      budgets,
-    };
+    return { client: labelOf(client), exempt: this.isExempt(query), degraded, budgets };
+  }
+
+  /** Exemption goes by the whole address, so a prefix is exempt only if it is from end to end. */
+  private isExempt({ client, asKey }: ClientQuery): boolean {
+    const { exempt, ipv6Prefix } = this.tally.settings;
+    const address = addressIn(client);
+    if (asKey || !address || !exempt) return false;
+    const addresses = client.includes('/') ? endsOf(addressGroup(address, ipv6Prefix)) : [address];
+    return addresses.every((each) => exempt(each, 0));
   }
 }

@@ -42,7 +42,7 @@ export function listRoutes(routes: readonly Route[]): RouteView[] {
 export function viewOfLimit(limit: Limit): LimitView {
   const { name, strategy, maxRequests, windowSeconds, keyFunction, cost } = limit;
   const terms = [
-    keyFunction && keyFunction !== byIp ? 'by key' : 'by IP',
+    keyFunction && keyFunction !== byIp && name !== DASHBOARD_POLICY ? 'by key' : 'by IP',
     limit.shadow && 'shadow',
     cost !== 1 && (typeof cost === 'number' ? `costs ${cost}` : 'cost varies'),
     limit.perRoute && 'per route',
