@@ -14,21 +14,23 @@ function accountOf(body?: Credentials): string {
 
 @Controller('login')
 @RateLimit(5, 60, 'slidingWindow')
-@RateLimit({
-  name: 'failed-logins',
-  keyFunction: (req) => accountOf(req.body),
-  maxRequests: 10,
-  windowSeconds: 900,
-  strategy: 'slidingWindow',
-  count: 'failures',
-  resetOnSuccess: true,
-  message: 'Too many wrong passwords for this account.',
-})
 export class LoginController {
   constructor(private readonly accounts: AccountsService) {}
 
+  // On the class, a success of any other handler would clear the failures of the account that its body names.
   @Post()
   @HttpCode(200)
+  @RateLimit({
+    name: 'failed-logins',
+    keyFunction: (req) => accountOf(req.body),
+    maxRequests: 10,
+    windowSeconds: 900,
+    strategy: 'slidingWindow',
+    count: 'failures',
+    resetOnSuccess: true,
+    inherit: true,
+    message: 'Too many wrong passwords for this account.',
+  })
   async login(@Body() body?: Credentials): Promise<object> {
     const account = accountOf(body);
     if (await this.accounts.isPassword(account, body?.password)) return { welcome: account };
