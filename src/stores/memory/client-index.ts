@@ -49,7 +49,7 @@ export class ClientIndex {
     const { clients, cells } = this;
     const last = clients[clients.length - 1];
     const gap = this.cellOf(clients[slot], hashOf(clients[slot]));
-    cells[this.cellOf(last, hashOf(last)) + SLOT] = slot;
+    if (slot < this.size - 1) cells[this.cellOf(last, hashOf(last)) + SLOT] = slot;
     clients[slot] = last;
     clients.pop();
 

@@ -5,7 +5,7 @@ import { hashOf } from './client-index.js';
 import { Rank, Shard } from './shard.js';
 
 /** A shard is swept in one go. At this size that takes a few milliseconds. */
-const SHARD_SIZE = 8192;
+const SHARD_SIZE = 4096;
 const SWEEP_INTERVAL_MS = 1000;
 
 /** Budgets in this process's memory. It answers at once, and never holds more than `maxKeys`. */
@@ -14,6 +14,8 @@ export class MemoryStore {
   private readonly shardsPerScope: number;
   private count = 0;
   private sweeper: NodeJS.Timeout | undefined;
+  /** Nothing expires within a millisecond, so a flood can go on evicting there without a search. */
+  private lastEviction: { readonly shard: Shard; readonly atMs: number } | undefined;
 
   // Scratch space for the command being executed, which is never more than one.
   private readonly states: BudgetState[] = [];
@@ -77,6 +79,10 @@ export class MemoryStore {
 
   /** Removes expired budgets, or else one of the lowest rank, from the shard that has most of that rank. */
   private evict(nowMs: number): void {
+    const last = this.lastEviction;
+    if (last?.atMs === nowMs && last.shard.ranks[Rank.Open] > SHARD_SIZE / 4)
+      return this.evictFrom(last.shard, Rank.Open);
+
     for (const rank of [Rank.Open, Rank.Exhausted, Rank.Refused]) {
       let fullest: Shard | undefined;
       for (const shards of this.shardsByScope.values()) {
@@ -86,12 +92,15 @@ export class MemoryStore {
           if (shard.ranks[rank] > (fullest?.ranks[rank] ?? 0)) fullest = shard;
         }
       }
-      if (fullest) {
-        fullest.evict(rank);
-        this.count--;
-        return;
-      }
+      if (!fullest) continue;
+      this.lastEviction = { shard: fullest, atMs: nowMs };
+      return this.evictFrom(fullest, rank);
     }
+  }
+
+  private evictFrom(shard: Shard, rank: Rank): void {
+    shard.evict(rank);
+    this.count--;
   }
 
   private removeExpired(shard: Shard, timeMs: number): number {
