@@ -7,6 +7,7 @@ export const TITLES = {
   tokenBucket: 'token bucket',
   observed: 'with metrics and dashboard',
   flexible: 'rate-limiter-flexible',
+  unprefixed: "rate-limiter-flexible with keyPrefix: ''",
   throttler: '@nestjs/throttler',
   headersOnly: 'a guard that only sets headers',
 };

@@ -5,6 +5,7 @@ import { newPlace } from './servers.mjs';
 import { sum } from './sum.mjs';
 
 const KEYS_TO_COUNT = 50;
+const WARM_UP_ROUNDS = 8;
 
 /** Gives each entrant's samples. They take turns in a rotating order, so that drift falls on all alike. */
 export async function interleave(entrants, rounds) {
@@ -21,7 +22,7 @@ export async function interleave(entrants, rounds) {
 
 /**
  * A contestant that checks `keys` clients in turn, from one process or several on one store. Before it
- * is timed, it has seen every key and run for a round.
+ * is timed, it has seen every key and run for a few rounds.
  */
 export async function enter(contestant, store, { keys, inFlight, processes = 1, maxRequests }, { roundMs }) {
   const sinceMs = Date.now();
@@ -44,6 +45,7 @@ export async function enter(contestant, store, { keys, inFlight, processes = 1, 
   const everyWorker = (...call) => Promise.all(workers.map((worker) => worker.call(...call)));
 
   async function measure() {
+    await everyWorker('run', inFlight, roundMs / 4); // It has been idle, and its caches are cold.
     const samples = await everyWorker('run', inFlight, roundMs);
     return {
       perSecond: sum(samples.map(({ perSecond }) => perSecond)),
@@ -63,7 +65,7 @@ export async function enter(contestant, store, { keys, inFlight, processes = 1, 
   }
 
   await first.call('visitAll');
-  await measure();
+  await everyWorker('run', inFlight, WARM_UP_ROUNDS * roundMs);
   return { measure, verify, place, worker: first };
 }
 

@@ -35,12 +35,13 @@ const speed = {
   title: 'Memory, 100,000 keys',
   async run(settings) {
     const load = { keys: 100_000 * settings.scale, inFlight: 1, maxRequests: 100_000 };
-    const samples = await race(EVERYONE, 'memory', load, settings);
+    const samples = await race([...EVERYONE, 'unprefixed'], 'memory', load, settings);
     return [
       speedRow(samples, 'fixedWindow', 'flexible', 1.5),
       speedRow(samples, 'tokenBucket', 'flexible', 1.5),
       speedRow(samples, 'slidingWindow', 'throttler', 2),
       speedRow(samples, 'slidingWindow', 'flexible'),
+      ...STRATEGIES.map((strategy) => speedRow(samples, strategy, 'unprefixed')),
     ];
   },
 };

@@ -10,13 +10,16 @@ export async function open(options) {
   const keys = Array.from({ length: options.keys }, (_, i) => `user:${(i * STRIDE) % options.keys}`);
   const inMemory = options.place.store === 'memory';
   let cursor = options.startAt;
+  let firstVisits = 0;
   const nextKey = () => keys[cursor++ % keys.length];
   const visitsUpTo = (end, position) => Math.ceil((end - position) / keys.length);
 
   return {
-    visitAll: () => runCount(keys.length, limiter, nextKey),
+    // In another order than the timed checks: real clients do not return in the order that they first came.
+    visitAll: () => runCount(keys.length, limiter, () => keys[(firstVisits++ * STRIDE) % keys.length]),
     run: (inFlight, durationMs) => runFor(durationMs, inFlight, limiter, nextKey, { inMemory }),
-    issued: (position) => visitsUpTo(cursor, position) - visitsUpTo(options.startAt, position),
+    issued: (position) =>
+      firstVisits / keys.length + visitsUpTo(cursor, position) - visitsUpTo(options.startAt, position),
     spent: (position) => limiter.spent(keys[position]),
   };
 }

@@ -52,8 +52,7 @@ async function ours(strategy, place, limit, options) {
 function flexibleSetUp({ store, url, name }) {
   switch (store) {
     case 'memory':
-      // A prefix would cost it a new string for each check, and in memory it needs none.
-      return ['RateLimiterMemory', { keyPrefix: '' }];
+      return ['RateLimiterMemory', {}];
     case 'redis':
       return ['RateLimiterRedis', { storeClient: new (require('ioredis').Redis)(url), keyPrefix: name }];
     case 'postgres':
@@ -79,12 +78,12 @@ function flexibleSetUp({ store, url, name }) {
   }
 }
 
-async function flexible(place, { maxRequests, windowSeconds }) {
+async function flexible(place, { maxRequests, windowSeconds }, tuning) {
   const [className, options] = flexibleSetUp(place);
   let limiter;
   await new Promise((resolve, reject) => {
     const Limiter = require('rate-limiter-flexible')[className];
-    limiter = new Limiter({ ...options, points: maxRequests, duration: windowSeconds }, (error) =>
+    limiter = new Limiter({ ...options, ...tuning, points: maxRequests, duration: windowSeconds }, (error) =>
       error ? reject(error) : resolve(),
     );
     if (!options.tableName) resolve();
@@ -110,6 +109,8 @@ function throttler({ maxRequests, windowSeconds }) {
 /** `options` are further options of our module. */
 export async function openLimiter({ contestant, place = { store: 'memory' }, limit }, options = {}) {
   if (contestant === 'flexible') return flexible(place, limit);
+  // Its prefix costs it a new string for each check, and in memory it needs none.
+  if (contestant === 'unprefixed') return flexible(place, limit, { keyPrefix: '' });
   if (contestant === 'throttler') return throttler(limit);
   return ours(contestant, place, limit, options);
 }
