@@ -8,8 +8,8 @@ import { describeRow } from './rows.mjs';
 import { isAvailable, stopServers } from './servers.mjs';
 
 /** Every size and duration that a quick run cuts down. It proves that the cases work, and no more. */
-const FULL = { rounds: 7, roundMs: 500, httpWarmUpSeconds: 2, repeats: 3, scale: 1 };
-const QUICK = { rounds: 1, roundMs: 100, httpWarmUpSeconds: 0, repeats: 1, scale: 0.02 };
+const FULL = { rounds: 7, roundMs: 500, httpRounds: 21, httpWarmUpSeconds: 2, repeats: 3, scale: 1 };
+const QUICK = { rounds: 1, roundMs: 100, httpRounds: 1, httpWarmUpSeconds: 0, repeats: 1, scale: 0.02 };
 
 const { values: flags, positionals: names } = parseArgs({
   options: { quick: { type: 'boolean' }, list: { type: 'boolean' } },

@@ -48,10 +48,10 @@ async function enterApp(contestant, platform) {
   return { measure, verify };
 }
 
-async function raceApps(contestants, platform, { rounds, httpWarmUpSeconds }) {
+async function raceApps(contestants, platform, { httpRounds, httpWarmUpSeconds }) {
   const entrants = await Promise.all(contestants.map((contestant) => enterApp(contestant, platform)));
   if (httpWarmUpSeconds > 0) for (const { measure } of entrants) await measure(httpWarmUpSeconds);
-  const samples = await interleave(entrants, rounds);
+  const samples = await interleave(entrants, httpRounds);
   return Object.fromEntries(contestants.map((contestant, index) => [contestant, samples[index]]));
 }
 

@@ -4,7 +4,8 @@ import { growthRow } from '../rows.mjs';
 import { eventually, newPlace, openDataSource, STORE_TITLES } from '../servers.mjs';
 
 /** More expired rows than the purge can delete in a round. If it ran out, it would rest for seconds. */
-const BACKLOG = 30_000;
+const BACKLOG = 60_000;
+const ONE_STEP = 512;
 const FAR_FUTURE_MS = 4e12;
 
 /** A table of the numbers from 1 to `count`, in a column named `seq`. */
@@ -33,25 +34,24 @@ async function enterWithTable(store, dataSource, rows, settings) {
 
   await insert(rows - keys, FAR_FUTURE_MS);
   await dataSource.query(`ANALYZE ${store === 'mariadb' ? 'TABLE' : ''} ${place.name}`);
-  await insert(BACKLOG, 1);
-  await eventually(async () => assert((await countExpired()) < BACKLOG, 'The purge did not start.'), 60_000);
   worker.pause();
 
-  let purged = 0;
   return {
     async measure() {
       const before = await countExpired();
       if (before < BACKLOG) await insert(BACKLOG - before, 1);
       worker.resume();
+      // A step that spanned the pause looks slow to the purge, which then rests for up to ten seconds.
+      await eventually(
+        async () => assert((await countExpired()) < BACKLOG - ONE_STEP, 'The purge is not running.'),
+        60_000,
+      );
       const sample = await measure();
       worker.pause();
-      const left = await countExpired();
-      assert(left > 0, 'The purge ran out of rows.');
-      purged += BACKLOG - left;
+      assert((await countExpired()) > 0, 'The purge ran out of rows.');
       return sample;
     },
     async verify() {
-      assert(purged > 0, 'The purge was not running.');
       worker.resume();
       await verify();
     },

@@ -6,7 +6,7 @@ import { growthRow, ratioRow, row, speedRow } from '../rows.mjs';
 const SIZES = [1_000_000, 100_000];
 const EVERYONE = [...STRATEGIES, 'flexible', 'throttler'];
 /** The sweeper looks once a second, and rests between its slices. */
-const SWEEP_WAIT_MS = 3000;
+const SWEEP_WAIT_MS = 5000;
 /** Tables double as they grow, so linear is not quite the same bytes per key at every size. */
 const LINEAR = { atMost: 1.5 };
 const NO_STALL = { atMost: 10 };
