@@ -10,6 +10,7 @@ const CHECKS_PER_TURN = 100;
 
 function heapBytes() {
   globalThis.gc();
+  globalThis.gc(); // Array buffers are freed in the background, which the second collection waits for.
   const { heapUsed, arrayBuffers } = process.memoryUsage();
   return heapUsed + arrayBuffers;
 }
