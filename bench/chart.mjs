@@ -2,7 +2,7 @@
 import { cellsOf } from './rows.mjs';
 
 const WIDTH = 880;
-const [PLOT_LEFT, PLOT_RIGHT] = [300, 760];
+const [PLOT_LEFT, PLOT_RIGHT] = [350, 760];
 const [TOP, LINE] = [84, 18];
 const TICKS = [0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100, 200, 500];
 const COLOURS = { met: '#1a7f64', missed: '#cf4a1f', '': '#7a8699' };
@@ -18,7 +18,7 @@ export function drawChart(cases) {
   const groups = cases
     .map(({ title, rows }) => ({
       title,
-      rows: rows.filter(({ against }) => ['flexible', 'throttler'].includes(against)),
+      rows: rows.filter(({ against }) => ['flexible', 'unprefixed', 'throttler'].includes(against)),
     }))
     .filter(({ rows }) => rows.length > 0);
   const values = groups.flatMap(({ rows }) =>
