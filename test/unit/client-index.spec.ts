@@ -28,7 +28,7 @@ it('finds each client where a plain list has it, through growth, removals and sh
 
 it('tells apart two clients with the same hash', () => {
   const seen = new Map<number, string>();
-  let client = '';
+  let client: string;
   // Among 2^32 hashes, two of about 80,000 keys agree.
   for (let i = 0; !seen.has(hashOf((client = `client ${i * 7919}`))); i++) seen.set(hashOf(client), client);
   const twin = seen.get(hashOf(client))!;
