@@ -18,6 +18,19 @@ export class StoreUnavailableError extends Error {
   readonly code = 'RATE_LIMIT_STORE_UNAVAILABLE';
 }
 
+/** Why a store left a command out: too long a queue, a budget that another holds, or nobody waiting for it. */
+export type SkipReason = 'overload' | 'locked' | 'abandoned';
+
+/** The store certainly did not apply this command, and is not down for that. */
+export class CommandSkippedError extends StoreUnavailableError {
+  constructor(
+    readonly reason: SkipReason,
+    message: string,
+  ) {
+    super(message);
+  }
+}
+
 /** The error for a bad value, as in: Invalid cost: -1 in @RateLimit() on Export.run. Use a whole number. */
 export function invalid(option: string, value: unknown, place: string, fix: string): RateLimitConfigError {
   const shown = inspect(value, { depth: 0, maxStringLength: 80, maxArrayLength: 20, breakLength: Infinity });

@@ -1,3 +1,4 @@
+import type { RecordStore } from './records.js';
 import type { Rule } from './strategy.js';
 
 /** One client's budget under one limit, and what a command asks of it. */
@@ -14,6 +15,10 @@ export interface Charge extends Rule {
   readonly shadow: boolean;
   /** For `refund`, the `lapsesAtMs` of the outcome being undone. Otherwise 0. */
   readonly lapsesAtMs: number;
+  /** Feature `blockSteps`: the lengths of successive blocks. `blockMs` is then the first. */
+  readonly blockStepsMs?: readonly number[];
+  /** Feature `concurrency`: names the place that is taken, renewed or given back. From 1 to 2^48. */
+  readonly leaseId?: number;
 }
 
 /** What a store can be asked to do. */
@@ -41,6 +46,8 @@ export interface Outcome {
   readonly retryAtMs: number;
   /** When what was just spent stops counting, and can no longer be refunded. */
   readonly lapsesAtMs: number;
+  /** Feature `usage`: the units that count against the maximum, which they can exceed. */
+  readonly used?: number;
 }
 
 /** A store's answer to a command. */
@@ -59,10 +66,30 @@ export interface StoreContext {
   readonly timeoutMs: number;
   /** Logs trouble that no command reports, such as a failed purge. */
   readonly warn: (message: string) => void;
+  /** Logs trouble that has lost budgets, such as a dropped table. */
+  readonly error?: (message: string) => void;
 }
+
+/** What a store can offer beyond the three strategies and the five basic commands. */
+export const STORE_FEATURES = [
+  'usage',
+  'spend',
+  'unblock',
+  'resolution',
+  'calendar',
+  'concurrency',
+  'blockSteps',
+] as const;
+
+/** Something that a store can offer beyond the basic interface. */
+export type StoreFeature = (typeof STORE_FEATURES)[number];
 
 /** Keeps budgets where every node can reach them. The limiter supplies deadlines and failure handling. */
 export interface RateLimitStore {
+  /** What it offers beyond the basic interface. It is never sent a command that needs more. */
+  readonly features?: readonly StoreFeature[];
+  /** Where it keeps overrides and the dashboard's shared figures. */
+  readonly records?: RecordStore;
   /**
    * Called once at start-up, outside any request: the place to create timers. A `RateLimitConfigError`
    * fails start-up. Any other rejection is an outage, and `execute` must still work once that is over.

@@ -10,6 +10,10 @@ export interface Rule {
   readonly strategy: RateLimitStrategy;
   readonly limit: number;
   readonly windowMs: number;
+  /** Feature `resolution`: a log entry lapses at the next multiple of this. */
+  readonly resolutionMs?: number;
+  /** Feature `calendar`: the boundaries of consecutive periods around now, in order, in place of windows. */
+  readonly periodsMs?: readonly number[];
 }
 
 /**

@@ -41,7 +41,7 @@ export class DefaultDatabaseStore implements RateLimitStore {
 
   private async createStore(): Promise<RateLimitStore> {
     const dataSource = this.findDataSource();
-    const { TypeOrmStore } = await import('../stores/sql/index.js');
+    const { TypeOrmStore } = await import('../stores/typeorm/index.js');
     return (this.store = new TypeOrmStore(dataSource as never));
   }
 

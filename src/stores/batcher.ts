@@ -1,5 +1,5 @@
 import { AsyncResource } from 'node:async_hooks';
-import { StoreUnavailableError } from '../core/errors.js';
+import { CommandSkippedError, StoreUnavailableError } from '../core/errors.js';
 import type { StoreCommand, StoreResult } from '../core/store.js';
 
 const MAX_QUEUE_LENGTH = 20_000;
@@ -87,5 +87,5 @@ export class Batcher {
 
 /** The answer to a command that was dropped because its caller had stopped waiting. */
 export function abandonedError(): Error {
-  return new StoreUnavailableError('the check timed out before it reached the store');
+  return new CommandSkippedError('abandoned', 'the check timed out before it reached the store');
 }
