@@ -1,4 +1,4 @@
-/** Ends a run by saying what it could not test. See `leaveOut`. */
+/** Ends a run by saying what it could not test. See `describeNeeding`. */
 module.exports = class LeftOutReporter {
   onRunComplete(_contexts, { testResults: files }) {
     const titles = files.flatMap((file) => file.testResults.map((test) => test.title));
@@ -8,7 +8,9 @@ module.exports = class LeftOutReporter {
       lines.push(`Left out, because not installed: ${[...missing].sort().join(', ')}.`);
       lines.push('Nothing was tested on these. The script .ci/run shows how to install them.');
     }
-    if (files.some((file) => /contract.stores\.spec\.ts$/.test(file.testFilePath))) {
+    if (process.env.TEST_QUICK) {
+      lines.push('Skipped: what needs a server, a browser or another program. `npm run test:all` adds it.');
+    } else if (files.some((file) => /contract.stores\.spec\.ts$/.test(file.testFilePath))) {
       for (const [engine, variable] of [
         ['SQL Server', 'TEST_MSSQL_URL'],
         ['Oracle', 'TEST_ORACLE_URL'],

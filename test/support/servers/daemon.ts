@@ -76,6 +76,11 @@ export class Daemon {
     });
   }
 
+  async restart(): Promise<void> {
+    await this.kill();
+    await this.start();
+  }
+
   async stop(): Promise<void> {
     if (!this.child) return;
     const exited = once(this.child, 'exit');

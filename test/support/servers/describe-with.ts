@@ -1,9 +1,10 @@
-import { leaveOut } from '../left-out.js';
+import { describeNeeding } from '../left-out.js';
 import {
   isInstalled,
   isUrlOnly,
+  nameOf,
   serverFromEnvironment,
-  type ServerName,
+  type ServerKind,
   startServer,
   type TestServer,
 } from './start.js';
@@ -15,20 +16,19 @@ const START_TIMEOUT_MS = 180_000;
  * keeps to its own tables and keys sets `acceptsUrl`, and then prefers a server from the environment.
  */
 export function describeWith(
-  name: ServerName,
+  kind: ServerKind,
   title: string,
   body: (server: () => TestServer) => void,
-  { acceptsUrl = isUrlOnly(name) } = {},
+  { acceptsUrl = isUrlOnly(kind) } = {},
 ): void {
-  const given = acceptsUrl ? serverFromEnvironment(name) : undefined;
-  if (!given && !isInstalled(name)) {
-    if (!isUrlOnly(name)) leaveOut(name, title);
-    return;
-  }
-  describe(title, () => {
+  const name = nameOf(kind);
+  const given = acceptsUrl ? serverFromEnvironment(kind) : undefined;
+  if (!given && isUrlOnly(kind)) return;
+  const isThere = () => Boolean(given) || isInstalled(kind);
+  describeNeeding(name, isThere, title, () => {
     let server: TestServer | undefined;
     beforeAll(async () => {
-      server = given ?? (await startServer(name, { appendOnly: true }));
+      server = given ?? (await startServer(kind, { appendOnly: true }));
     }, START_TIMEOUT_MS);
     body(() => {
       if (!server) throw new Error(`${name} is not running: call server() inside a hook or a test.`);

@@ -25,6 +25,11 @@ export interface Recipe {
   prepare(directory: string, options: ServerOptions): Promise<Plan>;
 }
 
+export interface NamedRecipe extends Recipe {
+  /** In camelCase. `redisSentinel` takes a server from TEST_REDIS_SENTINEL_URL, where a suite accepts one. */
+  name: string;
+}
+
 export const HOST = '127.0.0.1';
 
 export const run = promisify(execFile);

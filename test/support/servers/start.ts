@@ -5,7 +5,7 @@ import { eventually } from '../eventually.js';
 import { afterExit, Daemon } from './daemon.js';
 import { mariadb, mysql } from './mysql.js';
 import { h2, pgbouncer, postgres } from './postgres.js';
-import type { Plan, Recipe, ServerOptions } from './recipe.js';
+import type { NamedRecipe, Plan, Recipe, ServerOptions } from './recipe.js';
 import { redis, redisCluster, valkey } from './redis.js';
 
 export type ServerName =
@@ -20,11 +20,11 @@ export type ServerName =
   | 'mssql'
   | 'oracle';
 
-export interface TestServer {
-  readonly url: string;
-  readonly port: number;
-  /** One for each node of a cluster. */
-  readonly ports: readonly number[];
+/** One of the common servers, or a recipe that its tests bring along. */
+export type ServerKind = ServerName | NamedRecipe;
+
+/** What can be done to a whole server, or to one of its daemons. */
+export interface Harmable {
   /** Suspends it: connections stay open, and nothing answers. */
   freeze(): void;
   thaw(): void;
@@ -32,6 +32,15 @@ export interface TestServer {
   kill(): Promise<void>;
   /** Kills it if it is running, then starts it on the same port and data. */
   restart(): Promise<void>;
+}
+
+export interface TestServer extends Harmable {
+  readonly url: string;
+  readonly port: number;
+  /** One for each node of a cluster. */
+  readonly ports: readonly number[];
+  /** In the order of the recipe's plan. */
+  readonly daemons: readonly Harmable[];
   /** Ends it and deletes its data. */
   stop(): Promise<void>;
 }
@@ -47,14 +56,18 @@ const RECIPES: Partial<Record<ServerName, Recipe>> = {
   redisCluster,
 };
 
-/** SQL Server and Oracle are only ever reached by URL. */
-export const isUrlOnly = (name: ServerName): boolean => !RECIPES[name];
+const recipeOf = (kind: ServerKind) => (typeof kind === 'string' ? RECIPES[kind] : kind);
 
-export const isInstalled = (name: ServerName): boolean => RECIPES[name]?.isInstalled() ?? false;
+export const nameOf = (kind: ServerKind): string => (typeof kind === 'string' ? kind : kind.name);
+
+/** SQL Server and Oracle are only ever reached by URL. */
+export const isUrlOnly = (kind: ServerKind): boolean => !recipeOf(kind);
+
+export const isInstalled = (kind: ServerKind): boolean => recipeOf(kind)?.isInstalled() ?? false;
 
 /** The server named by TEST_POSTGRES_URL, TEST_REDIS_CLUSTER_URL and so on. It cannot be harmed. */
-export function serverFromEnvironment(name: ServerName): TestServer | undefined {
-  const variable = `TEST_${name.replace(/[A-Z]/g, '_$&').toUpperCase()}_URL`;
+export function serverFromEnvironment(kind: ServerKind): TestServer | undefined {
+  const variable = `TEST_${nameOf(kind).replace(/[A-Z]/g, '_$&').toUpperCase()}_URL`;
   const url = process.env[variable];
   if (!url) return undefined;
   const port = Number(new URL(url).port);
@@ -65,6 +78,7 @@ export function serverFromEnvironment(name: ServerName): TestServer | undefined 
     url,
     port,
     ports: [port],
+    daemons: [],
     freeze: refuse,
     thaw: refuse,
     kill: refuse,
@@ -74,8 +88,9 @@ export function serverFromEnvironment(name: ServerName): TestServer | undefined 
 }
 
 /** Starts a throwaway server on loopback, with the engine's default durability. It never outlives this process. */
-export async function startServer(name: ServerName, options: ServerOptions = {}): Promise<TestServer> {
-  const recipe = RECIPES[name];
+export async function startServer(kind: ServerKind, options: ServerOptions = {}): Promise<TestServer> {
+  const name = nameOf(kind);
+  const recipe = recipeOf(kind);
   if (!recipe?.isInstalled()) throw new Error(`Cannot start ${name}: it is not installed.`);
 
   const directory = mkdtempSync(join(tmpdir(), `rate-limits-${name}-`));
@@ -109,6 +124,7 @@ export async function startServer(name: ServerName, options: ServerOptions = {})
     url: plan.url,
     port: plan.ports[0],
     ports: plan.ports,
+    daemons,
     freeze: () => daemons.forEach((daemon) => daemon.freeze()),
     thaw: () => daemons.forEach((daemon) => daemon.thaw()),
     kill,
