@@ -1,70 +1,99 @@
 import { AsyncResource } from 'node:async_hooks';
-import { CommandSkippedError, StoreUnavailableError } from '../core/errors.js';
+import { performance } from 'node:perf_hooks';
+import { CommandSkippedError } from '../core/errors.js';
 import type { StoreCommand, StoreResult } from '../core/store.js';
+import { type Queued, shed } from './shedding.js';
 
-const MAX_QUEUE_LENGTH = 20_000;
+/** Bounds memory, whatever the rate and the timeout. */
+export const MAX_QUEUE_LENGTH = 20_000;
+/** A command should be answered within this share of the timeout. The rest allows for a slow batch. */
+const TIMEOUT_SHARE = 0.8;
+/** Shedding reads the whole queue, so it keeps only this share of what would fit, and is seldom needed. */
+export const KEPT_SHARE = 0.8;
 
 /** Applies commands in order. An `Error` in the answer fails its own command; a rejection fails them all. */
-export type BatchRunner = (commands: readonly StoreCommand[]) => Promise<readonly (StoreResult | Error)[]>;
+export type BatchRunner<Command = StoreCommand> = (
+  commands: readonly Command[],
+) => Promise<readonly (StoreResult | Error)[]>;
 
+/** Each is read when it is needed, so it can be a getter. */
 export interface BatcherOptions {
   /** The most commands in one batch. */
   readonly maxBatchSize: number;
-  /** The most batches in flight. */
+  /** The most batches in flight. Commands stay in order only if the store runs these in order. */
   readonly maxInFlight: number;
+  /** A queue is spread over the batches that can start, in parts no smaller than this. Default: not spread. */
+  readonly minBatchSize?: number;
+  /** How long a caller waits. Without it, only a full queue is shed. */
+  readonly timeoutMs?: number;
 }
 
-interface Waiting {
-  readonly command: StoreCommand;
+interface Waiting<Command extends StoreCommand> extends Queued {
+  readonly command: Command;
+  readonly sinceMs: number;
   readonly resolve: (result: StoreResult) => void;
-  readonly reject: (error: unknown) => void;
 }
 
-/** Group commit: commands that arrive while the store is busy travel together in its next call. */
-export class Batcher {
-  private queue: Waiting[] = [];
-  private readonly lanes = new Set<Promise<void>>();
+/**
+ * Group commit: commands that arrive while the store is busy travel together in its next call, in the order
+ * that they came. Those that it could not answer in time are shed.
+ */
+export class Batcher<Command extends StoreCommand = StoreCommand> {
+  private queue: Waiting<Command>[] = [];
+  private inFlight = 0;
+  private isScheduled = false;
+  private lastBatchMs = 0;
+  /** How long a batch takes: the quicker of the last two, so that one hiccup sheds nothing. */
+  private batchMs = 0;
+  private readonly onIdle: (() => void)[] = [];
   /** A batch serves many requests, so it runs in the async context of none of them. */
   private readonly context = new AsyncResource('RateLimitBatch');
 
   constructor(
-    private readonly run: BatchRunner,
+    private readonly run: BatchRunner<Command>,
     private readonly options: BatcherOptions,
   ) {}
 
-  submit(command: StoreCommand): Promise<StoreResult> {
+  submit(command: Command): Promise<StoreResult> {
     return new Promise((resolve, reject) => {
       // Commands time out in the order that they came, so the first shows whether any has.
-      if (this.queue[0]?.command.abandoned) this.dropAbandoned();
-      if (this.queue.length >= MAX_QUEUE_LENGTH) {
-        throw new StoreUnavailableError(`${MAX_QUEUE_LENGTH} checks are already waiting for the store`);
+      if (this.queue[0]?.command.abandoned) this.queue = this.queue.filter(isAwaited);
+      this.queue.push({ command, sinceMs: performance.now(), resolve, reject });
+      if (this.queue.length > MAX_QUEUE_LENGTH) this.shedTo(MAX_QUEUE_LENGTH * KEPT_SHARE);
+      if (!this.isScheduled && this.inFlight < this.options.maxInFlight) {
+        this.context.runInAsyncScope(this.schedule, this);
       }
-      this.queue.push({ command, resolve, reject });
-      if (this.lanes.size < this.options.maxInFlight) this.context.runInAsyncScope(this.openLane, this);
     });
   }
 
   /** Resolves when every command submitted so far is settled. */
   async drain(): Promise<void> {
-    await Promise.all(this.lanes);
+    if (this.isScheduled || this.inFlight > 0)
+      await new Promise<void>((resolve) => this.onIdle.push(resolve));
   }
 
-  private openLane(): void {
-    const lane: Promise<void> = this.work(() => this.lanes.delete(lane));
-    this.lanes.add(lane);
+  /** Waits a tick, so that callers that were just answered, and those of the same tick, join the batch. */
+  private schedule(): void {
+    this.isScheduled = true;
+    process.nextTick(this.startBatches);
   }
 
-  private async work(leave: () => void): Promise<void> {
-    do {
-      // Callers that were just answered, and those of the same tick, get to join this batch.
-      await new Promise((resolve) => process.nextTick(resolve));
-      this.dropAbandoned();
-      if (this.queue.length > 0) await this.send(this.queue.splice(0, this.options.maxBatchSize));
-    } while (this.queue.length > 0);
-    leave();
-  }
+  private readonly startBatches = (): void => {
+    const { maxBatchSize, maxInFlight, minBatchSize = maxBatchSize } = this.options;
+    this.shedLate(maxBatchSize * maxInFlight);
+    while (this.queue.length > 0 && this.inFlight < maxInFlight) {
+      const evenSize = Math.ceil(this.queue.length / (maxInFlight - this.inFlight));
+      const size = Math.min(Math.max(evenSize, minBatchSize), maxBatchSize);
+      const batch = this.queue.splice(0, size).filter(isAwaited);
+      if (batch.length > 0) void this.send(batch);
+    }
+    this.isScheduled = false;
+    if (this.inFlight === 0) for (const resolve of this.onIdle.splice(0)) resolve();
+  };
 
-  private async send(batch: readonly Waiting[]): Promise<void> {
+  private async send(batch: readonly Waiting<Command>[]): Promise<void> {
+    const startMs = performance.now();
+    this.inFlight++;
     try {
       const answers = await this.run(batch.map(({ command }) => command));
       batch.forEach(({ resolve, reject }, index) => {
@@ -75,14 +104,36 @@ export class Batcher {
     } catch (error) {
       for (const { reject } of batch) reject(error);
     }
+    this.inFlight--;
+    const tookMs = performance.now() - startMs;
+    this.batchMs = Math.min(tookMs, this.lastBatchMs);
+    this.lastBatchMs = tookMs;
+    if (!this.isScheduled) this.schedule();
   }
 
-  private dropAbandoned(): void {
-    this.queue = this.queue.filter(({ command, reject }) => {
-      if (command.abandoned) reject(abandonedError());
-      return !command.abandoned;
-    });
+  /** The store serves `roundSize` commands in each `batchMs`. The first round is sent whatever its age. */
+  private shedLate(roundSize: number): void {
+    const { queue, batchMs } = this;
+    if (queue.length <= roundSize || batchMs === 0) return;
+    const patienceMs = (this.options.timeoutMs ?? Infinity) * TIMEOUT_SHARE;
+    const nowMs = performance.now();
+    let excess = 0;
+    for (let ahead = roundSize; ahead < queue.length; ahead++) {
+      const roundsLeft = Math.floor((queue[ahead].sinceMs + patienceMs - nowMs) / batchMs);
+      excess = Math.max(excess, ahead + 1 - Math.max(1, roundsLeft) * roundSize);
+    }
+    if (excess > 0) this.shedTo(Math.max(roundSize, (queue.length - excess) * KEPT_SHARE));
   }
+
+  private shedTo(room: number): void {
+    this.queue = shed(this.queue.filter(isAwaited), Math.floor(room));
+  }
+}
+
+/** Whether the caller still waits for a command. If not, this rejects it. */
+export function isAwaited({ command, reject }: Queued): boolean {
+  if (command.abandoned) reject(abandonedError());
+  return !command.abandoned;
 }
 
 /** The answer to a command that was dropped because its caller had stopped waiting. */

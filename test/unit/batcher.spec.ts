@@ -1,4 +1,5 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
+import { performance } from 'node:perf_hooks';
 import { setImmediate as turn } from 'node:timers/promises';
 import { Batcher } from '../../src/stores/batcher.js';
 import { command } from '../support/redis-commands.js';
@@ -7,7 +8,7 @@ const requestContext = new AsyncLocalStorage<string>();
 afterAll(() => requestContext.disable());
 
 /** Commands are told apart by their `nowMs`. Each batch waits until the test settles it. */
-function setUp(maxBatchSize = 3, maxInFlight = 1) {
+function setUp(maxBatchSize = 3, maxInFlight = 1, options = {}) {
   const batches: { ids: unknown[]; context?: string; answer(results?: any[]): void; fail(error): void }[] =
     [];
   const batcher = new Batcher(
@@ -17,7 +18,7 @@ function setUp(maxBatchSize = 3, maxInFlight = 1) {
         const answer = (results: any[] = ids.map((nowMs) => ({ nowMs, outcomes: [] }))) => resolve(results);
         batches.push({ ids, context: requestContext.getStore(), answer, fail });
       }),
-    { maxBatchSize, maxInFlight },
+    { maxBatchSize, maxInFlight, ...options },
   );
   const submit = (id: number) => {
     const sent = command('consume', {}, id);
@@ -66,12 +67,31 @@ describe('the batcher', () => {
     expect(await answers[1]).toMatch(/timed out/);
   });
 
-  it('refuses at once when 20,000 wait, and has room again when those time out', async () => {
+  it('spreads a queue over the batches that can start, in parts that grow with it', async () => {
+    const { batches, submit, sent } = setUp(10, 3, { minBatchSize: 2 });
+    const sizes = async (count) => {
+      for (const { answer } of batches.splice(0)) answer();
+      await turn();
+      for (let i = 0; i < count; i++) void submit(i);
+      return (await sent()).map((ids) => ids.length);
+    };
+    expect(await sizes(3)).toEqual([2, 1]);
+    expect(await sizes(14)).toEqual([5, 5, 4]);
+    expect(await sizes(40)).toEqual([10, 10, 10]);
+  });
+
+  it('never holds more than 20,000, and has room again when those time out', async () => {
     const { batches, submit, sent } = setUp();
     void submit(0);
     await turn();
+    let held = 0;
     const waiting = Array.from({ length: 20_000 }, () => submit(1));
-    expect(await submit(2)).toMatch(/20000 checks are already waiting/);
+    await turn();
+    waiting.push(submit(2));
+    for (const answer of waiting) void (held++, answer.then(() => held--));
+    await turn();
+    expect(held).toBe(16_000);
+    expect(await waiting[0]).toMatch(/more checks are waiting/);
 
     for (const { abandon } of waiting) abandon();
     void submit(3);
@@ -98,5 +118,84 @@ describe('the batcher', () => {
     }
     await turn();
     expect(drained).toHaveBeenCalled();
+  });
+});
+
+describe('the batcher before a store that serves 50 commands in 20 ms, with a timeout of a second', () => {
+  afterEach(() => jest.restoreAllMocks());
+
+  /** Each step is one batch long. `arrivals` gives its commands, by who sends them. */
+  async function simulate(arrivals: (step: number) => Record<string, any[]>, stepMs = (_step) => 20) {
+    let nowMs = 0;
+    jest.spyOn(performance, 'now').mockImplementation(() => nowMs);
+    let finishBatch: (() => void) | undefined;
+    const order: number[] = [];
+    const batcher = new Batcher(
+      async (commands) => {
+        await new Promise<void>((resolve) => (finishBatch = resolve));
+        return commands.map((sent) => (order.push(sent.nowMs!), { nowMs, outcomes: [] }));
+      },
+      { maxBatchSize: 50, maxInFlight: 1, timeoutMs: 1000 },
+    );
+    const shed: Record<string, number> = {};
+    let [serial, longestMs] = [0, 0];
+    for (let step = 0; step < 100 || finishBatch; step++) {
+      for (const [sender, commands] of Object.entries(step < 100 ? arrivals(step) : {})) {
+        shed[sender] ??= 0;
+        for (const sent of commands) {
+          const sinceMs = nowMs;
+          void batcher
+            .submit({ ...sent, nowMs: serial++ })
+            .catch(({ reason }) => (shed[sender] += reason === 'overload' ? 1 : NaN))
+            .then(() => (longestMs = Math.max(longestMs, nowMs - sinceMs)));
+        }
+      }
+      await turn();
+      nowMs += stepMs(step);
+      finishBatch = void finishBatch?.();
+      await turn();
+    }
+    expect(longestMs).toBeLessThan(1000);
+    expect(order).toEqual([...order].sort((a, b) => a - b));
+    return { shed, served: order.length };
+  }
+
+  const many = (length, charges: (id: string) => object, step = 0, kind = 'consume') =>
+    Array.from({ length }, (_, i) => command(kind, charges(`${step}.${i}`)));
+  const on = (scope, client) => ({ scope, client });
+
+  it('sheds nothing of a burst that it can serve in time', async () => {
+    const { shed } = await simulate((step) => ({ all: many(step === 5 ? 1900 : 0, (id) => on('a', id)) }));
+    expect(shed).toEqual({ all: 0 });
+  });
+
+  it('sheds nothing for one slow batch', async () => {
+    const steady = (step) => ({ all: many(step === 10 ? 400 : 10, (id) => on('a', id)) });
+    expect((await simulate(steady, (step) => (step === 10 ? 500 : 20))).shed).toEqual({ all: 0 });
+  });
+
+  it.each([
+    ['one key', () => on('a', 'flood'), (id) => on('a', `by${id}`)],
+    ['ten keys', (id) => on('a', id.at(-1)), (id) => on('a', `by${id}`)],
+    ['ever new keys of another limit', (id) => on('a', id), () => on('b', 'by')],
+    [
+      'ever new accounts from one address',
+      (id) => [on('ip', 'flood'), on('account', id)],
+      (id) => [on('ip', `ip${id}`), on('account', `by${id}`)],
+    ],
+    [
+      'one key, under a limit that all share',
+      () => [on('all', 'all'), on('a', 'flood')],
+      (id) => [on('all', 'all'), on('a', `by${id}`)],
+    ],
+  ])('sheds only the flood on %s, and keeps the store busy', async (_, flooder, bystander) => {
+    const { shed, served } = await simulate((step) => ({
+      bystanders: many(5, bystander, step),
+      refunds: many(2, flooder, step, 'refund'),
+      flood: many(200, flooder, step),
+    }));
+    expect(shed).toMatchObject({ bystanders: 0, refunds: 0 });
+    expect(shed.flood).toBeGreaterThan(10_000);
+    expect(served).toBeGreaterThanOrEqual(5000);
   });
 });

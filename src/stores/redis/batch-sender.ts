@@ -7,7 +7,9 @@ import { hashTagOf, type Job } from './job.js';
 import { decodeReply, encodeCall } from './protocol.js';
 
 /** Small enough that Node and Redis work at once under load, each on a batch of its own. */
-const MAX_BATCH_SIZE = 32;
+const MIN_BATCH_SIZE = 32;
+/** Redis serves nobody else during a call, and one of this size takes it a few milliseconds. */
+const MAX_BATCH_SIZE = 512;
 /** One connection keeps calls in order. A cluster's redirections may not, so there one call is in flight. */
 const MAX_IN_FLIGHT = 4;
 
@@ -29,19 +31,27 @@ export class BatchSender {
   ) {}
 
   /** A queue for the jobs of one hash tag, or for all. */
-  queue(hashTag = ''): Batcher {
+  queue(hashTag = ''): Batcher<Job> {
     const maxInFlight = this.client.isCluster ? 1 : MAX_IN_FLIGHT;
     // A receipt holds one reply, so each call in flight needs its own.
     const receiptKeys = Array.from({ length: maxInFlight }, (_, index) => this.receiptKey(hashTag, index));
-    const run: BatchRunner = async (jobs) => {
+    const run: BatchRunner<Job> = async (jobs) => {
       const receiptKey = receiptKeys.pop() as string;
       try {
-        return await this.send(jobs as readonly Job[], receiptKey, hashTag);
+        return await this.send(jobs, receiptKey, hashTag);
       } finally {
         receiptKeys.push(receiptKey);
       }
     };
-    return new Batcher(run, { maxBatchSize: MAX_BATCH_SIZE, maxInFlight });
+    const timeoutMs = (): number => this.timeoutMs;
+    return new Batcher(run, {
+      minBatchSize: MIN_BATCH_SIZE,
+      maxBatchSize: MAX_BATCH_SIZE,
+      maxInFlight,
+      get timeoutMs() {
+        return timeoutMs();
+      },
+    });
   }
 
   /** Loads the script and learns the server's time, by a call that changes nothing. */

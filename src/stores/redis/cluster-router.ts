@@ -10,7 +10,7 @@ const MAX_PENDING = 20_000;
 /** The way to the keys of one hash tag. It exists while commands use it. */
 interface Lane {
   readonly hashTag: string;
-  readonly queue: Batcher;
+  readonly queue: Batcher<Job>;
   users: number;
   /** Resolves when all its users so far have let the next one in. */
   free: Promise<unknown>;

@@ -22,7 +22,7 @@ const HASH_TAG = /^[^{]*\{[^}]+\}/;
 /** Keeps budgets in Redis, Valkey or Redis Cluster, through the app's own `ioredis` or `redis` client. */
 export class RedisStore implements RateLimitStore {
   private readonly sender: BatchSender;
-  private readonly queue: Batcher | ClusterRouter;
+  private readonly queue: Batcher<Job> | ClusterRouter;
 
   constructor(client: RedisClient, options: RedisStoreOptions = {}) {
     const redis = scriptClient(client);
