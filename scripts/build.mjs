@@ -3,13 +3,20 @@ import { execFileSync } from 'node:child_process';
 import { rmSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 
-const tsc = createRequire(import.meta.url).resolve('typescript/bin/tsc');
+const require = createRequire(import.meta.url);
+const tsc = require.resolve('typescript/bin/tsc');
+
+/** In the source, this module bundles the dashboard's page. In the package, it is the result. */
+const PAGE_ASSETS = 'observability/dashboard/page/assets.js';
+const assets = Object.entries(require(`../src/${PAGE_ASSETS}`));
 
 rmSync('dist', { recursive: true, force: true });
-for (const [outDir, type, flags] of [
-  ['dist/esm', 'module', []],
-  ['dist/cjs', 'commonjs', ['--module', 'commonjs', '--noCheck']],
+for (const [outDir, type, flags, exportPrefix] of [
+  ['dist/esm', 'module', [], 'export const '],
+  ['dist/cjs', 'commonjs', ['--module', 'commonjs', '--noCheck'], 'exports.'],
 ]) {
   execFileSync(process.execPath, [tsc, '--outDir', outDir, ...flags], { stdio: 'inherit' });
   writeFileSync(`${outDir}/package.json`, `${JSON.stringify({ type })}\n`);
+  const constants = assets.map(([name, text]) => `${exportPrefix}${name} = ${JSON.stringify(text)};\n`);
+  writeFileSync(`${outDir}/${PAGE_ASSETS}`, constants.join(''));
 }

@@ -33,6 +33,7 @@ describeInChromium('the dashboard page', (visit) => {
     await page.keyboard.press('Enter');
     await page.getByLabel('Length of a block').selectOption('300');
     await page.getByRole('button', { name: 'Block all' }).click();
+    await page.getByRole('button', { name: 'Confirm' }).click();
     await page.getByText('Blocked under every policy for 5 min.').waitFor();
     await order(SECRET_KEY).expect(429).expect('Retry-After', '300');
     expect(urls.join()).not.toContain(SECRET_KEY);

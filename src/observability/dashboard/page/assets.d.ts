@@ -1,0 +1,3 @@
+export const BODY: string;
+export const SCRIPT: string;
+export const STYLES: string;

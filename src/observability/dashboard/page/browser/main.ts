@@ -1,0 +1,54 @@
+// Keeps the page live, and says so when it is not.
+import type { Overview, RouteView } from '../../views.js';
+import { refreshReport } from './lookup.js';
+import { showOverview } from './overview.js';
+import { show, steadily } from './render.js';
+import { showRoutes } from './routes.js';
+import { call, CallError } from './server.js';
+
+const POLL_MS = 2000;
+/** A refusal may count as a failed sign-in. At this pace, those never reach the dashboard's own limit. */
+const POLL_AFTER_REFUSAL_MS = 15_000;
+const SLOW_ANSWER_MS = 3000;
+
+/** The process whose routes are shown. Another may run other code, as after a deploy. */
+let routesFrom: string | undefined;
+let refreshedAt: Date | undefined;
+
+async function refresh(): Promise<void> {
+  const overview = await call<Overview>('overview');
+  const routes = overview.process !== routesFrom && (await call<RouteView[]>('routes'));
+  routesFrom = overview.process;
+  refreshedAt = new Date();
+  steadily(() => {
+    showOverview(overview);
+    if (routes) showRoutes(routes);
+  });
+  await refreshReport();
+}
+
+function showTrouble(advice: string): void {
+  const age = refreshedAt ? ` They are from ${refreshedAt.toLocaleTimeString()}.` : '';
+  document.body.classList.toggle('stale', advice !== '');
+  show('trouble', advice && `These figures are not live. ${advice}${age}`);
+}
+
+async function poll(): Promise<void> {
+  let waitMs = POLL_MS;
+  const slowness = setTimeout(showTrouble, SLOW_ANSWER_MS, 'Waiting for the app to answer.');
+  try {
+    await refresh();
+    showTrouble('');
+  } catch (error) {
+    // Asking again after a sign-out would only use up the operator's failed requests.
+    if (error instanceof CallError && error.isSignedOut)
+      return showTrouble('Reload the page to sign in again.');
+    if (error instanceof CallError && error.status && error.status < 500) waitMs = POLL_AFTER_REFUSAL_MS;
+    showTrouble(`${(error as Error).message} The page keeps trying.`);
+  } finally {
+    clearTimeout(slowness);
+  }
+  setTimeout(poll, waitMs);
+}
+
+void poll();

@@ -1,0 +1,41 @@
+import type { RouteView } from '../../views.js';
+import { h, inputById } from './dom.js';
+import { show } from './render.js';
+import { termsOf } from './words.js';
+
+/** Lists the routes with their limits, as far as they match the filter. */
+export function showRoutes(routes: readonly RouteView[]): void {
+  const filter = inputById('filter');
+  const showMatches = (): void => {
+    const words = filter.value.toLowerCase().split(/\s+/);
+    show('routes', ...routes.filter((route) => words.every((word) => matches(route, word))).map(row));
+  };
+  filter.oninput = showMatches;
+  showMatches();
+}
+
+function row({ name, method, paths, limits }: RouteView): HTMLElement {
+  const applied = limits.map((limit) => h('p', h('b', limit.policy), h('small', termsOf(limit))));
+  return h(
+    'li',
+    h('div', h('code.method', method), ' ', h('code', paths.join(', ')), h('small', name)),
+    h('div', ...applied, limits.length === 0 && h('p.muted', 'Not limited')),
+  );
+}
+
+/** A word may be part of what the row says, or a URL as a client calls it, such as `/users/42?full=1`. */
+function matches({ name, method, paths, limits }: RouteView, word: string): boolean {
+  const texts = [name, method, ...paths, ...limits.flatMap((limit) => [limit.policy, termsOf(limit)])];
+  if (texts.some((text) => text.toLowerCase().includes(word))) return true;
+  const called = word.replace(/^https?:\/\/[^/]+|[?#].*/g, '');
+  return called.startsWith('/') && paths.some((path) => serves(path.toLowerCase(), called));
+}
+
+function serves(path: string, called: string): boolean {
+  const [expected, given] = [path, called].map((each) => each.split('/').filter(Boolean));
+  const wildcardAt = expected.findIndex((segment) => segment.includes('*'));
+  if (wildcardAt < 0 && given.length !== expected.length) return false;
+  return expected
+    .slice(0, wildcardAt < 0 ? undefined : wildcardAt)
+    .every((segment, index) => segment === given[index] || segment.startsWith(':'));
+}

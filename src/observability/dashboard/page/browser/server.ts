@@ -1,0 +1,49 @@
+const TIMEOUT_SECONDS = 15;
+const BASE_URL = location.origin + location.pathname.replace(/\/+$/, '');
+
+/** A call that failed, in words for the operator. */
+export class CallError extends Error {
+  constructor(
+    message: string,
+    /** Undefined if nothing answered. */
+    readonly status?: number,
+  ) {
+    super(message);
+  }
+
+  get isSignedOut(): boolean {
+    return this.status === 401 || this.status === 403;
+  }
+}
+
+/** Calls one of the dashboard's routes: a POST if there is a body. It rejects only with a `CallError`. */
+export async function call<Answer>(path: string, body?: object): Promise<Answer> {
+  const post = {
+    method: 'POST',
+    headers: { 'Content-Type': 'application/json' },
+    body: JSON.stringify(body),
+  };
+  const signal = AbortSignal.timeout(TIMEOUT_SECONDS * 1000);
+  const unanswered = (): never => {
+    throw new CallError(
+      signal.aborted ? `The app did not answer in ${TIMEOUT_SECONDS} seconds.` : 'The app cannot be reached.',
+    );
+  };
+  const request = { ...(body && post), signal, redirect: 'manual' } as const;
+  const response = await fetch(`${BASE_URL}/${path}`, request).catch(unanswered);
+  if (response.type === 'opaqueredirect') throw new CallError('The app asks you to sign in.', 401);
+
+  const answer = parse(await response.text().catch(unanswered));
+  if (response.ok && answer) return answer as Answer;
+  const { status } = response;
+  if (typeof answer?.message === 'string') throw new CallError(answer.message, status);
+  throw new CallError(`The app, or a proxy before it, answered ${status} with no message.`, status);
+}
+
+function parse(text: string): { message?: unknown } | undefined {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}
