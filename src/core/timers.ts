@@ -1,0 +1,14 @@
+import { AsyncResource } from 'node:async_hooks';
+
+/**
+ * Makes timers in the async context in which it was itself made, at start-up. A timer made in a request's
+ * context would keep that request alive.
+ */
+export class Timers {
+  private readonly context = new AsyncResource('RateLimitTimer');
+
+  /** The timer keeps no process alive, unless the caller `ref`s it. */
+  after(delayMs: number, action: () => void): NodeJS.Timeout {
+    return this.context.runInAsyncScope(() => setTimeout(action, delayMs)).unref();
+  }
+}
