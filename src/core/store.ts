@@ -13,7 +13,10 @@ export interface Charge extends Rule {
   readonly blockMs: number;
   /** A shadow charge is counted when it fits, and never refuses the command. */
   readonly shadow: boolean;
-  /** For `refund`, the `lapsesAtMs` of the outcome being undone. Otherwise 0. */
+  /**
+   * For `refund`, the `lapsesAtMs` of the outcome being undone. For a `spend` of what was admitted during
+   * an outage, when that stops counting. Otherwise 0.
+   */
   readonly lapsesAtMs: number;
   /** Feature `blockSteps`: the lengths of successive blocks. `blockMs` is then the first. */
   readonly blockStepsMs?: readonly number[];
@@ -21,8 +24,31 @@ export interface Charge extends Rule {
   readonly leaseId?: number;
 }
 
-/** What a store can be asked to do. */
-export type CommandKind = 'consume' | 'peek' | 'refund' | 'reset' | 'block';
+/** What a store can be asked to do. The last three are sent only to one that declares their feature. */
+export type CommandKind = 'consume' | 'peek' | 'refund' | 'reset' | 'block' | 'spend' | 'unblock' | 'renew';
+
+/** What a kind of command is like, for code that carries commands and does not apply them. */
+export interface CommandTraits {
+  /** Its result has an outcome for each charge. */
+  readonly hasOutcomes: boolean;
+  /** It can change a budget. */
+  readonly writes: boolean;
+  /** What it does depends on what was stored. One that does not can heal an unreadable budget. */
+  readonly reads: boolean;
+  /** What a store must declare to be sent it. */
+  readonly feature: StoreFeature | undefined;
+}
+
+export const COMMANDS: Readonly<Record<CommandKind, CommandTraits>> = {
+  consume: { hasOutcomes: true, writes: true, reads: true, feature: undefined },
+  peek: { hasOutcomes: true, writes: false, reads: true, feature: undefined },
+  refund: { hasOutcomes: false, writes: true, reads: true, feature: undefined },
+  reset: { hasOutcomes: false, writes: true, reads: false, feature: undefined },
+  block: { hasOutcomes: false, writes: true, reads: true, feature: undefined },
+  spend: { hasOutcomes: true, writes: true, reads: true, feature: 'spend' },
+  unblock: { hasOutcomes: false, writes: true, reads: true, feature: 'unblock' },
+  renew: { hasOutcomes: true, writes: true, reads: true, feature: 'concurrency' },
+};
 
 /** One atomic step on 1 to 16 distinct budgets. */
 export interface StoreCommand {
@@ -34,9 +60,9 @@ export interface StoreCommand {
   abandoned: boolean;
 }
 
-/** How one budget stands after a `consume` or `peek`. Times are Unix ms, and 0 when they do not apply. */
+/** How one budget stands after a command. Times are Unix ms, and 0 when they do not apply. */
 export interface Outcome {
-  /** Whether this budget alone would admit the cost. */
+  /** Whether this budget alone would admit the cost. For `renew`, whether the place is still held. */
   readonly fits: boolean;
   /** Whole units left. */
   readonly remaining: number;
@@ -54,7 +80,7 @@ export interface Outcome {
 export interface StoreResult {
   /** The time at which the command was applied. */
   readonly nowMs: number;
-  /** One for each charge of a `consume` or `peek`, in order. Empty for the other commands. */
+  /** One for each charge of a `consume`, `peek`, `spend` or `renew`, in order. Otherwise empty. */
   readonly outcomes: readonly Outcome[];
 }
 

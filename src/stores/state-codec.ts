@@ -1,15 +1,23 @@
 import { UnreadableBudgetError } from '../core/errors.js';
 import type { BudgetState } from '../core/state.js';
+import { LEASE } from '../strategies/concurrency.js';
 
-/** The version of what the shared stores write. A release reads every version up to its own. */
+/** The format of a state that has no leases and no strikes. Every release reads it. */
 export const FORMAT_VERSION = 1;
+/** The format of the other states, and the newest that this release reads. */
+export const LATEST_FORMAT_VERSION = 2;
+
+/** The oldest format that can hold a state, which is the one to write. */
+export function formatOf({ leases, strikes }: BudgetState): number {
+  return leases?.length || strikes ? LATEST_FORMAT_VERSION : FORMAT_VERSION;
+}
 
 /** Refuses a stored value that this release does not know how to read. */
 export function assertKnownFormat(version: unknown): void {
-  if (version === FORMAT_VERSION) return;
+  if (version === FORMAT_VERSION || version === LATEST_FORMAT_VERSION) return;
   throw new UnreadableBudgetError(
-    typeof version === 'number' && version > FORMAT_VERSION
-      ? `a budget is stored in format ${version}, newer than this release's ${FORMAT_VERSION}`
+    typeof version === 'number' && version > LATEST_FORMAT_VERSION
+      ? `a budget is stored in format ${version}, newer than this release's ${LATEST_FORMAT_VERSION}`
       : 'a stored budget is corrupt: it has no format version',
   );
 }
@@ -17,9 +25,14 @@ export function assertKnownFormat(version: unknown): void {
 /**
  * A state as text: a JSON array of version, spent, untilMs, blockedUntilMs and credit, then the sliding
  * log. Each entry is the distance of its time from the one before, and minus its cost unless that is 1.
+ * Before the log, format 2 has the count and the end of the strikes, the number of leases, and the leases.
  */
-export function serializeState({ spent, untilMs, blockedUntilMs, credit, log = [] }: BudgetState): string {
-  const numbers = [FORMAT_VERSION, spent - (log[1] ?? 0), untilMs, blockedUntilMs, credit];
+export function serializeState(state: BudgetState): string {
+  const { spent, untilMs, blockedUntilMs, credit, log = [], leases = [], strikes } = state;
+  const version = formatOf(state);
+  let numbers = [version, spent - (log[1] ?? 0), untilMs, blockedUntilMs, credit];
+  if (version !== FORMAT_VERSION)
+    numbers = numbers.concat(strikes?.count ?? 0, strikes?.untilMs ?? 0, leases.length / LEASE, leases);
   for (let i = 0; i < log.length; i += 2) {
     numbers.push(i === 0 ? log[i] : log[i] - log[i - 2]);
     const cost = (i + 2 < log.length ? log[i + 3] : spent) - log[i + 1];
@@ -32,19 +45,35 @@ export function serializeState({ spent, untilMs, blockedUntilMs, credit, log = [
 export function parseState(text: string): BudgetState {
   const numbers = parseArray(text);
   assertKnownFormat(numbers[0]);
-  if (numbers.length < 5 || !numbers.every(Number.isSafeInteger)) throw corrupt();
-  const [, spent, untilMs, blockedUntilMs, credit] = numbers;
-  if (Math.min(spent, untilMs, blockedUntilMs, credit) < 0) throw corrupt();
+  if (!numbers.every(Number.isSafeInteger)) throw corrupt();
+  let next = 1;
+  const take = (length: number): number[] => {
+    const counts = numbers.slice(next, (next += length));
+    if (counts.length < length || counts.some((count) => count < 0)) throw corrupt();
+    return counts;
+  };
 
+  const [spent, untilMs, blockedUntilMs, credit] = take(4);
+  const state: BudgetState = { spent, untilMs, blockedUntilMs, credit, log: undefined };
+  if (numbers[0] !== FORMAT_VERSION) {
+    const [strikeCount, strikesUntilMs, leaseCount] = take(3);
+    if (strikeCount > 0) state.strikes = { count: strikeCount, untilMs: strikesUntilMs };
+    if (leaseCount > 0) state.leases = take(leaseCount * LEASE);
+  }
+  if (next < numbers.length) state.log = parseLog(numbers, next, spent);
+  return state;
+}
+
+function parseLog(numbers: readonly number[], start: number, spent: number): number[] {
   const log: number[] = [];
   let total = 0;
-  for (let i = 5, lapsesAtMs = 0; i < numbers.length; i++) {
+  for (let i = start, lapsesAtMs = 0; i < numbers.length; i++) {
     if (numbers[i] <= 0) throw corrupt();
     log.push((lapsesAtMs += numbers[i]), total);
     total += i + 1 < numbers.length && numbers[i + 1] < 0 ? -numbers[++i] : 1;
   }
-  if (log.length > 0 && total !== spent) throw corrupt();
-  return { spent, untilMs, blockedUntilMs, credit, log: log.length > 0 ? log : undefined };
+  if (total !== spent) throw corrupt();
+  return log;
 }
 
 function parseArray(text: string): number[] {

@@ -1,8 +1,11 @@
-import { type BudgetState, emptyState, expiresAtMs } from '../core/state.js';
-import type { Charge, Outcome, StoreCommand, StoreResult } from '../core/store.js';
-import type { Rule, Strategy } from '../core/strategy.js';
+import { type BudgetState, emptyState } from '../core/state.js';
+import type { Charge, CommandKind, Outcome, StoreCommand, StoreResult } from '../core/store.js';
+import type { RateLimitStrategy, Rule } from '../core/strategy.js';
+import { block, blockOnRefusal, forgetOldBlock, unblock } from './blocks.js';
+import { concurrency, renewLease } from './concurrency.js';
 import { fixedWindow } from './fixed-window.js';
 import { slidingWindow } from './sliding-window.js';
+import type { Strategy } from './strategy.js';
 import { tokenBucket } from './token-bucket.js';
 
 /**
@@ -14,25 +17,49 @@ export function applyCommand(
   states: readonly BudgetState[],
   nowMs: number,
 ): StoreResult {
-  const { kind, charges } = command;
-  if (kind === 'consume' || kind === 'peek') {
-    return { nowMs, outcomes: check(charges, states, nowMs, kind === 'consume') };
-  }
-  charges.forEach((charge, index) => ADJUSTMENTS[kind](states[index], charge, nowMs));
-  return { nowMs, outcomes: [] };
+  return { nowMs, outcomes: HANDLERS[command.kind](command.charges, states, nowMs) };
 }
 
-const ADJUSTMENTS = {
-  refund(state: BudgetState, charge: Charge, nowMs: number): void {
-    if (nowMs < charge.lapsesAtMs) strategyOf(charge).refund(state, charge, charge.cost, charge.lapsesAtMs);
-  },
-  reset(state: BudgetState): void {
-    Object.assign(state, emptyState());
-  },
-  block(state: BudgetState, charge: Charge, nowMs: number): void {
-    state.blockedUntilMs = Math.max(state.blockedUntilMs, nowMs + charge.blockMs);
-  },
+type Handler = (charges: readonly Charge[], states: readonly BudgetState[], nowMs: number) => Outcome[];
+
+const STRATEGIES: Readonly<Record<RateLimitStrategy, Strategy>> = {
+  fixedWindow,
+  slidingWindow,
+  tokenBucket,
+  concurrency,
 };
+
+const HANDLERS: Readonly<Record<CommandKind, Handler>> = {
+  consume: (charges, states, nowMs) => offCalendar(charges, nowMs) ?? check(charges, states, nowMs, true),
+  peek: (charges, states, nowMs) => offCalendar(charges, nowMs) ?? check(charges, states, nowMs, false),
+  spend: (charges, states, nowMs) =>
+    offCalendar(charges, nowMs) ?? charges.map((charge, i) => spend(states[i], charge, nowMs)),
+  renew: (charges, states, nowMs) => charges.map((charge, i) => renew(states[i], charge, nowMs)),
+  refund: adjusting((state, charge, nowMs) => STRATEGIES[charge.strategy].refund(state, charge, nowMs)),
+  reset: adjusting(reset),
+  block: adjusting(block),
+  unblock: adjusting(unblock),
+};
+
+/** A command that changes each budget by itself, and has no outcomes. */
+function adjusting(adjust: (state: BudgetState, charge: Charge, nowMs: number) => void): Handler {
+  return (charges, states, nowMs) => {
+    charges.forEach((charge, i) => adjust(states[i], charge, nowMs));
+    return [];
+  };
+}
+
+const NO_ANSWER: Outcome = { fits: false, remaining: 0, risesAtMs: 0, retryAtMs: 0, lapsesAtMs: 0, used: 0 };
+
+/** The answer to a command whose periods do not reach the store's time. Its sender asks again with others. */
+function offCalendar(charges: readonly Charge[], nowMs: number): Outcome[] | undefined {
+  for (let i = 0; i < charges.length; i++) {
+    const { periodsMs } = charges[i];
+    if (periodsMs && (nowMs < periodsMs[0] || nowMs >= periodsMs[periodsMs.length - 1]))
+      return new Array<Outcome>(charges.length).fill(NO_ANSWER);
+  }
+  return undefined;
+}
 
 function check(
   charges: readonly Charge[],
@@ -41,68 +68,111 @@ function check(
   live: boolean,
 ): Outcome[] {
   // All or nothing. A lone charge is tested once, below.
-  const admitted =
-    charges.length === 1 ||
-    charges.every(
-      (charge, i) => charge.shadow || fits(states[i], charge, spentAt(states[i], charge, nowMs), nowMs),
-    );
+  const admitted = charges.length === 1 || allFit(charges, states, nowMs);
 
   const outcomes = new Array<Outcome>(charges.length);
   for (let i = 0; i < charges.length; i++) {
     const charge = charges[i];
     const state = states[i];
-    const spent = spentAt(state, charge, nowMs);
-    if (!fits(state, charge, spent, nowMs)) {
-      if (live && charge.blockMs > 0) startBlock(state, charge, nowMs);
-      outcomes[i] = refusal(state, charge, spent, nowMs);
-    } else if (live && admitted && charge.cost > 0) {
-      state.blockedUntilMs = 0;
-      const lapsesAtMs = strategyOf(charge).spend(state, charge, charge.cost, nowMs);
-      outcomes[i] = admission(state, charge, spent + charge.cost, lapsesAtMs);
-    } else {
-      outcomes[i] = admission(state, charge, spent, 0);
+    const strategy = STRATEGIES[charge.strategy];
+    let used = usedAt(strategy, state, charge, nowMs);
+    if (!fits(state, charge, used, nowMs)) {
+      if (live) blockOnRefusal(state, charge, nowMs);
+      outcomes[i] = refusal(strategy, state, charge, used, nowMs);
+      continue;
     }
+    const cost = live && admitted ? countable(charge, used) : 0;
+    let lapsesAtMs = 0;
+    if (cost > 0) {
+      state.blockedUntilMs = 0;
+      lapsesAtMs = strategy.spend(state, charge, cost, nowMs);
+      used += cost;
+    }
+    outcomes[i] = outcome(strategy, state, charge, used, nowMs, true, 0, lapsesAtMs);
   }
   return outcomes;
 }
 
-function strategyOf({ strategy }: Rule): Strategy {
-  return strategy === 'fixedWindow' ? fixedWindow : strategy === 'tokenBucket' ? tokenBucket : slidingWindow;
+function spend(state: BudgetState, charge: Charge, nowMs: number): Outcome {
+  const strategy = STRATEGIES[charge.strategy];
+  const lapsesByMs = charge.lapsesAtMs || undefined;
+  const cost = countable(charge, usedAt(strategy, state, charge, nowMs));
+  let lapsesAtMs = 0;
+  if (cost > 0 && nowMs < (lapsesByMs ?? Infinity)) {
+    forgetOldBlock(state, nowMs);
+    lapsesAtMs = strategy.spend(state, charge, cost, nowMs, lapsesByMs);
+  }
+  return outcome(strategy, state, charge, usedAt(strategy, state, charge, nowMs), nowMs, true, 0, lapsesAtMs);
 }
 
-function spentAt(state: BudgetState, rule: Rule, nowMs: number): number {
-  return nowMs < state.untilMs ? strategyOf(rule).spentAt(state, rule, nowMs) : 0;
+function renew(state: BudgetState, charge: Charge, nowMs: number): Outcome {
+  const lapsesAtMs = renewLease(state, charge, nowMs);
+  const used = usedAt(concurrency, state, charge, nowMs);
+  return outcome(concurrency, state, charge, used, nowMs, lapsesAtMs > 0, 0, lapsesAtMs);
 }
 
-function fits(state: BudgetState, { limit, cost }: Charge, spent: number, nowMs: number): boolean {
-  return nowMs >= state.blockedUntilMs && limit > 0 && spent + cost <= limit;
+function reset(state: BudgetState): void {
+  Object.assign(state, emptyState());
+  state.leases &&= undefined;
+  state.strikes &&= undefined;
 }
 
-/** A refusal that follows a block starts no other, or the retry time already given would be false. */
-function startBlock(state: BudgetState, charge: Charge, nowMs: number): void {
-  if (state.blockedUntilMs === 0 || nowMs >= expiresAtMs(state))
-    state.blockedUntilMs = nowMs + charge.blockMs;
+function usedAt(strategy: Strategy, state: BudgetState, rule: Rule, nowMs: number): number {
+  return nowMs < state.untilMs ? strategy.spentAt(state, rule, nowMs) : 0;
 }
 
-function risesAt(state: BudgetState, rule: Rule, spent: number): number {
-  const counted = Math.min(spent, rule.limit);
-  return counted > 0 ? strategyOf(rule).fallsTo(state, rule, counted - 1) : 0;
+/** A total stops at the largest whole number that a double holds exactly. */
+function countable({ cost }: Charge, used: number): number {
+  return Math.min(cost, Number.MAX_SAFE_INTEGER - used);
 }
 
-function admission(state: BudgetState, charge: Charge, spent: number, lapsesAtMs: number): Outcome {
-  const risesAtMs = risesAt(state, charge, spent);
-  return { fits: true, remaining: charge.limit - spent, risesAtMs, retryAtMs: 0, lapsesAtMs };
+function fits(state: BudgetState, { limit, cost }: Charge, used: number, nowMs: number): boolean {
+  return nowMs >= state.blockedUntilMs && limit > 0 && used + cost <= limit;
 }
 
-function refusal(state: BudgetState, charge: Charge, spent: number, nowMs: number): Outcome {
-  const blockEndsMs = nowMs < state.blockedUntilMs ? state.blockedUntilMs : 0;
+function allFit(charges: readonly Charge[], states: readonly BudgetState[], nowMs: number): boolean {
+  return charges.every(
+    (charge, i) =>
+      charge.shadow ||
+      fits(states[i], charge, usedAt(STRATEGIES[charge.strategy], states[i], charge, nowMs), nowMs),
+  );
+}
+
+function refusal(
+  strategy: Strategy,
+  state: BudgetState,
+  charge: Charge,
+  used: number,
+  nowMs: number,
+): Outcome {
   const room = charge.limit - charge.cost;
-  const hasToWait = charge.limit > 0 && room >= 0 && spent > room;
-  return {
-    fits: false,
-    remaining: blockEndsMs ? 0 : Math.max(0, charge.limit - spent),
-    risesAtMs: blockEndsMs || risesAt(state, charge, spent),
-    retryAtMs: Math.max(blockEndsMs, hasToWait ? strategyOf(charge).fallsTo(state, charge, room) : 0),
-    lapsesAtMs: 0,
-  };
+  const hasToWait = charge.limit > 0 && room >= 0 && used > room;
+  const retryAtMs = Math.max(
+    nowMs < state.blockedUntilMs ? state.blockedUntilMs : 0,
+    hasToWait ? strategy.fallsTo(state, charge, room) : 0,
+    strategy.minRetryMs > 0 ? nowMs + strategy.minRetryMs : 0,
+  );
+  return outcome(strategy, state, charge, used, nowMs, false, retryAtMs, 0);
+}
+
+/** Completes a verdict with how the budget stands. */
+function outcome(
+  strategy: Strategy,
+  state: BudgetState,
+  rule: Rule,
+  used: number,
+  nowMs: number,
+  fits: boolean,
+  retryAtMs: number,
+  lapsesAtMs: number,
+): Outcome {
+  const isBlocked = nowMs < state.blockedUntilMs;
+  const counted = Math.min(used, rule.limit);
+  const remaining = isBlocked ? 0 : rule.limit - counted;
+  const risesAtMs = isBlocked
+    ? state.blockedUntilMs
+    : counted > 0
+      ? strategy.fallsTo(state, rule, counted - 1)
+      : 0;
+  return { fits, remaining, risesAtMs, retryAtMs, lapsesAtMs, used };
 }

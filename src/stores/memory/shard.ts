@@ -25,6 +25,7 @@ export class Shard {
   private readonly index = new ClientIndex();
   private readonly rows: number[] = [];
   private readonly logs: BudgetState['log'][] | undefined;
+  private extras: (Pick<BudgetState, 'leases' | 'strikes'> | undefined)[] | undefined;
   private evictionCursor = 0;
 
   constructor(keepsLogs: boolean) {
@@ -40,7 +41,7 @@ export class Shard {
     const slot = this.index.find(client, hash);
     if (slot < 0) {
       state.spent = state.untilMs = state.blockedUntilMs = state.credit = 0;
-      state.log = undefined;
+      state.log = state.leases = state.strikes = undefined;
       return -1;
     }
     const { rows } = this;
@@ -49,6 +50,8 @@ export class Shard {
     state.blockedUntilMs = rows[slot * ROW + BLOCKED_UNTIL];
     state.credit = rows[slot * ROW + CREDIT];
     state.log = this.logs?.[slot];
+    state.leases = this.extras?.[slot]?.leases;
+    state.strikes = this.extras?.[slot]?.strikes;
     return slot;
   }
 
@@ -59,6 +62,9 @@ export class Shard {
     rows[slot * ROW + BLOCKED_UNTIL] = state.blockedUntilMs;
     rows[slot * ROW + CREDIT] = state.credit;
     if (this.logs) this.logs[slot] = state.log;
+    const { leases, strikes } = state;
+    if (leases || strikes) (this.extras ??= [])[slot] = { leases, strikes };
+    else if (this.extras) this.extras[slot] = undefined;
     if (rows[slot * ROW + RANK] !== rank) {
       this.ranks[rows[slot * ROW + RANK]]--;
       this.ranks[rank]++;
@@ -79,7 +85,11 @@ export class Shard {
     const { rows, size } = this;
     this.earliestExpiryMs = Infinity;
     for (let slot = size - 1; slot >= 0; slot--) {
-      const expiryMs = Math.max(rows[slot * ROW + UNTIL], rows[slot * ROW + BLOCKED_UNTIL]);
+      const expiryMs = Math.max(
+        rows[slot * ROW + UNTIL],
+        rows[slot * ROW + BLOCKED_UNTIL],
+        this.extras?.[slot]?.strikes?.untilMs ?? 0,
+      );
       if (expiryMs <= timeMs) this.remove(slot);
       else this.earliestExpiryMs = Math.min(this.earliestExpiryMs, expiryMs);
     }
@@ -106,6 +116,7 @@ export class Shard {
     if (slot < last) {
       for (let field = 0; field < ROW; field++) rows[slot * ROW + field] = rows[last * ROW + field];
       if (logs) logs[slot] = logs[last];
+      if (this.extras) this.extras[slot] = this.extras[last];
     }
     for (let field = 0; field < ROW; field++) rows.pop();
     logs?.pop();

@@ -1,7 +1,7 @@
 import { deepStrictEqual } from 'node:assert';
 import { digest } from '../../core/digest.js';
 import { emptyState } from '../../core/state.js';
-import type { CommandKind } from '../../core/store.js';
+import type { CommandKind, Outcome } from '../../core/store.js';
 import { STRATEGY_NAMES } from '../../core/strategy.js';
 import type { LimitCharge } from '../../limiter/charge.js';
 import { applyCommand } from '../../strategies/apply-command.js';
@@ -52,8 +52,12 @@ export async function playRandomTrace(trial: Trial): Promise<void> {
       nowMs,
     );
     const { nowMs: answeredMs, outcomes } = await trial.execute(kind, ...charges);
-    const actual = { nowMs: answeredMs, outcomes: Array.from(outcomes, (outcome) => ({ ...outcome })) };
-    deepStrictEqual({ step, kind, ...actual }, { step, kind, ...expected });
+    const hidden = trial.store.features?.includes('usage') ? {} : { used: undefined };
+    const visible = (all: readonly Outcome[]): Outcome[] => Array.from(all, (one) => ({ ...one, ...hidden }));
+    deepStrictEqual(
+      { step, kind, nowMs: answeredMs, outcomes: visible(outcomes) },
+      { step, kind, nowMs, outcomes: visible(expected.outcomes) },
+    );
 
     expected.outcomes.forEach(({ lapsesAtMs }, index) => {
       if (lapsesAtMs > 0) refunds.push({ ...charges[index], lapsesAtMs });
