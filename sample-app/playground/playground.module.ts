@@ -1,30 +1,24 @@
-import { readFile } from 'node:fs/promises';
-import { join } from 'node:path';
-import { Controller, Get, Header, Module } from '@nestjs/common';
+import { Controller, Get, Module, NotFoundException, Param, Res } from '@nestjs/common';
+import { ApiExcludeController } from '@nestjs/swagger';
+import type { Response } from 'express';
 import { SkipRateLimit } from 'nestjs-rate-limits';
+import { servePublicFile } from './public-files.js';
 
-const asset = (name: string): Promise<string> => readFile(join(__dirname, 'public', name), 'utf8');
+const ASSETS = ['playground.css', 'playground.mjs', 'lane.mjs', 'strategies.mjs'];
 
 @Controller('playground')
 @SkipRateLimit()
+@ApiExcludeController()
 class PlaygroundController {
   @Get()
-  @Header('Content-Type', 'text/html; charset=utf-8')
-  @Header('Content-Security-Policy', "default-src 'self'; img-src data:")
-  page(): Promise<string> {
-    return asset('index.html');
+  page(@Res({ passthrough: true }) res: Response): Promise<string> {
+    return servePublicFile('index.html', res);
   }
 
-  @Get('playground.css')
-  @Header('Content-Type', 'text/css; charset=utf-8')
-  styles(): Promise<string> {
-    return asset('playground.css');
-  }
-
-  @Get('playground.mjs')
-  @Header('Content-Type', 'text/javascript; charset=utf-8')
-  script(): Promise<string> {
-    return asset('playground.mjs');
+  @Get(':name')
+  asset(@Param('name') name: string, @Res({ passthrough: true }) res: Response): Promise<string> {
+    if (!ASSETS.includes(name)) throw new NotFoundException();
+    return servePublicFile(name, res);
   }
 }
 

@@ -1,11 +1,15 @@
-import { Controller, Get } from '@nestjs/common';
+import { Controller, Get, Header, Req, Res } from '@nestjs/common';
+import type { Request, Response } from 'express';
 import { SkipRateLimit } from 'nestjs-rate-limits';
+import { servePublicFile } from '../playground/public-files.js';
 
 @Controller()
 export class HomeController {
-  /** No decorator, so the module's limit applies. */
+  /** No limit of its own, so the module's applies. A browser gets a page, and any other client JSON. */
   @Get()
-  home(): object {
+  @Header('Vary', 'Accept')
+  async home(@Req() req: Request, @Res({ passthrough: true }) res: Response): Promise<object | string> {
+    if (req.accepts('json', 'html') === 'html') return servePublicFile('home.html', res);
     return { message: 'Hello. The X-RateLimit headers show what you have left.' };
   }
 

@@ -1,122 +1,77 @@
-/* global document, requestAnimationFrame */
-const BURST = 15;
-const WINDOW_SECONDS = 10;
-const SHOWN_SECONDS = 30;
-const MARKS_IN_A_STACK = 10;
+import { Lane, now } from './lane.mjs';
+import { STRATEGIES } from './strategies.mjs';
 
-const STRATEGIES = [
-  [
-    'fixed-window',
-    'Fixed window',
-    'The whole budget returns at each dashed line, so a burst on each side of one gets 20 through.',
-  ],
-  [
-    'sliding-window',
-    'Sliding window',
-    'Each request returns 10 seconds after it was made, so no 10 seconds ever hold more than 10.',
-  ],
-  [
-    'token-bucket',
-    'Token bucket',
-    'One request returns each second, so a burst is followed by an even trickle.',
-  ],
-];
+const BURST = 15;
+const TIMEOUT_SECONDS = 5;
+const PROBE_MS = 1000;
 
 const byId = (id) => document.getElementById(id);
-/** Times count from the start of a fixed window, so that its boundaries are the multiples of its length. */
-const originMs = Date.now() - (Date.now() % (WINDOW_SECONDS * 1000));
-const now = () => (Date.now() - originMs) / 1000;
+const lanes = STRATEGIES.map((strategy) => new Lane(strategy));
 
-/** One strategy's route, and its timeline. */
-class Lane {
-  constructor([id, title, about]) {
-    this.section = Object.assign(byId('lane').content.firstElementChild.cloneNode(true), { id });
-    this.track = this.section.querySelector('.track');
-    this.write('h2', title);
-    this.write('.about', about);
-    this.clear();
-    document.querySelector('main').append(this.section);
-  }
+let stream;
+/** Aborts the requests in flight. */
+let run = new AbortController();
+let isAppAway = false;
 
-  clear() {
-    this.counts = { admitted: 0, refused: 0 };
-    for (const mark of this.track.querySelectorAll('i')) mark.remove();
-    this.showCounts('');
-  }
-
-  /** Sends requests at once, and stacks their marks. */
-  async send(count) {
-    const at = now();
-    const stacked = { admitted: 0, refused: 0 };
-    const sendOne = async () => {
-      const response = await fetch(`/strategies/${this.section.id}`, { cache: 'no-store' });
-      await response.arrayBuffer();
-      if (!response.ok && response.status !== 429) throw new Error(`the app answered ${response.status}`);
-      const outcome = response.ok ? 'admitted' : 'refused';
-      const place = stacked[outcome]++;
-      const mark = this.place('i', outcome, at);
-      mark.style.setProperty('--level', place % MARKS_IN_A_STACK);
-      mark.style.marginLeft = `${-7 * Math.floor(place / MARKS_IN_A_STACK)}px`;
-      this.counts[outcome]++;
-      // The answers to a burst arrive in any order, and a refusal is the last word.
-      if (response.ok && stacked.refused > 0) return this.showCounts();
-      this.showCounts(
-        response.ok
-          ? `X-RateLimit-Remaining: ${response.headers.get('X-RateLimit-Remaining')}`
-          : `429, Retry-After: ${response.headers.get('Retry-After')}`,
-      );
-    };
-    await Promise.all(Array.from({ length: count }, sendOne));
-  }
-
-  place(tag, className, at) {
-    for (const old of [...this.track.children])
-      if (old.at < at - SHOWN_SECONDS - WINDOW_SECONDS) old.remove();
-    const element = Object.assign(document.createElement(tag), { className, at });
-    element.style.setProperty('--at', at);
-    return this.track.appendChild(element);
-  }
-
-  showCounts(lastAnswer) {
-    for (const [outcome, count] of Object.entries(this.counts))
-      this.write(`output .${outcome}`, `${count} ${outcome}`);
-    if (lastAnswer !== undefined) this.write('.last', lastAnswer);
-  }
-
-  write(selector, text) {
-    this.section.querySelector(selector).textContent = text;
+async function send(count) {
+  const sentAt = now();
+  const signal = AbortSignal.any([run.signal, AbortSignal.timeout(TIMEOUT_SECONDS * 1000)]);
+  try {
+    await Promise.all(
+      Array.from({ length: count }, () => lanes.map((lane) => lane.send(sentAt, signal))).flat(),
+    );
+    byId('trouble').textContent = '';
+  } catch (error) {
+    const cause = signal.aborted ? signal.reason : error;
+    if (cause.name === 'TimeoutError')
+      await waitForApp(`The app did not answer in ${TIMEOUT_SECONDS} seconds.`);
+    else if (cause.name === 'TypeError') await waitForApp('The app cannot be reached.');
+    else if (cause.name !== 'AbortError') byId('trouble').textContent = cause.message;
   }
 }
 
-const lanes = STRATEGIES.map((strategy) => new Lane(strategy));
-let stream;
-let nextBoundary = -SHOWN_SECONDS;
+/** Holds the stream back until the app answers again, so that requests do not pile up. */
+async function waitForApp(problem) {
+  if (isAppAway) return;
+  isAppAway = true;
+  abortRequests();
+  byId('trouble').textContent = `${problem} Waiting for it to come back.`;
+  const probe = () =>
+    fetch('/playground', {
+      method: 'HEAD',
+      cache: 'no-store',
+      signal: AbortSignal.timeout(TIMEOUT_SECONDS * 1000),
+    });
+  do await new Promise((resolve) => setTimeout(resolve, PROBE_MS));
+  while (!(await probe().catch(() => undefined))?.ok);
+  isAppAway = false;
+  byId('trouble').textContent = '';
+}
 
-async function send(count) {
-  try {
-    await Promise.all(lanes.map((lane) => lane.send(count)));
-    byId('trouble').textContent = '';
-  } catch (error) {
-    byId('trouble').textContent = `A request failed: ${error.message}.`;
-    setStreaming(false);
-  }
+function abortRequests() {
+  run.abort();
+  run = new AbortController();
 }
 
 function setStreaming(on) {
   clearInterval(stream);
-  stream = on ? setInterval(send, 1000 / byId('rate').value, 1) : undefined;
+  stream = on ? setInterval(() => isAppAway || send(1), 1000 / byId('rate').value) : undefined;
   byId('stream').ariaPressed = on;
 }
 
 function draw() {
   document.body.style.setProperty('--now', now());
-  for (; nextBoundary <= now() + WINDOW_SECONDS; nextBoundary += WINDOW_SECONDS)
-    lanes[0].place('div', 'boundary', nextBoundary);
+  for (const lane of lanes) lane.drawTime();
   requestAnimationFrame(draw);
 }
 
+byId('one').onclick = () => send(1);
 byId('burst').onclick = () => send(BURST);
 byId('stream').onclick = () => setStreaming(!stream);
 byId('rate').onchange = () => setStreaming(Boolean(stream));
 byId('clear').onclick = () => lanes.forEach((lane) => lane.clear());
+byId('stop').onclick = () => {
+  setStreaming(false);
+  abortRequests();
+};
 draw();
