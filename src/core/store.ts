@@ -18,7 +18,7 @@ export interface Charge extends Rule {
    * an outage, when that stops counting. Otherwise 0.
    */
   readonly lapsesAtMs: number;
-  /** Feature `blockSteps`: the lengths of successive blocks. `blockMs` is then the first. */
+  /** Feature `blockSteps`: the lengths of successive blocks. A `blockMs` of 0 still starts none. */
   readonly blockStepsMs?: readonly number[];
   /** Feature `concurrency`: names the place that is taken, renewed or given back. From 1 to 2^48. */
   readonly leaseId?: number;

@@ -4,7 +4,7 @@ import type { Charge } from '../core/store.js';
 /** Locks the client out after a refusal, if its limit says so. */
 export function blockOnRefusal(state: BudgetState, charge: Charge, nowMs: number): void {
   const { blockMs, blockStepsMs } = charge;
-  if (blockMs === 0 && !blockStepsMs) return;
+  if (blockMs === 0) return;
   // A refusal that follows a block starts no other, or the retry time already given would be false.
   forgetOldBlock(state, nowMs);
   if (state.blockedUntilMs > 0) return;

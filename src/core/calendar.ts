@@ -1,0 +1,147 @@
+import type * as Luxon from 'luxon';
+import { ownCopy } from './own-copy.js';
+
+/** A unit of the calendar. Weeks start on Monday. */
+export type Period = 'day' | 'week' | 'month' | 'year';
+
+export const PERIODS: readonly Period[] = ['day', 'week', 'month', 'year'];
+
+const DAY_MS = 86_400_000;
+/** The most that any zone puts its clocks back by each year. */
+const CLOCK_CHANGE_MS = 2 * 3_600_000;
+
+/** The longest that each period can be. */
+export const LONGEST_PERIOD_MS: Readonly<Record<Period, number>> = {
+  day: DAY_MS + CLOCK_CHANGE_MS,
+  week: 7 * DAY_MS + CLOCK_CHANGE_MS,
+  month: 31 * DAY_MS + CLOCK_CHANGE_MS,
+  year: 366 * DAY_MS + CLOCK_CHANGE_MS,
+};
+
+const AVERAGE_DAYS: Readonly<Record<Period, number>> = {
+  day: 1,
+  week: 7,
+  month: 365.2425 / 12,
+  year: 365.2425,
+};
+
+/** A local midnight that starts a day, a week, a month and a year. */
+const DEFAULT_START_MS = Date.UTC(2001, 0, 1);
+
+/** At about 130 bytes each. Past this many zones and anchors, the cache starts again. */
+const MAX_CACHED = 250_000;
+
+/** In lower case, so that other spellings of a name cannot make it grow. */
+const knownZones = new Set<string>();
+
+/** Whether this is the IANA name of a time zone, in any case. An offset such as `+02:00` is not one. */
+export function isTimeZone(name: string): boolean {
+  const zone = name.toLowerCase();
+  if (knownZones.has(zone)) return true;
+  if (!/^[a-z]/.test(zone)) return false;
+  try {
+    new Intl.DateTimeFormat('en', { timeZone: zone });
+  } catch {
+    return false;
+  }
+  knownZones.add(ownCopy(zone));
+  return true;
+}
+
+/** Finds the boundaries of calendar periods. */
+export interface Calendar {
+  /**
+   * The boundaries of the period that holds `nowMs`, and of the one on each side: four times, in order.
+   * `timeZone` has passed `isTimeZone`, and `anchorMs` is a whole number in the years 0 to 9999.
+   */
+  periodsAround(
+    period: Period,
+    timeZone: string,
+    anchorMs: number | undefined,
+    nowMs: number,
+  ): readonly number[];
+}
+
+/** Loads the date library, which an app with no `period` does without. */
+export async function loadCalendar(): Promise<Calendar> {
+  return new CachedCalendar(await import('luxon'));
+}
+
+type ByAnchor = Map<number | undefined, readonly number[]>;
+
+class CachedCalendar implements Calendar {
+  private readonly cache = new Map<string, Partial<Record<Period, ByAnchor>>>();
+  private cached = 0;
+
+  constructor(private readonly luxon: typeof Luxon) {}
+
+  periodsAround(
+    period: Period,
+    timeZone: string,
+    anchorMs: number | undefined,
+    nowMs: number,
+  ): readonly number[] {
+    const known = this.cache.get(timeZone)?.[period]?.get(anchorMs);
+    if (known && known[1] <= nowMs && nowMs < known[2]) return known;
+
+    if (!known && ++this.cached > MAX_CACHED) {
+      this.cache.clear();
+      this.cached = 1;
+    }
+    if (!this.cache.has(timeZone)) this.cache.set(ownCopy(timeZone), {});
+    const boundaries = around(this.boundariesOf(period, timeZone, anchorMs), period, anchorMs, nowMs);
+    (this.cache.get(timeZone)![period] ??= new Map()).set(anchorMs, boundaries);
+    return boundaries;
+  }
+
+  /** Gives the start of the nth period after the anchor. Each is counted from it, so a short month shifts none. */
+  private boundariesOf(
+    period: Period,
+    timeZone: string,
+    anchorMs: number | undefined,
+  ): (n: number) => number {
+    const { DateTime, Info } = this.luxon;
+    const zone = Info.normalizeZone(timeZone.toLowerCase());
+    const offsetMsAt = (ms: number): number => Math.round(zone.offset(ms) * 60_000);
+    // Local times are counted as if they were UTC, where no clock ever changes.
+    const startMs = anchorMs === undefined ? DEFAULT_START_MS : anchorMs + offsetMsAt(anchorMs);
+    const start = DateTime.fromMillis(startMs, { zone: 'utc' });
+    return (n) =>
+      n === 0 && anchorMs !== undefined
+        ? anchorMs
+        : momentOf(start.plus({ [period]: n }).toMillis(), offsetMsAt);
+  }
+}
+
+/**
+ * When the clocks show a local time: the first time if they do twice, and later by the gap if they skip it.
+ * Luxon's own choice between two depends on the season in which it is asked.
+ */
+function momentOf(localMs: number, offsetMsAt: (ms: number) => number): number {
+  const beforeMs = offsetMsAt(localMs - DAY_MS);
+  const offsetMs = offsetMsAt(localMs - beforeMs);
+  const isPastChange = offsetMs !== beforeMs && offsetMsAt(localMs - offsetMs) === offsetMs;
+  return localMs - (isPastChange ? offsetMs : beforeMs);
+}
+
+function around(
+  boundaryAt: (n: number) => number,
+  period: Period,
+  anchorMs: number | undefined,
+  nowMs: number,
+): number[] {
+  // The guess is off by one at most. Walking from it also steps over a day that a zone left out.
+  const guess = Math.floor((nowMs - (anchorMs ?? DEFAULT_START_MS)) / (AVERAGE_DAYS[period] * DAY_MS));
+  const past: number[] = [];
+  const future: number[] = [];
+  const note = (ms: number): void => {
+    if (Number.isNaN(ms))
+      throw new RangeError(`No ${period} can be found at ${nowMs} from the anchor ${anchorMs}.`);
+    const side = ms <= nowMs ? past : future;
+    if (!side.includes(ms)) side.push(ms);
+  };
+  for (let n = guess; past.length < 2; n--) note(boundaryAt(n));
+  for (let n = guess + 1; future.length < 2; n++) note(boundaryAt(n));
+  const inOrder = (a: number, b: number): number => a - b;
+  return past.sort(inOrder).slice(-2).concat(future.sort(inOrder).slice(0, 2));
+}
