@@ -22,6 +22,11 @@ export interface Charge extends Rule {
   readonly blockStepsMs?: readonly number[];
   /** Feature `concurrency`: names the place that is taken, renewed or given back. From 1 to 2^48. */
   readonly leaseId?: number;
+  /**
+   * Set when the dashboard acts on a key that only another process has seen. `client` is then a stand-in, and
+   * `budgetDigest` gives the real budget. Only a store with `records` is sent it.
+   */
+  readonly digests?: { readonly client: string; readonly budget: string };
 }
 
 /** What a store can be asked to do. The last three are sent only to one that declares their feature. */

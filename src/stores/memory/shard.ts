@@ -1,124 +1,164 @@
 import { type BudgetState, expiresAtMs } from '../../core/state.js';
 import { ClientIndex } from './client-index.js';
-
-/** How much is lost by evicting a budget. The lowest rank goes first. */
-export const Rank = { Open: 0, Exhausted: 1, Refused: 2 } as const;
-export type Rank = (typeof Rank)[keyof typeof Rank];
+import { Rank, type RankCounts } from './rank.js';
 
 const SPENT = 0;
 const UNTIL = 1;
 const BLOCKED_UNTIL = 2;
 const CREDIT = 3;
-const RANK = 4;
-const ROW = 5;
+const ROW = 4;
 
 /**
- * Some of one limit's budgets, as rows of one dense array of numbers. An object for each budget would
- * take twice the memory, and the garbage collector would have to visit them all.
+ * A budget's mark is its rank, plus the times that eviction will spare it: one for each use, up to two. So a
+ * client that comes back outlasts those that come once.
+ */
+const RANK_BITS = 0b0111;
+const REPRIEVE = 0b1000;
+const MAX_REPRIEVES = 2 * REPRIEVE;
+
+/** What does not fit a row. A log that comes alone is kept bare, which saves an object for each. */
+type Extra = number[] | Pick<BudgetState, 'log' | 'leases' | 'strikes'> | undefined;
+
+/**
+ * Some of the budgets, as rows of one dense array of numbers. An object for each budget would take twice
+ * the memory, and the garbage collector would have to visit them all.
  */
 export class Shard {
-  /** No budget here expires before this. */
-  earliestExpiryMs = Infinity;
-  /** How many budgets have each rank. */
-  readonly ranks: number[] = [0, 0, 0];
+  /** No budget here expires, and no ban ends, before this. */
+  earliestDueMs = Infinity;
+  readonly ranks: RankCounts = [0, 0, 0, 0, 0];
 
   private readonly index = new ClientIndex();
-  private readonly rows: number[] = [];
-  private readonly logs: BudgetState['log'][] | undefined;
-  private extras: (Pick<BudgetState, 'leases' | 'strikes'> | undefined)[] | undefined;
-  private evictionCursor = 0;
+  private rows = new Float64Array(0);
+  private marks = new Uint8Array(0);
+  /** Made when the first budget needs it. */
+  private extras: Extra[] | undefined;
+  /** For each rank, the slot that eviction looked at last. */
+  private readonly cursors = this.ranks.map(() => -1);
 
-  constructor(keepsLogs: boolean) {
-    this.logs = keepsLogs ? [] : undefined;
-  }
+  /** `storeRanks` is shared by all shards, and each keeps it up to date. */
+  constructor(private readonly storeRanks: RankCounts) {}
 
   get size(): number {
     return this.index.size;
   }
 
-  /** Fills `state` with a client's budget, and returns its slot: good until a removal, and -1 if new. */
-  load(client: string, hash: number, state: BudgetState): number {
-    const slot = this.index.find(client, hash);
+  /** Fills `state` with a budget, and returns its slot: good until a removal, and -1 if it is not held. */
+  load(client: string, scopeId: number, hash: number, state: BudgetState): number {
+    const slot = this.index.find(client, scopeId, hash);
+    state.log = state.leases = state.strikes = undefined;
     if (slot < 0) {
       state.spent = state.untilMs = state.blockedUntilMs = state.credit = 0;
-      state.log = state.leases = state.strikes = undefined;
-      return -1;
+      return slot;
     }
     const { rows } = this;
     state.spent = rows[slot * ROW + SPENT];
     state.untilMs = rows[slot * ROW + UNTIL];
     state.blockedUntilMs = rows[slot * ROW + BLOCKED_UNTIL];
     state.credit = rows[slot * ROW + CREDIT];
-    state.log = this.logs?.[slot];
-    state.leases = this.extras?.[slot]?.leases;
-    state.strikes = this.extras?.[slot]?.strikes;
+    const extra = this.extras?.[slot];
+    if (Array.isArray(extra)) state.log = extra;
+    else if (extra) ({ log: state.log, leases: state.leases, strikes: state.strikes } = extra);
     return slot;
   }
 
+  /** A ban keeps its rank for as long as the budget is blocked. */
   save(slot: number, state: BudgetState, rank: Rank): void {
     const { rows } = this;
     rows[slot * ROW + SPENT] = state.spent;
     rows[slot * ROW + UNTIL] = state.untilMs;
     rows[slot * ROW + BLOCKED_UNTIL] = state.blockedUntilMs;
     rows[slot * ROW + CREDIT] = state.credit;
-    if (this.logs) this.logs[slot] = state.log;
-    const { leases, strikes } = state;
-    if (leases || strikes) (this.extras ??= [])[slot] = { leases, strikes };
-    else if (this.extras) this.extras[slot] = undefined;
-    if (rows[slot * ROW + RANK] !== rank) {
-      this.ranks[rows[slot * ROW + RANK]]--;
-      this.ranks[rank]++;
-      rows[slot * ROW + RANK] = rank;
-    }
-    this.earliestExpiryMs = Math.min(this.earliestExpiryMs, expiresAtMs(state));
+    const { log, leases, strikes } = state;
+    const extra = leases || strikes ? { log, leases, strikes } : log;
+    if (extra || this.extras) (this.extras ??= new Array<Extra>(this.size).fill(undefined))[slot] = extra;
+
+    const kept = rank === Rank.Blocked && this.rankAt(slot) === Rank.Banned ? Rank.Banned : rank;
+    this.setRank(slot, kept);
+    const dueMs = kept === Rank.Banned ? state.blockedUntilMs : expiresAtMs(state);
+    if (dueMs < this.earliestDueMs) this.earliestDueMs = dueMs;
   }
 
-  /** Gives a new client a slot. */
-  add(client: string): number {
-    this.rows.push(0, 0, 0, 0, Rank.Open);
-    this.ranks[Rank.Open]++;
-    return this.index.add(client);
+  /** Gives a new budget a slot, which `save` must fill next. */
+  add(client: string, scopeId: number, hash: number): number {
+    if (this.size === this.marks.length) this.resize();
+    this.marks[this.size] = Rank.Open;
+    this.count(Rank.Open, 1);
+    this.extras?.push(undefined);
+    return this.index.add(client, scopeId, hash);
   }
 
   /** Removes the budgets that had expired at `timeMs`, and returns how many. */
   removeExpired(timeMs: number): number {
-    const { rows, size } = this;
-    this.earliestExpiryMs = Infinity;
+    const { size } = this;
+    let earliestMs = Infinity;
     for (let slot = size - 1; slot >= 0; slot--) {
-      const expiryMs = Math.max(
-        rows[slot * ROW + UNTIL],
-        rows[slot * ROW + BLOCKED_UNTIL],
-        this.extras?.[slot]?.strikes?.untilMs ?? 0,
-      );
-      if (expiryMs <= timeMs) this.remove(slot);
-      else this.earliestExpiryMs = Math.min(this.earliestExpiryMs, expiryMs);
+      const blockedUntilMs = this.rows[slot * ROW + BLOCKED_UNTIL];
+      if (this.rankAt(slot) === Rank.Banned && blockedUntilMs <= timeMs) this.setRank(slot, Rank.Open);
+      const dueMs = this.rankAt(slot) === Rank.Banned ? blockedUntilMs : this.expiresAtMs(slot);
+      if (dueMs <= timeMs) this.remove(slot);
+      else earliestMs = Math.min(earliestMs, dueMs);
     }
-    // Popping leaves an array its capacity; setting the length gives the memory back.
-    rows.length = this.size * ROW;
+    this.earliestDueMs = earliestMs;
+    if (this.size < this.marks.length / 2) this.resize();
     this.index.shrink();
-    if (this.logs) this.logs.length = this.size;
+    if (this.extras) this.extras.length = this.size;
     return size - this.size;
   }
 
-  /** Removes one budget of a rank that this shard holds. The cursor takes the slots in turn. */
+  /** Removes one budget of a rank that this shard holds: the next in turn that has no reprieve left. */
   evict(rank: Rank): void {
-    do this.evictionCursor = (this.evictionCursor + 1) % this.size;
-    while (this.rows[this.evictionCursor * ROW + RANK] !== rank);
-    this.remove(this.evictionCursor);
+    const { marks, size } = this;
+    let slot = this.cursors[rank];
+    for (;;) {
+      if (++slot >= size) slot = 0;
+      if (marks[slot] === rank) break;
+      if (this.rankAt(slot) === rank) marks[slot] -= REPRIEVE;
+    }
+    this.cursors[rank] = slot;
+    this.remove(slot);
+  }
+
+  private expiresAtMs(slot: number): number {
+    const extra = this.extras?.[slot];
+    const strikesEndMs = Array.isArray(extra) ? 0 : (extra?.strikes?.untilMs ?? 0);
+    return Math.max(this.rows[slot * ROW + UNTIL], this.rows[slot * ROW + BLOCKED_UNTIL], strikesEndMs);
+  }
+
+  private rankAt(slot: number): Rank {
+    return (this.marks[slot] & RANK_BITS) as Rank;
+  }
+
+  private setRank(slot: number, rank: Rank): void {
+    if (this.rankAt(slot) !== rank) {
+      this.count(this.rankAt(slot), -1);
+      this.count(rank, 1);
+    }
+    this.marks[slot] = rank + Math.min(MAX_REPRIEVES, (this.marks[slot] & ~RANK_BITS) + REPRIEVE);
+  }
+
+  private count(rank: Rank, change: number): void {
+    this.ranks[rank] += change;
+    this.storeRanks[rank] += change;
   }
 
   /** The last row fills the gap. */
   private remove(slot: number): void {
-    const { rows, logs } = this;
+    const { rows, marks, extras } = this;
     const last = this.size - 1;
-    this.ranks[rows[slot * ROW + RANK]]--;
+    this.count(this.rankAt(slot), -1);
     this.index.remove(slot);
-    if (slot < last) {
-      for (let field = 0; field < ROW; field++) rows[slot * ROW + field] = rows[last * ROW + field];
-      if (logs) logs[slot] = logs[last];
-      if (this.extras) this.extras[slot] = this.extras[last];
-    }
-    for (let field = 0; field < ROW; field++) rows.pop();
-    logs?.pop();
+    for (let field = 0; field < ROW; field++) rows[slot * ROW + field] = rows[last * ROW + field];
+    marks[slot] = marks[last];
+    if (extras) extras[slot] = extras[last];
+    extras?.pop();
+  }
+
+  /** Leaves room for a quarter more budgets. */
+  private resize(): void {
+    const { rows, marks, size } = this;
+    const capacity = size + (size >>> 2) + 8;
+    (this.rows = new Float64Array(capacity * ROW)).set(rows.subarray(0, size * ROW));
+    (this.marks = new Uint8Array(capacity)).set(marks.subarray(0, size));
   }
 }

@@ -1,0 +1,44 @@
+import { randomInt } from 'node:crypto';
+
+/** Secret, so that nobody can choose keys that collide. */
+const SEEDS = [randomInt(2 ** 31), randomInt(2 ** 31)];
+/** More than an app declares. Scopes that are made for each client only pass through. */
+const MAX_CACHED_SCOPES = 4096;
+
+/**
+ * A hash that is never 0. For a client, seeded with its scope's id, the high bits choose a shard and the low
+ * bits a cell of the index.
+ */
+export function hashOf(text: string, seed: number): number {
+  let hash = seed | 0;
+  for (let i = 0; i < text.length; i++) {
+    hash = Math.imul(hash ^ text.charCodeAt(i), 0x5bd1e995);
+    hash ^= hash >>> 15;
+  }
+  return Math.imul(hash, 0x2c1b3c6d) || 1;
+}
+
+/**
+ * Stands for each scope with a 53-bit hash, so that a budget takes the same room however many scopes there
+ * are. Two scopes have one chance in 10^16 of getting the same.
+ */
+export class ScopeIds {
+  private readonly cache = new Map<string, number>();
+  private lastScope: string | undefined;
+  private lastId = 0;
+
+  of(scope: string): number {
+    if (scope !== this.lastScope) {
+      this.lastId = this.cache.get(scope) ?? this.add(scope);
+      this.lastScope = scope;
+    }
+    return this.lastId;
+  }
+
+  private add(scope: string): number {
+    const id = (hashOf(scope, SEEDS[0]) >>> 11) * 2 ** 32 + (hashOf(scope, SEEDS[1]) >>> 0);
+    if (this.cache.size >= MAX_CACHED_SCOPES) this.cache.clear();
+    this.cache.set(scope, id);
+    return id;
+  }
+}

@@ -1,0 +1,63 @@
+import { HOUSEKEEPING_GRACE_MS } from '../../core/state.js';
+import { Timers } from '../../core/timers.js';
+import { SHARD_SIZE, type Table } from './table.js';
+
+const INTERVAL_MS = 1000;
+/** How many passes follow a write at that interval, before the sweeper rests. */
+const PASSES_AFTER_WRITE = 30;
+/** The longest delay that a timer takes. */
+const MAX_DELAY_MS = 2 ** 31 - 1;
+
+/**
+ * Removes expired budgets, in slices. When writes stop it rests until something is due, and sets no timer if
+ * nothing ever will be: a test that runs all its fake timers must come to an end.
+ */
+export class Sweeper {
+  private readonly timers = new Timers();
+  private timer: NodeJS.Timeout | undefined;
+  private passesLeft = 0;
+  private lastPassAtMs = NaN;
+  private isStopped = false;
+
+  constructor(
+    private readonly table: Table,
+    private readonly clock: () => number,
+  ) {
+    this.noteWrite();
+  }
+
+  noteWrite(): void {
+    if (this.passesLeft === 0) this.sweepAfter(INTERVAL_MS, 0);
+    this.passesLeft = PASSES_AFTER_WRITE;
+  }
+
+  stop(): void {
+    this.isStopped = true;
+    clearTimeout(this.timer);
+  }
+
+  private sweepAfter(delayMs: number, firstShard: number): void {
+    clearTimeout(this.timer);
+    if (!this.isStopped) this.timer = this.timers.after(delayMs, () => this.sweep(firstShard));
+  }
+
+  private sweep(firstShard: number): void {
+    const { shards } = this.table;
+    const nowMs = this.clock();
+    const cutoffMs = nowMs - HOUSEKEEPING_GRACE_MS;
+    for (let next = firstShard, work = 0; next < shards.length; next++) {
+      if (work >= SHARD_SIZE / 2) return this.sweepAfter(1, next);
+      const shard = shards[next];
+      if (!shard || shard.earliestDueMs > cutoffMs) continue;
+      work += shard.size;
+      shard.removeExpired(cutoffMs);
+    }
+
+    const hasClockMoved = nowMs !== this.lastPassAtMs;
+    this.lastPassAtMs = nowMs;
+    this.passesLeft = Math.max(0, this.passesLeft - 1);
+    if (this.passesLeft > 0) return this.sweepAfter(INTERVAL_MS, 0);
+    const restMs = Math.min(...shards.map((shard) => shard?.earliestDueMs ?? Infinity)) - cutoffMs;
+    if (hasClockMoved && restMs < Infinity) this.sweepAfter(Math.min(restMs + INTERVAL_MS, MAX_DELAY_MS), 0);
+  }
+}
