@@ -7,9 +7,9 @@ import { type Queued, shed } from './shedding.js';
 /** Bounds memory, whatever the rate and the timeout. */
 export const MAX_QUEUE_LENGTH = 20_000;
 /** A command should be answered within this share of the timeout. The rest allows for a slow batch. */
-const TIMEOUT_SHARE = 0.8;
+export const TIMEOUT_SHARE = 0.8;
 /** Shedding reads the whole queue, so it keeps only this share of what would fit, and is seldom needed. */
-export const KEPT_SHARE = 0.8;
+const KEPT_SHARE = 0.8;
 
 /** Applies commands in order. An `Error` in the answer fails its own command; a rejection fails them all. */
 export type BatchRunner<Command = StoreCommand> = (
@@ -131,7 +131,7 @@ export class Batcher<Command extends StoreCommand = StoreCommand> {
 }
 
 /** Whether the caller still waits for a command. If not, this rejects it. */
-export function isAwaited({ command, reject }: Queued): boolean {
+function isAwaited({ command, reject }: Queued): boolean {
   if (command.abandoned) reject(abandonedError());
   return !command.abandoned;
 }

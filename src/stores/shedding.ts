@@ -13,10 +13,7 @@ export interface Queued {
  * the clients with the most commands waiting lose theirs first.
  */
 export function shed<T extends Queued>(queue: readonly T[], room: number): T[] {
-  const error = new CommandSkippedError(
-    'overload',
-    'more checks are waiting than the store can serve in time',
-  );
+  const error = overloadError();
   const dropped = new Set<T>();
   const groups = groupByLimits(queue).sort((a, b) => a.length - b.length);
   groups.forEach((group, index) => {
@@ -30,6 +27,11 @@ export function shed<T extends Queued>(queue: readonly T[], room: number): T[] {
     }
   });
   return queue.filter((queued) => !dropped.has(queued));
+}
+
+/** The answer to a command that was shed. */
+export function overloadError(): Error {
+  return new CommandSkippedError('overload', 'more checks are waiting than the store can serve in time');
 }
 
 /** Each kind of command is a group of its own, so that a flood of checks does not cost a refund its place. */

@@ -77,8 +77,8 @@ describe.each(['redis', 'valkey'] as const)('%s', (name) => {
         ['a hash', (key) => redis.multi().del(key).hset(key, 'a', 1).exec(), /does not hold a string/],
         [
           'a newer format',
-          rewrite(() => 'whatever comes next RL\x02'),
-          /format 2, newer than this release's 1/,
+          rewrite(() => 'whatever comes next RL\x03'),
+          /format 3, newer than this release's 2/,
         ],
       ])('that is replaced by %s fails alone, and is left for reset', async (_, damage, message) => {
         await run('consume', charge, NOW_MS);

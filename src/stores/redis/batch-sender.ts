@@ -1,38 +1,44 @@
 import { randomBytes } from 'node:crypto';
 import { performance } from 'node:perf_hooks';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { CommandSkippedError } from '../../core/errors.js';
 import type { StoreResult } from '../../core/store.js';
-import { abandonedError, Batcher, type BatchRunner } from '../batcher.js';
-import type { ScriptClient } from './client.js';
-import { hashTagOf, type Job } from './job.js';
+import { abandonedError, Batcher, type BatchRunner, TIMEOUT_SHARE } from '../batcher.js';
+import { defineScript, isReply, type ScriptClient } from './client.js';
+import type { Job } from './job.js';
+import { COMMANDS_SCRIPT } from './lua/commands-script.js';
 import { decodeReply, encodeCall } from './protocol.js';
+import { ServerClock } from './server-clock.js';
+import type { Settings } from './settings.js';
+import { hashTagOf } from './slots.js';
 
+const SCRIPT = defineScript(COMMANDS_SCRIPT);
 /** Small enough that Node and Redis work at once under load, each on a batch of its own. */
 const MIN_BATCH_SIZE = 32;
 /** Redis serves nobody else during a call, and one of this size takes it a few milliseconds. */
 const MAX_BATCH_SIZE = 512;
 /** One connection keeps calls in order. A cluster's redirections may not, so there one call is in flight. */
 const MAX_IN_FLIGHT = 4;
+const MOVING_SLOT_PAUSE_MS = 20;
 
 /**
  * Turns batches into script calls. Client libraries hold calls back while they are offline and repeat
  * them after a reconnect, so each call has a deadline and a serial number, and the script checks both.
  */
 export class BatchSender {
-  /** How long a caller waits for a command. */
-  timeoutMs = 1000;
   private readonly id = randomBytes(8).toString('hex');
+  private readonly clock = new ServerClock();
   private serial = 0;
-  /** The server's clock less `performance.now()`, as of the last reply. */
-  private clockOffsetMs = -Infinity;
 
   constructor(
     private readonly client: ScriptClient,
-    private readonly keyPrefix: string,
+    private readonly settings: Settings,
   ) {}
 
   /** A queue for the jobs of one hash tag, or for all. */
   queue(hashTag = ''): Batcher<Job> {
-    const maxInFlight = this.client.isCluster ? 1 : MAX_IN_FLIGHT;
+    const { settings } = this;
+    const maxInFlight = this.client.isCluster || hashTag ? 1 : MAX_IN_FLIGHT;
     // A receipt holds one reply, so each call in flight needs its own.
     const receiptKeys = Array.from({ length: maxInFlight }, (_, index) => this.receiptKey(hashTag, index));
     const run: BatchRunner<Job> = async (jobs) => {
@@ -43,24 +49,25 @@ export class BatchSender {
         receiptKeys.push(receiptKey);
       }
     };
-    const timeoutMs = (): number => this.timeoutMs;
     return new Batcher(run, {
       minBatchSize: MIN_BATCH_SIZE,
       maxBatchSize: MAX_BATCH_SIZE,
       maxInFlight,
       get timeoutMs() {
-        return timeoutMs();
+        return settings.context.timeoutMs;
       },
     });
   }
 
-  /** Loads the script and learns the server's time, by a call that changes nothing. */
-  async prepare(): Promise<void> {
-    await this.call([this.receiptKey('', 0)], [], 0);
+  /** A call on keys with these hash tags that changes nothing. It loads the script, and learns the time. */
+  async ping(...hashTags: string[]): Promise<void> {
+    const keys = hashTags.map((hashTag) => this.receiptKey(hashTag, 0));
+    const [serverMs] = (await this.client.run(SCRIPT, keys, encodeCall(++this.serial, 0, []))) as unknown[];
+    this.clock.observe(Number(serverMs));
   }
 
   private receiptKey(hashTag: string, index: number): string {
-    return `${this.keyPrefix}${hashTag}receipt:${this.id}:${index}`;
+    return `${this.settings.keyPrefix}${hashTag}receipt:${this.id}:${index}`;
   }
 
   private async send(
@@ -68,29 +75,38 @@ export class BatchSender {
     receiptKey: string,
     hashTag: string,
   ): Promise<(StoreResult | Error)[]> {
+    const { keyPrefix, context } = this.settings;
     const keys = [receiptKey];
     for (const { charges } of jobs) {
-      for (const charge of charges)
-        keys.push(`${this.keyPrefix}${hashTag || hashTagOf(charge)}${charge.scope}`);
+      for (const charge of charges) keys.push(`${keyPrefix}${hashTag || hashTagOf(charge)}${charge.scope}`);
     }
-    // The limiter gives up a little before the timeout, or after it if the event loop stalled. So the
-    // deadline is early, and an overdue job that is still awaited gets a short one of its own.
-    const marginMs = this.timeoutMs / 10;
-    const dueMs = Math.max(jobs[0].sinceMs + this.timeoutMs - marginMs, performance.now() + marginMs);
-    const reply = await this.call(keys, jobs, Math.max(0, Math.ceil(dueMs + this.clockOffsetMs)));
-    if (reply.length > 1) return decodeReply(jobs, reply);
+    const argument = encodeCall(
+      ++this.serial,
+      this.clock.deadlineMs(jobs[0].sinceMs, context.timeoutMs),
+      jobs,
+    );
+    let giveUp = (job: Job): Error | undefined => (job.abandoned ? abandonedError() : undefined);
+    try {
+      // A client can be set to give integers as strings.
+      const reply = ((await this.client.run(SCRIPT, keys, argument)) as unknown[]).map(Number);
+      this.clock.observe(reply[0]);
+      if (reply.length > 1) return decodeReply(jobs, reply);
+    } catch (error) {
+      if (!isReply(error, 'TRYAGAIN')) throw error;
+      await sleep(MOVING_SLOT_PAUSE_MS);
+      const overdueSinceMs = performance.now() - context.timeoutMs * TIMEOUT_SHARE;
+      giveUp = (job) => (job.abandoned || job.sinceMs < overdueSinceMs ? movingSlotError() : undefined);
+    }
 
-    // Nothing was applied: the call was late, or the server's clock is not where it was thought to be.
-    const awaited = jobs.filter((job) => !job.abandoned);
+    // Nothing was applied: the call was late, the server's clock was misjudged, or the slot is moving.
+    const errors = jobs.map(giveUp);
+    const awaited = jobs.filter((_, index) => !errors[index]);
     const answers = awaited.length > 0 ? await this.send(awaited, receiptKey, hashTag) : [];
-    return jobs.map((job) => answers[awaited.indexOf(job)] ?? abandonedError());
+    let next = 0;
+    return errors.map((error) => error ?? answers[next++]);
   }
+}
 
-  private async call(keys: string[], jobs: readonly Job[], deadlineMs: number): Promise<number[]> {
-    const argument = encodeCall(++this.serial, deadlineMs, jobs);
-    // A client can be set to give integers as strings.
-    const reply = ((await this.client.run(keys, argument)) as unknown[]).map(Number);
-    this.clockOffsetMs = reply[0] - performance.now();
-    return reply;
-  }
+function movingSlotError(): Error {
+  return new CommandSkippedError('locked', 'the budget is being moved to another node of the cluster');
 }

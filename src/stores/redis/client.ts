@@ -1,5 +1,7 @@
+import { hash } from 'node:crypto';
 import { describeError, invalid } from '../../core/errors.js';
-import { SCRIPT, SCRIPT_SHA } from './lua/script.js';
+import { PLACE } from './settings.js';
+import { slotOf } from './slots.js';
 
 /** What the store needs of a `Redis` or `Cluster` from `ioredis`. */
 export interface IoRedisClient {
@@ -17,61 +19,106 @@ export interface NodeRedisClient {
 /** A client from `ioredis` or `redis`. Connecting and closing it are up to the app. */
 export type RedisClient = IoRedisClient | NodeRedisClient;
 
-/** Either library's client, reduced to running the script. */
-export interface ScriptClient {
-  readonly isCluster: boolean;
-  run(keys: string[], argument: string): Promise<unknown>;
+/** A Lua script, and the name under which Redis caches it. */
+export interface Script {
+  readonly source: string;
+  readonly sha: string;
 }
 
-interface Version4Cluster {
+/** Either library's client, reduced to running scripts. */
+export interface ScriptClient {
+  readonly isCluster: boolean;
+  run(script: Script, keys: string[], argument: string): Promise<unknown>;
+  /** The address of the node that holds a key, as far as the client knows. Empty outside a cluster. */
+  nodeOf(key: string): string;
+}
+
+interface Adapter {
+  readonly isCluster: boolean;
+  evaluate(verb: 'eval' | 'evalsha', script: string, keys: string[], argument: string): Promise<unknown>;
+  nodeOf(slot: number): string | undefined;
+}
+
+interface IoRedisCluster {
+  readonly options?: { readonly enableAutoPipelining?: boolean };
+  readonly slots?: readonly (readonly string[] | undefined)[];
+  pipeline(commands: unknown[][]): { exec(): Promise<[Error | null, unknown][]> };
+}
+
+interface NodeRedisCluster {
+  readonly slots?: readonly ({ readonly master: { readonly address: string } } | undefined)[];
   sendCommand(firstKey: string, isReadonly: boolean, command: string[]): Promise<unknown>;
 }
 
-type Evaluate = (
-  verb: 'EVAL' | 'EVALSHA',
-  script: string,
-  keys: string[],
-  argument: string,
-) => Promise<unknown>;
+export function defineScript(source: string): Script {
+  return { source, sha: hash('sha1', source) };
+}
 
 /** Adapts a client, or throws a `RateLimitConfigError` for anything that is not one. */
 export function scriptClient(client: RedisClient): ScriptClient {
-  const evaluate = evaluatorOf(Object(client) as RedisClient);
-  if (!evaluate) throw notAClient(client);
+  const { isCluster, evaluate, nodeOf } = adapt(client);
   return {
-    isCluster: 'evalsha' in client ? client.isCluster : 'getSlotMaster' in client,
+    isCluster,
     // A restart, a failover and SCRIPT FLUSH all empty the script cache. EVAL runs the script and refills it.
-    run: (keys, argument) =>
-      evaluate('EVALSHA', SCRIPT_SHA, keys, argument).catch((error: unknown) => {
-        if (describeError(error).startsWith('NOSCRIPT')) return evaluate('EVAL', SCRIPT, keys, argument);
+    run: ({ source, sha }, keys, argument) =>
+      evaluate('evalsha', sha, keys, argument).catch((error: unknown) => {
+        if (isReply(error, 'NOSCRIPT')) return evaluate('eval', source, keys, argument);
         throw error;
       }),
+    nodeOf: (key) => nodeOf(slotOf(key)) ?? '',
   };
 }
 
-function evaluatorOf(client: RedisClient): Evaluate | undefined {
-  if ('evalsha' in client) {
-    return (verb, script, keys, argument) =>
-      client[verb === 'EVAL' ? 'eval' : 'evalsha'](script, keys.length, ...keys, argument);
-  }
-  if (!('evalSha' in client)) return undefined;
-  if ('getSlotMaster' in client && !('withCommandOptions' in client)) {
-    // In version 4, a cluster's own `eval` overlooks the keys and picks a node at random.
-    const cluster = client as unknown as Version4Cluster;
-    return (verb, script, keys, argument) =>
-      cluster.sendCommand(keys[0], false, [verb, script, String(keys.length), ...keys, argument]);
-  }
-  return (verb, script, keys, argument) =>
-    client[verb === 'EVAL' ? 'eval' : 'evalSha'](script, { keys, arguments: [argument] });
+/** Whether an error is, or quotes, the error reply with this code. */
+export function isReply(error: unknown, code: string): boolean {
+  return describeError(error).split(' ').includes(code);
 }
 
-function notAClient(client: unknown): Error {
+function adapt(client: RedisClient): Adapter {
+  const object = Object(client) as RedisClient;
+  // Other clients, such as Upstash's, have an `evalsha` too, with other parameters.
+  if ('evalsha' in object && ('isCluster' in object || 'defineCommand' in object))
+    return adaptIoRedis(object);
+  if ('evalSha' in object) return adaptNodeRedis(object);
+
   // A URL or connection options may hold a password, so only the kind of value is shown.
-  const shown = client instanceof Promise ? 'a promise' : client ? `a plain ${typeof client}` : client;
-  return invalid(
+  const kind = 'eval' in object ? 'a client of another library' : `a plain ${typeof client}`;
+  throw invalid(
     'client',
-    shown,
-    'new RedisStore()',
+    client instanceof Promise ? 'a promise' : client && kind,
+    PLACE,
     "Pass a client: `new Redis(url)` from 'ioredis', or `await createClient({ url }).connect()` from 'redis'.",
   );
+}
+
+function adaptIoRedis(client: IoRedisClient): Adapter {
+  const cluster = client as unknown as IoRedisCluster;
+  const direct: Adapter['evaluate'] = (verb, script, keys, argument) =>
+    client[verb](script, keys.length, ...keys, argument);
+  // Before 5.11, a cluster's automatic pipelines take a script for its key, and so mix nodes and fail.
+  const inOwnPipeline: Adapter['evaluate'] = async (verb, script, keys, argument) => {
+    const [[error, reply]] = await cluster.pipeline([[verb, script, keys.length, ...keys, argument]]).exec();
+    if (error) throw error;
+    return reply;
+  };
+  return {
+    isCluster: client.isCluster,
+    evaluate: client.isCluster && cluster.options?.enableAutoPipelining ? inOwnPipeline : direct,
+    nodeOf: (slot) => cluster.slots?.[slot]?.[0],
+  };
+}
+
+function adaptNodeRedis(client: NodeRedisClient): Adapter {
+  const cluster = client as unknown as NodeRedisCluster;
+  const isCluster = 'getSlotMaster' in client;
+  const direct: Adapter['evaluate'] = (verb, script, keys, argument) =>
+    client[verb === 'eval' ? 'eval' : 'evalSha'](script, { keys, arguments: [argument] });
+  // In version 4, a cluster's own `eval` overlooks the keys and picks a node at random.
+  const byFirstKey: Adapter['evaluate'] = (verb, script, keys, argument) =>
+    cluster.sendCommand(keys[0], false, [verb, script, String(keys.length), ...keys, argument]);
+  return {
+    isCluster,
+    evaluate: isCluster && !('withCommandOptions' in client) ? byFirstKey : direct,
+    nodeOf: (slot) => cluster.slots?.[slot]?.master.address,
+  };
 }

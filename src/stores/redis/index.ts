@@ -1,2 +1,3 @@
 export type { IoRedisClient, NodeRedisClient, RedisClient } from './client.js';
-export { RedisStore, type RedisStoreOptions } from './redis-store.js';
+export { RedisStore } from './redis-store.js';
+export type { RedisStoreOptions } from './settings.js';

@@ -1,31 +1,36 @@
 import { UnreadableBudgetError } from '../../core/errors.js';
-import type { Charge, Outcome, StoreResult } from '../../core/store.js';
-import { FORMAT_VERSION } from '../state-codec.js';
+import { type Charge, COMMANDS, type Outcome, type StoreResult } from '../../core/store.js';
+import { LATEST_FORMAT_VERSION } from '../state-codec.js';
 import type { Job } from './job.js';
 import { Problem } from './lua/budget-value.js';
+import { Verdict } from './lua/commands-script.js';
 
-// The script's keys are a receipt, then the budget of each charge. Its argument is a flat JSON array: the
-// call's serial number and deadline, then runs of commands that differ only in their keys. Its reply is
-// the server's time and, unless the call was late, four numbers for each charge.
+// The script's keys are a receipt, then the budget of each charge. Its argument is a JSON array: the call's
+// serial number and deadline, then runs of commands that differ only in their keys. Its reply is the
+// server's time and, unless the call was late, four numbers for each charge.
 
-const REFUSED = 0;
-const FITS = 1;
-
-/** The script's argument. No client's name is in it. */
+/** The script's argument. No client's name is in it. `false` stands for none, as `null` is true in Lua. */
 export function encodeCall(serial: number, deadlineMs: number, jobs: readonly Job[]): string {
   const fields: unknown[] = [serial, deadlineMs];
   let timesAt = 0;
   jobs.forEach((job, index) => {
     if (index === 0 || !areAlike(job, jobs[index - 1])) {
+      const { kind, nowMs = false, refusedElsewhere, calendarMs = false, charges } = job;
       timesAt = fields.length;
-      fields.push(0, job.kind, job.nowMs ?? false, job.refusedElsewhere, job.charges.length);
-      for (const { strategy, limit, windowMs, cost, blockMs, shadow, lapsesAtMs } of job.charges) {
-        fields.push(strategy, limit, windowMs, cost, blockMs, shadow, lapsesAtMs);
-      }
+      fields.push(0, kind, nowMs, refusedElsewhere, calendarMs, charges.map(termsOf));
     }
     (fields[timesAt] as number)++;
   });
   return JSON.stringify(fields);
+}
+
+function termsOf(charge: Charge): unknown[] {
+  const { strategy, limit, windowMs, cost, blockMs, shadow, lapsesAtMs } = charge;
+  const { leaseId = false, resolutionMs = false, periodsMs = false, blockStepsMs = false } = charge;
+  const terms: unknown[] = [strategy, limit < Infinity && limit, windowMs, cost, blockMs, shadow, lapsesAtMs];
+  if (leaseId || resolutionMs || periodsMs || blockStepsMs)
+    terms.push(leaseId, resolutionMs, periodsMs, blockStepsMs);
+  return terms;
 }
 
 function areAlike(a: Job, b: Job): boolean {
@@ -34,7 +39,9 @@ function areAlike(a: Job, b: Job): boolean {
     a.nowMs === b.nowMs &&
     a.refusedElsewhere === b.refusedElsewhere &&
     a.charges.length === b.charges.length &&
-    a.charges.every((charge, index) => haveSameTerms(charge, b.charges[index]))
+    a.charges.every((charge, index) => haveSameTerms(charge, b.charges[index])) &&
+    a.calendarMs?.[0] === b.calendarMs?.[0] &&
+    a.calendarMs?.[1] === b.calendarMs?.[1]
   );
 }
 
@@ -46,27 +53,33 @@ function haveSameTerms(a: Charge, b: Charge): boolean {
     a.cost === b.cost &&
     a.blockMs === b.blockMs &&
     a.shadow === b.shadow &&
-    a.lapsesAtMs === b.lapsesAtMs
+    a.lapsesAtMs === b.lapsesAtMs &&
+    a.leaseId === b.leaseId &&
+    a.resolutionMs === b.resolutionMs &&
+    a.periodsMs === b.periodsMs &&
+    a.blockStepsMs === b.blockStepsMs
   );
 }
 
 /** Each job's answer, from the reply to a call that was in time. */
 export function decodeReply(jobs: readonly Job[], reply: readonly number[]): (StoreResult | Error)[] {
   let next = 1;
-  let verdict = FITS;
-  const readOutcome = (): Outcome => {
+  let verdict = 0;
+  const readOutcome = ({ limit }: Charge): Outcome => {
     verdict = reply[next++];
-    const fits = verdict === FITS;
-    const remaining = reply[next++];
+    const used = reply[next++];
     const risesAtMs = reply[next++];
     const atMs = reply[next++];
-    return { fits, remaining, risesAtMs, retryAtMs: fits ? 0 : atMs, lapsesAtMs: fits ? atMs : 0 };
+    const fits = (verdict & Verdict.fits) !== 0;
+    const remaining = verdict & Verdict.isBlocked ? 0 : Math.max(0, limit - used);
+    return { fits, remaining, risesAtMs, retryAtMs: fits ? 0 : atMs, lapsesAtMs: fits ? atMs : 0, used };
   };
   return jobs.map(({ kind, charges, nowMs = reply[0] }) => {
     const outcomes = charges.map(readOutcome);
     // A problem is repeated for all the later charges of its command.
-    if (verdict !== FITS && verdict !== REFUSED) return new UnreadableBudgetError(describe(verdict));
-    return { nowMs, outcomes: kind === 'consume' || kind === 'peek' ? outcomes : [] };
+    const problem = Math.trunc(verdict / Verdict.problem);
+    if (problem) return new UnreadableBudgetError(describe(problem));
+    return { nowMs, outcomes: COMMANDS[kind].hasOutcomes ? outcomes : [] };
   });
 }
 
@@ -75,5 +88,5 @@ function describe(problem: number): string {
     return 'a stored budget is corrupt: its Redis key does not hold a string';
   if (problem === Problem.corrupt)
     return 'a stored budget is corrupt: its Redis value is not counts and times';
-  return `a budget is stored in format ${problem}, newer than this release's ${FORMAT_VERSION}`;
+  return `a budget is stored in format ${problem}, newer than this release's ${LATEST_FORMAT_VERSION}`;
 }

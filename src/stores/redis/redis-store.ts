@@ -1,70 +1,93 @@
 import { invalid } from '../../core/errors.js';
-import type { RateLimitStore, StoreCommand, StoreContext, StoreResult } from '../../core/store.js';
+import type { RecordStore } from '../../core/records.js';
+import {
+  type RateLimitStore,
+  STORE_FEATURES,
+  type StoreCommand,
+  type StoreContext,
+  type StoreFeature,
+  type StoreResult,
+} from '../../core/store.js';
 import type { Batcher } from '../batcher.js';
 import { BatchSender } from './batch-sender.js';
-import { type RedisClient, scriptClient } from './client.js';
-import { ClusterRouter } from './cluster-router.js';
+import { isReply, type RedisClient, type ScriptClient, scriptClient } from './client.js';
+import { ClusterRouter } from './cluster/cluster-router.js';
 import { Job } from './job.js';
+import { RedisRecords } from './records.js';
+import { PLACE, type RedisStoreOptions, type Settings, settingsOf } from './settings.js';
+import { hashTagIn } from './slots.js';
 
-/** Options of a `RedisStore`. */
-export interface RedisStoreOptions {
-  /**
-   * Starts every key, after any prefix of the client's own. Apps share budgets if they share it. On a
-   * cluster, a hash tag in it (`'{limits}:'`) keeps all budgets in one slot. Default: `'rate-limit:'`.
-   */
-  readonly keyPrefix?: string;
-}
+type Queue = Batcher<Job> | ClusterRouter;
 
-const PLACE = 'new RedisStore()';
-/** Redis hashes only what lies between a key's first `{` and the next `}`, unless that is nothing. */
-const HASH_TAG = /^[^{]*\{[^}]+\}/;
+/** Hash tags whose slots lie far apart, so that no node of a larger cluster has them all. */
+const FAR_APART = ['{b}', '{c}', '{d}', '{a}'];
 
 /** Keeps budgets in Redis, Valkey or Redis Cluster, through the app's own `ioredis` or `redis` client. */
 export class RedisStore implements RateLimitStore {
-  private readonly sender: BatchSender;
-  private readonly queue: Batcher<Job> | ClusterRouter;
+  readonly features: readonly StoreFeature[] = STORE_FEATURES;
+  readonly records: RecordStore;
+  private readonly client: ScriptClient;
+  private readonly settings: Settings;
+  /** Made once the server has shown whether it is a cluster. */
+  private queue: Queue | undefined;
+  private choosing: Promise<Queue> | undefined;
 
   constructor(client: RedisClient, options: RedisStoreOptions = {}) {
-    const redis = scriptClient(client);
-    const keyPrefix = keyPrefixOf(options);
-    this.sender = new BatchSender(redis, keyPrefix);
-    this.queue =
-      redis.isCluster && !HASH_TAG.test(keyPrefix) ? new ClusterRouter(this.sender) : this.sender.queue();
+    this.client = scriptClient(client);
+    this.settings = settingsOf(options);
+    this.records = new RedisRecords(this.client, this.settings);
+    if (this.client.isCluster && !hashTagIn(this.settings.keyPrefix)) {
+      this.queue = new ClusterRouter(this.client, this.settings);
+    }
   }
 
   /** Loads the script into Redis. */
-  open(context: StoreContext): Promise<void> {
-    this.sender.timeoutMs = context.timeoutMs;
-    return this.sender.prepare();
+  async open(context: StoreContext): Promise<void> {
+    this.settings.context = context;
+    await (this.queue ? new BatchSender(this.client, this.settings).ping('') : this.chooseOnce());
   }
 
   /** Applies a command in the next script call. */
   execute(command: StoreCommand): Promise<StoreResult> {
-    return this.queue.submit(new Job(command));
+    const job = new Job(command);
+    return this.queue ? this.queue.submit(job) : this.chooseOnce().then((queue) => queue.submit(job));
   }
 
   /** Waits for the commands in flight. The client stays open. */
-  close(): Promise<void> {
-    return this.queue.drain();
+  async close(): Promise<void> {
+    await this.choosing?.catch(() => undefined);
+    await this.queue?.drain();
+  }
+
+  private chooseOnce(): Promise<Queue> {
+    return (this.choosing ??= this.choose().then(
+      (queue) => (this.queue = queue),
+      (error: unknown) => {
+        this.choosing = undefined;
+        throw isReply(error, 'MOVED') ? notAClusterClient() : error;
+      },
+    ));
+  }
+
+  /** A plain client can be connected to a cluster that has one address, such as ElastiCache Serverless. */
+  private async choose(): Promise<Queue> {
+    const sender = new BatchSender(this.client, this.settings);
+    try {
+      await sender.ping(...FAR_APART);
+      return sender.queue();
+    } catch (error) {
+      if (!isReply(error, 'CROSSSLOT')) throw error;
+      await Promise.all(FAR_APART.map((hashTag) => sender.ping(hashTag)));
+      return new ClusterRouter(this.client, this.settings);
+    }
   }
 }
 
-function keyPrefixOf(options: RedisStoreOptions): string {
-  if (typeof options !== 'object' || options === null) {
-    throw invalid('options', options, PLACE, "Use an object, such as { keyPrefix: 'my-app:' }.");
-  }
-  const { keyPrefix = 'rate-limit:', ...others } = options;
-  const [unknown] = Object.keys(others);
-  if (unknown !== undefined) throw invalid('option', unknown, PLACE, 'The only option is keyPrefix.');
-  if (typeof keyPrefix !== 'string')
-    throw invalid('keyPrefix', keyPrefix, PLACE, "Use a string, such as 'my-app:'.");
-  if (keyPrefix.includes('{') && !HASH_TAG.test(keyPrefix)) {
-    throw invalid(
-      'keyPrefix',
-      keyPrefix,
-      PLACE,
-      "Leave out the braces, or make them a hash tag, such as '{my-app}:'.",
-    );
-  }
-  return keyPrefix;
+function notAClusterClient(): Error {
+  return invalid(
+    'client',
+    'a client of one node of a Redis Cluster',
+    PLACE,
+    "Pass `new Cluster(nodes)` from 'ioredis', or `createCluster({ rootNodes })` from 'redis'.",
+  );
 }

@@ -1,13 +1,25 @@
+import type { CommandKind } from '../../../core/store.js';
+import type { RateLimitStrategy } from '../../../core/strategy.js';
+import { concurrency as concurrencyRules } from '../../../strategies/concurrency.js';
+import { BLOCK, BLOCK_ON_REFUSAL, FORGET_OLD_BLOCK, UNBLOCK } from './blocks.js';
+import { concurrency, RENEW_LEASE } from './concurrency.js';
 import { fixedWindow } from './fixed-window.js';
 import { slidingWindow } from './sliding-window.js';
-import type { LuaStrategy } from './strategy.js';
+import { type LuaStrategy, switchOn } from './strategy.js';
 import { tokenBucket } from './token-bucket.js';
 
-const strategyDoes = (step: keyof LuaStrategy): string => `
-  if strategy == 'fixedWindow' then ${fixedWindow[step]}
-  elseif strategy == 'tokenBucket' then ${tokenBucket[step]}
-  else ${slidingWindow[step]}
-  end`;
+const STRATEGIES: Readonly<Record<RateLimitStrategy, LuaStrategy>> = {
+  fixedWindow,
+  slidingWindow,
+  tokenBucket,
+  concurrency,
+};
+
+const strategyDoes = (step: keyof LuaStrategy): string =>
+  switchOn(
+    'strategy',
+    Object.fromEntries(Object.entries(STRATEGIES).map(([name, lua]) => [name, lua[step]])),
+  );
 
 /** Sets a variable to the first moment at which at most so many units count. */
 const fallsTo = (variable: string, units: string): string => `
@@ -15,44 +27,67 @@ const fallsTo = (variable: string, units: string): string => `
   ${strategyDoes('fallsTo')}
   ${variable} = atMs`;
 
-const RISES_AT = `if counted > 0 and limit > 0 then ${fallsTo('risesAtMs', '(counted < limit and counted or limit) - 1')} end`;
+const USED_AT = `if nowMs < untilMs then ${strategyDoes('spentAt')} end`;
 
-const ADMISSION = `
-  if kind == 'consume' and admitted and cost > 0 then
-    blockedUntilMs = 0
-    local atMs
+/** Spends the cost, unless a condition fails or the total has no room left in a double. */
+const spendIf = (condition: string, lapsesByMs: string, first: string): string => `
+  if used + cost > ${Number.MAX_SAFE_INTEGER} then cost = ${Number.MAX_SAFE_INTEGER} - used end
+  if cost > 0 and ${condition} then
+    ${first}
+    local lapsesByMs, atMs = ${lapsesByMs}
     ${strategyDoes('spend')}
-    counted, lapsesOrRetryAtMs = counted + cost, atMs
-  end
-  remaining = limit - counted
-  ${RISES_AT}`;
+    lapsesOrRetryAtMs = atMs
+  end`;
+
+const STANDING = `
+  if nowMs < blockedUntilMs then
+    isBlocked, risesAtMs = true, blockedUntilMs
+  elseif used > 0 and limit > 0 then
+    ${fallsTo('risesAtMs', '(used < limit and used or limit) - 1')}
+  end`;
 
 const REFUSAL = `
-  -- A refusal that follows a block starts no other, or the retry time already given would be false.
-  if kind == 'consume' and blockMs > 0 and (blockedUntilMs == 0 or nowMs >= max(untilMs, blockedUntilMs)) then
-    blockedUntilMs = nowMs + blockMs
-  end
+  if kind == 'consume' then ${BLOCK_ON_REFUSAL} end
   local room = limit - cost
-  if limit > 0 and room >= 0 and counted > room then ${fallsTo('lapsesOrRetryAtMs', 'room')} end
-  if nowMs < blockedUntilMs then
-    risesAtMs, lapsesOrRetryAtMs = blockedUntilMs, max(blockedUntilMs, lapsesOrRetryAtMs)
-  else
-    remaining = max(0, limit - counted)
-    ${RISES_AT}
+  if limit > 0 and room >= 0 and used > room then ${fallsTo('lapsesOrRetryAtMs', 'room')} end
+  if nowMs < blockedUntilMs then lapsesOrRetryAtMs = max(lapsesOrRetryAtMs, blockedUntilMs) end
+  if strategy == 'concurrency' then
+    lapsesOrRetryAtMs = max(lapsesOrRetryAtMs, nowMs + ${concurrencyRules.minRetryMs})
   end`;
 
+const CHECK = `
+  ${USED_AT}
+  fits = nowMs >= blockedUntilMs and limit > 0 and used + cost <= limit
+  if fits then
+    ${spendIf(`kind == 'consume' and admitted`, 'false', 'blockedUntilMs = 0')}
+  else
+    ${REFUSAL}
+  end
+  ${STANDING}`;
+
+const COMMANDS: Readonly<Record<CommandKind, string>> = {
+  consume: CHECK,
+  peek: CHECK,
+  refund: strategyDoes('refund'),
+  spend: `
+    ${USED_AT}
+    ${spendIf('(lapsesAtMs == 0 or nowMs < lapsesAtMs)', 'lapsesAtMs > 0 and lapsesAtMs', FORGET_OLD_BLOCK)}
+    ${STANDING}`,
+  renew: `
+    local atMs = 0
+    ${RENEW_LEASE}
+    fits, lapsesOrRetryAtMs, isBlocked = atMs > 0, atMs, nowMs < blockedUntilMs
+    if isBlocked then risesAtMs = blockedUntilMs end`,
+  block: BLOCK,
+  unblock: UNBLOCK,
+  // The script deletes the key without reading it, which also heals one that cannot be read.
+  reset: '',
+};
+
 /**
- * The twin of `strategies/apply-command.ts`, for one charge on its loaded budget. It sets `fits`,
- * `remaining`, `risesAtMs` and `lapsesOrRetryAtMs`, and spends only if the command is `admitted`.
+ * The twin of `strategies/apply-command.ts`, for one charge on its loaded budget. It sets `fits`, `used`,
+ * `isBlocked`, `risesAtMs` and `lapsesOrRetryAtMs`. A `consume` spends only if the command is `admitted`.
  */
 export const APPLY_CHARGE = `
-  if kind == 'consume' or kind == 'peek' then
-    local counted, oldest, oldestLapsesAtMs, oldestSpentBefore = 0, length
-    if nowMs < untilMs then ${strategyDoes('spentAt')} end
-    fits = nowMs >= blockedUntilMs and limit > 0 and counted + cost <= limit
-    if fits then ${ADMISSION} else ${REFUSAL} end
-  elseif kind == 'block' then
-    blockedUntilMs = max(blockedUntilMs, nowMs + blockMs)
-  elseif kind == 'refund' and nowMs < lapsesAtMs then
-    ${strategyDoes('refund')}
-  end`;
+  local oldest, rebasedBy, oldestLapsesAtMs, oldestSpentBefore = length, 0
+  ${switchOn('kind', COMMANDS)}`;

@@ -1,25 +1,32 @@
 import { HOUSEKEEPING_GRACE_MS } from '../../../core/state.js';
-import { FORMAT_VERSION } from '../../state-codec.js';
+import { FORMAT_VERSION, LATEST_FORMAT_VERSION } from '../../state-codec.js';
 
-// A budget is one Redis string: any log entries, then a trailer (see docs/redis.md). A check reads the
-// trailer alone, and one write adds an entry and the new trailer. Numbers are packed as doubles, since
-// Lua turns them into text with only 14 digits.
+// A budget is one Redis string: any log entries or leases, then a trailer (see docs/redis.md). A check on
+// a log reads the trailer alone, and one write adds an entry and the new trailer. Numbers are packed as
+// doubles, since Lua turns them into text with only 14 digits.
 
 /** A log entry for Lua's `struct`: when it lapses, and `spent` before it. */
 export const ENTRY = '<dd';
 export const ENTRY_BYTES = 16;
-/** spent, untilMs, blockedUntilMs, credit and the signature. */
-const TRAILER = '<ddddc3';
-const TRAILER_BYTES = 35;
-/** The same after the index of the first entry kept, the number of entries, and a copy of that entry. */
-const LOG_TRAILER = '<I4I4ddddddc3';
-const LOG_TRAILER_BYTES = 59;
-const SIGNATURE = `'RL\\${FORMAT_VERSION}'`;
+/** A lease: its id, its cost, and when it lapses. */
+export const LEASE = '<ddd';
+export const LEASE_BYTES = 24;
+/** After a log: the index of the first entry kept, the number of entries, and a copy of that entry. */
+const LOG_INDEX = '<I4I4dd';
+const LOG_INDEX_BYTES = 24;
+/** Only in format 2: the number of strikes, and when they are forgotten. */
+const STRIKES = '<dd';
+const STRIKES_BYTES = 16;
+/** The end of every value: spent, untilMs, blockedUntilMs, credit and the signature. */
+const STATE = '<ddddc3';
+const STATE_BYTES = 35;
+const FORMAT_1 = `'RL\\${FORMAT_VERSION}'`;
+const FORMAT_2 = `'RL\\${LATEST_FORMAT_VERSION}'`;
 
 /** A TTL runs on the server's clock, and an app's own clock may lag it or stand still. */
-const APP_CLOCK_GRACE_MS = 60_000;
+export const APP_CLOCK_GRACE_MS = 60_000;
 
-/** Why a value cannot be read. A problem above `FORMAT_VERSION` is the version of a newer value. */
+/** Why a value cannot be read. A problem above 0 is the version of a newer value. */
 export const Problem = { corrupt: -1, wrongType: -2 } as const;
 
 /** Reads a log. An entry that makes no sense sets `problem`, after which nothing is saved. */
@@ -43,28 +50,40 @@ export const READ_LOG = `
 
 /** Declares the state of the budget at `key`, or sets `problem`. */
 export const LOAD_BUDGET = `
-  local hasLog = strategy == 'slidingWindow'
-  local value = hasLog and try('GETRANGE', key, '-${LOG_TRAILER_BYTES}', '-1')
+  local hasLog, hasLeases = strategy == 'slidingWindow', strategy == 'concurrency'
+  local value = hasLog and try('GETRANGE', key, '-${LOG_INDEX_BYTES + STRIKES_BYTES + STATE_BYTES}', '-1')
   -- To GETRANGE, a missing key and an empty string look the same.
   if not value or value == '' then value = try('GET', key) end
 
-  local spent, untilMs, blockedUntilMs, credit, signature = 0, 0, 0, 0
+  local spent, untilMs, blockedUntilMs, credit, strikes, strikesUntilMs, signature = 0, 0, 0, 0, 0, 0
   local first, length, firstLapsesAtMs, firstSpentBefore = 0, 0, 0, 0
-  local addedEntry, newLog = ''
+  local leases, addedEntry, newLog = '', ''
   if value then
-    if hasLog and #value == ${LOG_TRAILER_BYTES} then
-      first, length, firstLapsesAtMs, firstSpentBefore, spent, untilMs, blockedUntilMs, credit, signature =
-        unpack('${LOG_TRAILER}', value)
-    elseif not hasLog and #value == ${TRAILER_BYTES} then
-      spent, untilMs, blockedUntilMs, credit, signature = unpack('${TRAILER}', value)
+    -- The value is read from its end. This many of its bytes are still to be explained.
+    local unread = #value - ${STATE_BYTES}
+    if unread >= 0 then
+      spent, untilMs, blockedUntilMs, credit, signature = unpack('${STATE}', value, unread + 1)
     end
-    local sum = spent + untilMs + blockedUntilMs + credit + firstLapsesAtMs + firstSpentBefore
-    if not (signature == ${SIGNATURE} and sum % 1 == 0 and sum < 2 ^ 53 and spent >= 0 and untilMs >= 0
-      and blockedUntilMs >= 0 and credit >= 0 and first <= length and length <= spent)
+    local isKnown = signature == ${FORMAT_1}
+    if signature == ${FORMAT_2} and unread >= ${STRIKES_BYTES} then
+      unread = unread - ${STRIKES_BYTES}
+      strikes, strikesUntilMs = unpack('${STRIKES}', value, unread + 1)
+      isKnown = strikes >= 0 and strikesUntilMs >= 0
+    end
+    if hasLog and unread >= ${LOG_INDEX_BYTES} then
+      first, length, firstLapsesAtMs, firstSpentBefore = unpack('${LOG_INDEX}', value, unread - ${LOG_INDEX_BYTES - 1})
+    elseif hasLeases and isKnown and unread % ${LEASE_BYTES} == 0 then
+      leases = string.sub(value, 1, unread)
+    elseif hasLog or unread ~= 0 then
+      isKnown = false
+    end
+    local sum = untilMs + blockedUntilMs + credit + firstLapsesAtMs + strikes + strikesUntilMs
+    if not (isKnown and sum % 1 == 0 and sum < 2 ^ 53 and untilMs >= 0 and blockedUntilMs >= 0 and credit >= 0
+      and spent % 1 == 0 and spent < 2 ^ 53 and firstSpentBefore % 1 == 0 and first <= length and length <= spent)
     then
       if type(value) == 'string' then
         local version = string.byte(string.match(value, 'RL(.)$') or '') or 0
-        problem = version > ${FORMAT_VERSION} and version or ${Problem.corrupt}
+        problem = version > ${LATEST_FORMAT_VERSION} and version or ${Problem.corrupt}
       elseif string.find(value.err, '^WRONGTYPE') then
         problem = ${Problem.wrongType}
       else
@@ -72,31 +91,33 @@ export const LOAD_BUDGET = `
       end
     end
   end
-  local oldSpent, oldUntilMs, oldBlockedUntilMs, oldCredit = spent, untilMs, blockedUntilMs, credit`;
+  local oldSpent, oldUntilMs, oldBlockedUntilMs, oldCredit = spent, untilMs, blockedUntilMs, credit
+  local oldLeases, oldStrikesUntilMs = leases, strikesUntilMs`;
 
-/** Writes the state if it has changed, and then sets `wrote`. */
+/** Writes the state if it has changed, in the oldest format that can hold it, and then sets `wrote`. */
 export const SAVE_BUDGET = `
-  if spent ~= oldSpent or untilMs ~= oldUntilMs or blockedUntilMs ~= oldBlockedUntilMs or credit ~= oldCredit then
+  if spent ~= oldSpent or untilMs ~= oldUntilMs or blockedUntilMs ~= oldBlockedUntilMs or credit ~= oldCredit
+    or newLog or leases ~= oldLeases or strikesUntilMs ~= oldStrikesUntilMs
+  then
     wrote = true
     -- The TTL ends on a coarse step after the expiry, so that most writes can leave it as it is.
     local stepMs = 1000 + (windowMs - windowMs % 16) / 16
-    local expiresAtMs = max(untilMs, blockedUntilMs)
+    local expiresAtMs = max(untilMs, blockedUntilMs, strikesUntilMs)
     local stepFromMs = expiresAtMs - expiresAtMs % stepMs
-    local keepsTtl = value and not appMs and max(oldUntilMs, oldBlockedUntilMs) >= stepFromMs
+    local keepsTtl = value and not appMs and max(oldUntilMs, oldBlockedUntilMs, oldStrikesUntilMs) >= stepFromMs
 
-    local bytes, offset
+    local isFormat2 = hasLeases or strikes > 0
+    local bytes = pack('${STATE}', spent, untilMs, blockedUntilMs, credit, isFormat2 and ${FORMAT_2} or ${FORMAT_1})
+    if isFormat2 then bytes = leases .. pack('${STRIKES}', strikes, strikesUntilMs) .. bytes end
+    -- Where to write over the old value. That cannot shorten it, so one that shrinks is replaced.
+    local offset = keepsTtl and #bytes >= #value and '0'
     if hasLog then
       -- Lapsed entries go once they are a quarter of the log, so that moving the rest costs O(1) a charge.
       if not newLog and first * 4 >= length then newLog = readEntries(key, first, length) end
-      if newLog then
-        first, length = 0, #newLog / ${ENTRY_BYTES}
-      else
-        offset = format('%d', length * ${ENTRY_BYTES})
-      end
-      bytes = (newLog or '') .. addedEntry .. pack('${LOG_TRAILER}', first, length + #addedEntry / ${ENTRY_BYTES},
-        firstLapsesAtMs, firstSpentBefore, spent, untilMs, blockedUntilMs, credit, ${SIGNATURE})
-    else
-      bytes, offset = pack('${TRAILER}', spent, untilMs, blockedUntilMs, credit, ${SIGNATURE}), keepsTtl and '0'
+      if newLog then first, length = 0, #newLog / ${ENTRY_BYTES} end
+      offset = not newLog and format('%d', length * ${ENTRY_BYTES})
+      bytes = (newLog or '') .. addedEntry
+        .. pack('${LOG_INDEX}', first, length + #addedEntry / ${ENTRY_BYTES}, firstLapsesAtMs, firstSpentBefore) .. bytes
     end
 
     if offset then call('SETRANGE', key, offset, bytes) end

@@ -14,58 +14,74 @@ export const SEEK = `
     while high < length and select(field, entryAt(key, high)) < value do
       low, high, step = high + 1, high + step, step * 2
     end
-    high = math.min(high, length)
+    high = min(high, length)
     while low < high do
-      local middle = math.floor((low + high) / 2)
+      local middle = floor((low + high) / 2)
       if select(field, entryAt(key, middle)) < value then low = middle + 1 else high = middle end
     end
     return low
   end`;
 
-/** The twin of `strategies/sliding-window.ts`. `oldest` is the first entry that still counts. */
+/** Sets `shifted` to the entries from one index on, with so many units taken off their running totals. */
+const shift = (from: string, units: string): string => `
+  local entries, shifted = readEntries(key, ${from}, length), {}
+  for offset = 1, #entries - ${ENTRY_BYTES - 1}, ${ENTRY_BYTES} do
+    local entryMs, spentBefore = unpack('${ENTRY}', entries, offset)
+    shifted[#shifted + 1] = pack('${ENTRY}', entryMs, spentBefore - ${units})
+  end
+  shifted = table.concat(shifted)`;
+
+/**
+ * The twin of `strategies/sliding-window.ts`. `oldest` is the first entry that still counts. Searches read
+ * the stored log, which lacks the `addedEntry`, and whose totals are higher by `rebasedBy`.
+ */
 export const slidingWindow: LuaStrategy = {
   spentAt: `
-    local lapsedMs = max(nowMs, untilMs - windowMs)
+    local lapsedMs = max(nowMs, untilMs - windowMs - ((resolutionMs or 1) - 1))
     if first < length and firstLapsesAtMs > lapsedMs then
       oldest, oldestLapsesAtMs, oldestSpentBefore = first, firstLapsesAtMs, firstSpentBefore
     elseif first < length then
       oldest = seek(key, first + 1, length, ${LAPSES_AT}, lapsedMs + 1)
       if oldest < length then oldestLapsesAtMs, oldestSpentBefore = entryAt(key, oldest) end
     end
-    counted = oldest < length and spent - oldestSpentBefore or 0`,
+    used = oldest < length and spent - oldestSpentBefore or 0`,
 
   fallsTo: `
     -- Every entry holds a unit, so one more takes no search.
-    if units == counted - 1 then
+    if units == used - 1 then
       atMs = oldestLapsesAtMs
+    elseif addedEntry ~= '' and units < cost then
+      atMs = untilMs
     else
-      atMs = entryAt(key, seek(key, oldest + 1, length, ${SPENT_BEFORE}, spent - units) - 1)
+      atMs = entryAt(key, seek(key, oldest + 1, length, ${SPENT_BEFORE}, spent - units + rebasedBy) - 1)
     end`,
 
   spend: `
-    atMs = max(nowMs + windowMs, untilMs)
+    atMs = nowMs + windowMs
+    if lapsesByMs then atMs = min(atMs, lapsesByMs) end
+    if resolutionMs then atMs = math.ceil(atMs / resolutionMs) * resolutionMs end
+    atMs = max(atMs, untilMs)
     if oldest == length then oldestLapsesAtMs, oldestSpentBefore = atMs, spent end
+    if spent + cost > ${Number.MAX_SAFE_INTEGER} then
+      rebasedBy = oldestSpentBefore
+      ${shift('oldest', 'rebasedBy')}
+      newLog, spent, oldestSpentBefore = shifted, used, 0
+    end
     -- No entry lapses after untilMs, which mostly saves reading the newest.
     if atMs > untilMs or oldest == length or entryAt(key, length - 1) ~= atMs then
       addedEntry = pack('${ENTRY}', atMs, spent)
     end
     first, firstLapsesAtMs, firstSpentBefore = oldest, oldestLapsesAtMs, oldestSpentBefore
-    spent = spent + cost
-    untilMs = atMs`,
+    spent, used, untilMs = spent + cost, used + cost, atMs`,
 
   refund: `
-    local entry = seek(key, first, length, ${LAPSES_AT}, lapsesAtMs)
+    local entry = nowMs < lapsesAtMs and seek(key, first, length, ${LAPSES_AT}, lapsesAtMs) or length
     if entry < length and entryAt(key, entry) == lapsesAtMs then
       local held = (entry + 1 < length and select(${SPENT_BEFORE}, entryAt(key, entry + 1)) or spent)
         - select(${SPENT_BEFORE}, entryAt(key, entry))
-      local returned = math.min(cost, held)
-      local pieces = { readEntries(key, first, returned == held and entry or entry + 1) }
-      local later = readEntries(key, entry + 1, length)
-      for offset = 1, #later - ${ENTRY_BYTES - 1}, ${ENTRY_BYTES} do
-        local laterMs, spentBefore = unpack('${ENTRY}', later, offset)
-        pieces[#pieces + 1] = pack('${ENTRY}', laterMs, spentBefore - returned)
-      end
-      newLog = table.concat(pieces)
+      local returned = min(cost, held)
+      ${shift('entry + 1', 'returned')}
+      newLog = readEntries(key, first, returned == held and entry or entry + 1) .. shifted
       if newLog ~= '' then firstLapsesAtMs, firstSpentBefore = unpack('${ENTRY}', newLog) end
       spent = spent - returned
     end`,

@@ -4,11 +4,20 @@
  * All of them see the fields of `BudgetState` and `Charge`, and `nowMs`.
  */
 export interface LuaStrategy {
-  /** Sets `counted`. Unless the state has expired, it runs before `fallsTo` and `spend`. */
+  /** Sets `used`. Unless the state has expired, it runs before `fallsTo` and `spend`. */
   readonly spentAt: string;
   /** Sets `atMs`, given `units`. */
   readonly fallsTo: string;
-  /** Sets `atMs` to when the cost lapses. */
+  /** Brings `used` up to date, and sets `atMs` to when the cost lapses, given `lapsesByMs`. */
   readonly spend: string;
   readonly refund: string;
+}
+
+/** Lua that runs the case which a variable names. Names with the same statements share one branch. */
+export function switchOn(variable: string, cases: Readonly<Record<string, string>>): string {
+  const branches = [...new Set(Object.values(cases))].filter(Boolean).map((statements) => {
+    const names = Object.keys(cases).filter((name) => cases[name] === statements);
+    return `if ${names.map((name) => `${variable} == '${name}'`).join(' or ')} then ${statements}\n`;
+  });
+  return `${branches.join('else')} end`;
 }

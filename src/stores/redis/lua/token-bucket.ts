@@ -1,3 +1,4 @@
+import { MAX_DEBT_MS } from '../../../strategies/token-bucket.js';
 import type { LuaStrategy } from './strategy.js';
 
 /** The quotient and remainder of `(ms * units + extra) / divisor`. Lua's numbers are doubles too. */
@@ -10,32 +11,53 @@ export const DIVIDE = `
     local carried = highRest * SPLIT + ms * lowUnits + extra
     local rest = carried % divisor
     return (highProduct - highRest) / divisor * SPLIT + (carried - rest) / divisor, rest
+  end
+
+  local function tokensIn(ms, parts, limit, windowMs)
+    if ms <= 0 then return 0, parts end
+    local restMs = ms % windowMs
+    local whole, rest = divide(restMs, limit, parts, windowMs)
+    return whole + (ms - restMs) / windowMs * limit, rest
   end`;
 
-/** Whole tokens that came back since the last charge, and the parts of the next one. */
-const REFILL = `divide(max(0, nowMs - (untilMs - windowMs)), limit, credit, windowMs)`;
+/** `credit` holds the parts of a token, and above them the whole windows by which a debt puts off `untilMs`. */
+const PARTS = `(credit % windowMs)`;
+const LAST_CHARGE_MS = `(untilMs - windowMs - (credit - ${PARTS}))`;
 
-const fallsTo = `
-  local tokens = spent - units
-  atMs = tokens > limit and untilMs or untilMs - windowMs + divide(windowMs, tokens, limit - 1 - credit, limit)`;
+/** Whole tokens that came back since the last charge, and the parts of the next one. */
+const REFILL = `tokensIn(nowMs - ${LAST_CHARGE_MS}, ${PARTS}, limit, windowMs)`;
+
+const tokensBegunIn = (ms: string): string => `(tokensIn(${ms}, windowMs - 1, limit, windowMs))`;
+
+const windowsOwed = (tokens: string): string =>
+  `(${tokens} > limit and limit > 0 and floor((${tokens} - 1) / limit) or 0)`;
+
+const fallsTo = (units: string): string => `
+  atMs = untilMs
+  if limit > 0 then
+    local tokens = spent - ${units}
+    local windows = ${windowsOwed('tokens')}
+    local restMs = divide(windowMs, tokens - windows * limit, limit - 1 - ${PARTS}, limit)
+    atMs = min(atMs, ${LAST_CHARGE_MS} + windows * windowMs + restMs)
+  end`;
 
 /** The twin of `strategies/token-bucket.ts`. */
 export const tokenBucket: LuaStrategy = {
-  spentAt: `counted = max(0, spent - ${REFILL})`,
+  spentAt: `used = max(0, spent - ${REFILL})`,
 
-  fallsTo,
+  fallsTo: fallsTo('units'),
 
   spend: `
+    local chargedMs = max(nowMs, ${LAST_CHARGE_MS})
     -- A bucket in which nothing counts is full, and has no use for parts of a token.
-    local _, rest = 0, 0
-    if counted > 0 then _, rest = ${REFILL} end
-    spent, credit = counted + cost, rest
-    untilMs = max(nowMs + windowMs, untilMs)
-    local units = 0
-    ${fallsTo}`,
+    local parts = used > 0 and select(2, ${REFILL}) or 0
+    used = used + (lapsesByMs and min(cost, ${tokensBegunIn('lapsesByMs - nowMs')}) or cost)
+    local owedMs = used > limit and min(${windowsOwed('used')}, floor(${MAX_DEBT_MS} / windowMs)) * windowMs or 0
+    spent, credit, untilMs = used, parts + owedMs, chargedMs + windowMs + owedMs
+    ${fallsTo('0')}`,
 
   refund: `
-    local unpaidMs = max(0, lapsesAtMs - (untilMs - windowMs))
-    local unpaid = divide(math.min(unpaidMs, windowMs), limit, windowMs - 1, windowMs)
-    spent = max(0, spent - math.min(cost, unpaid))`,
+    if nowMs < lapsesAtMs then
+      spent = max(0, spent - min(cost, ${tokensBegunIn(`min(lapsesAtMs, untilMs) - ${LAST_CHARGE_MS}`)}))
+    end`,
 };

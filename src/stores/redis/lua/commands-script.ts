@@ -1,44 +1,55 @@
-import { hash } from 'node:crypto';
 import { HOUSEKEEPING_GRACE_MS } from '../../../core/state.js';
 import { APPLY_CHARGE } from './apply-command.js';
 import { LOAD_BUDGET, READ_LOG, SAVE_BUDGET } from './budget-value.js';
 import { SEEK } from './sliding-window.js';
 import { DIVIDE } from './token-bucket.js';
 
+/** A charge's verdict is the sum of the first two where they hold, or else a `Problem` times the third. */
+export const Verdict = { fits: 1, isBlocked: 2, problem: 4 } as const;
+
+/** Sets `serverMs`. */
+export const READ_CLOCK = `
+  local time = redis.call('TIME')
+  local serverMs = time[1] * 1000 + math.floor(time[2] / 1000)`;
+
 /** One command on the keys after `keysBefore`. Until the budgets are saved, all it changes is variables. */
 const RUN_COMMAND = `
   local admitted = not refusedElsewhere
   problem = false
   -- All or nothing: several charges first get a dry run, which shows that all can be read and fit.
-  for dryRuns = (count > 1 and kind ~= 'peek') and 1 or 0, 0, -1 do
-    for i = 1, count do
-      local key, termsAt = KEYS[keysBefore + i], runAt + 5 + (i - 1) * 7
-      local strategy, limit, windowMs, cost, blockMs, shadow, lapsesAtMs = fields(batch, termsAt, termsAt + 6)
-      local fits, remaining, risesAtMs, lapsesOrRetryAtMs = true, 0, 0, 0
-      if kind == 'reset' then
+  for dryRuns = (#charges > 1 and kind ~= 'peek') and 1 or 0, 0, -1 do
+    for i = 1, #charges do
+      local key = KEYS[keysBefore + i]
+      local strategy, limit, windowMs, cost, blockMs, shadow, lapsesAtMs,
+        leaseId, resolutionMs, periodsMs, blockStepsMs = fields(charges[i])
+      limit = limit or math.huge
+      local fits, isBlocked, used, risesAtMs, lapsesOrRetryAtMs = true, false, 0, 0, 0
+      if isOffCalendar then
+        fits, isBlocked = false, true
+      elseif kind == 'reset' then
         wrote = call('DEL', key) > 0 or wrote
       elseif not problem then
         ${LOAD_BUDGET}
         if not problem then ${APPLY_CHARGE} end
-        if not problem and dryRuns == 0 then ${SAVE_BUDGET} end
+        if not problem and dryRuns == 0 and kind ~= 'peek' then ${SAVE_BUDGET} end
       end
       admitted = admitted and (fits or shadow)
       local replyAt = (keysBefore + i - 2) * 4 + 2
-      reply[replyAt] = problem or fits and 1 or 0
-      reply[replyAt + 1] = remaining
+      reply[replyAt] = problem and problem * ${Verdict.problem}
+        or (fits and ${Verdict.fits} or 0) + (isBlocked and ${Verdict.isBlocked} or 0)
+      reply[replyAt + 1] = used
       reply[replyAt + 2] = risesAtMs
       reply[replyAt + 3] = lapsesOrRetryAtMs
     end
   end`;
 
-/** The one script that the store runs. `protocol.ts` describes what it is given and what it returns. */
-export const SCRIPT = `
-  local call, try, floor, max = redis.call, redis.pcall, math.floor, math.max
+/** The script that applies commands. `protocol.ts` describes what it is given and what it returns. */
+export const COMMANDS_SCRIPT = `
+  local call, try, floor, min, max = redis.call, redis.pcall, math.floor, math.min, math.max
   local fields, pack, unpack, format = unpack, struct.pack, struct.unpack, string.format
   local batch, receiptKey = cjson.decode(ARGV[1]), KEYS[1]
   local serial, deadlineMs = batch[1], batch[2]
-  local time = call('TIME')
-  local serverMs = time[1] * 1000 + floor(time[2] / 1000)
+  ${READ_CLOCK}
 
   -- A client that lost its connection sends its calls again. They get their first reply.
   local receipt = call('GET', receiptKey)
@@ -46,20 +57,20 @@ export const SCRIPT = `
   if serial == lastSerial then return cmsgpack.unpack(string.sub(receipt, 9)) end
   if serial < lastSerial or serverMs > deadlineMs then return { serverMs } end
 
-  local reply, wrote, problem = { serverMs, nil, nil, nil, nil }, false, false
+  local reply, wrote, problem = { serverMs, nil, nil, nil, nil }, false
   ${DIVIDE}
   ${READ_LOG}
   ${SEEK}
 
-  local runAt, keysBefore = 3, 1
-  while batch[runAt] do
-    local times, kind, appMs, refusedElsewhere, count = fields(batch, runAt, runAt + 4)
+  local keysBefore = 1
+  for runAt = 3, #batch, 6 do
+    local times, kind, appMs, refusedElsewhere, calendarMs, charges = fields(batch, runAt, runAt + 5)
     local nowMs = appMs or serverMs
+    local isOffCalendar = calendarMs and (nowMs < calendarMs[1] or nowMs >= calendarMs[2])
     for _ = 1, times do
       ${RUN_COMMAND}
-      keysBefore = keysBefore + count
+      keysBefore = keysBefore + #charges
     end
-    runAt = runAt + 5 + count * 7
   end
 
   if wrote then
@@ -67,6 +78,3 @@ export const SCRIPT = `
     call('SET', receiptKey, pack('<d', serial) .. cmsgpack.pack(reply), 'PX', ttlMs)
   end
   return reply`;
-
-/** The name under which Redis caches the script. */
-export const SCRIPT_SHA = hash('sha1', SCRIPT);

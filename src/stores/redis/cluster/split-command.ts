@@ -1,0 +1,141 @@
+import { CommandSkippedError, describeError, StoreUnavailableError } from '../../../core/errors.js';
+import type { Charge, Outcome, StoreResult } from '../../../core/store.js';
+import { Job } from '../job.js';
+import { type ClientQueue, spends, type Turn } from './client-queue.js';
+
+/** The charges of a command that belong to one client, and so to one slot. */
+export interface Part {
+  readonly queue: ClientQueue;
+  readonly charges: readonly Charge[];
+}
+
+/**
+ * A command whose charges may lie in several slots, such as one for an address and one for an account. No
+ * script can charge those together, so a check takes two steps:
+ *
+ * 1. It peeks at all its budgets, and adds what this process has sent to them since. That foretells whether
+ *    all will fit, with no wait for the answers to earlier checks.
+ * 2. It sends all its parts at once, and tells them to spend nothing if one is not going to fit.
+ *
+ * Redis has the last word. If another process took the room meanwhile, the parts that spent are refunded.
+ * If there is room after all, the parts are sent again to spend it.
+ */
+export class SplitCommand {
+  private readonly turns: readonly Turn[];
+  private readonly outcomes = new Map<Charge, Outcome>();
+
+  constructor(
+    private readonly job: Job,
+    readonly parts: readonly Part[],
+  ) {
+    this.turns = parts.map(({ queue }) => queue.takeTurn());
+  }
+
+  async apply(): Promise<StoreResult> {
+    const { job, parts } = this;
+    const turnsBegun = Promise.all(this.turns.map(({ begun }) => begun));
+    if (parts.length === 1 || job.kind !== 'consume') {
+      await turnsBegun;
+      return this.sendParts(false);
+    }
+
+    const fitting = await this.foretell(turnsBegun);
+    if (job.charges.every((charge) => charge.shadow || fitting.includes(charge))) {
+      return this.sendParts(false, fitting);
+    }
+    const refusal = await this.sendParts(true, []);
+    return this.isRefused() ? refusal : this.sendParts(false);
+  }
+
+  /** Lets the commands behind this one go ahead. */
+  endTurns(): void {
+    for (const { end } of this.turns) end();
+  }
+
+  /** The charges that should fit, once it is this command's turn. */
+  private async foretell(turnsBegun: Promise<unknown>): Promise<Charge[]> {
+    const surprises = (): number => this.parts.reduce((sum, { queue }) => sum + queue.surprises, 0);
+    let peeks = this.peek();
+    const surprisesAtPeek = surprises();
+    await Promise.allSettled([peeks, turnsBegun]);
+    // An app that sets the time expects the same answers on every run, which is worth another round trip.
+    if (this.job.nowMs !== undefined && surprises() !== surprisesAtPeek) peeks = this.peek();
+    return (await peeks).flat().flatMap(({ charge, stillFits }) => (stillFits() ? charge : []));
+  }
+
+  private peek(): Promise<{ charge: Charge; stillFits: () => boolean }[][]> {
+    return Promise.all(
+      this.parts.map(async ({ queue, charges }) => {
+        const unitsBefore = charges.map((charge) => queue.unitsSent(charge));
+        const { outcomes } = await queue.send(this.job.part('peek', charges));
+        return charges.map((charge, i) => {
+          const { fits, remaining } = outcomes[i];
+          const stillFits = (): boolean =>
+            fits && queue.unitsSent(charge) - unitsBefore[i] + charge.cost <= remaining;
+          return { charge, stillFits };
+        });
+      }),
+    );
+  }
+
+  private async sendParts(refusedElsewhere: boolean, fitting?: readonly Charge[]): Promise<StoreResult> {
+    const { job, parts, outcomes } = this;
+    const results: StoreResult[] = [];
+    const errors: unknown[] = [];
+    const answers = parts.map(({ queue, charges }) => {
+      const ownFitting = fitting?.filter((charge) => charges.includes(charge));
+      return queue.send(job.part(job.kind, charges, refusedElsewhere), ownFitting).then(
+        (result) => results.push(this.record(charges, result)),
+        (error: unknown) => errors.push(error),
+      );
+    });
+    this.endTurns();
+    await Promise.all(answers);
+    if (errors.length > 0) return this.fail(errors, results.length > 0);
+
+    // The nodes' clocks can differ, so that only some of them are outside the periods that were sent.
+    const [fromMs, untilMs] = job.calendarMs ?? [-Infinity, Infinity];
+    const unanswered = results.find(({ nowMs }) => nowMs < fromMs || nowMs >= untilMs);
+    if (unanswered || this.isRefused()) await this.takeBack();
+    return {
+      nowMs: unanswered?.nowMs ?? Math.min(...results.map(({ nowMs }) => nowMs)),
+      outcomes: job.charges.flatMap((charge) => unanswered?.outcomes[0] ?? outcomes.get(charge) ?? []),
+    };
+  }
+
+  private record(charges: readonly Charge[], result: StoreResult): StoreResult {
+    result.outcomes.forEach((outcome, index) => this.outcomes.set(charges[index], outcome));
+    return result;
+  }
+
+  private isRefused(): boolean {
+    return [...this.outcomes].some(([{ shadow }, { fits }]) => !fits && !shadow);
+  }
+
+  /** A command counts as skipped only if all of it was, or what was applied has been taken back. */
+  private async fail(errors: readonly unknown[], isPartlyApplied: boolean): Promise<never> {
+    await this.takeBack();
+    const cause = errors.find((error) => !(error instanceof CommandSkippedError)) ?? errors[0];
+    const leavesTraces = isPartlyApplied && !spends(this.job) && this.job.kind !== 'peek';
+    if (!leavesTraces || !(cause instanceof CommandSkippedError)) throw cause;
+    throw new StoreUnavailableError(`only some slots were changed: ${describeError(cause)}`, { cause });
+  }
+
+  /** Refunds what was spent, and replaces those outcomes by how the budgets stand then. */
+  private async takeBack(): Promise<void> {
+    if (!spends(this.job)) return;
+    const lapsesAtMsOf = (charge: Charge): number => this.outcomes.get(charge)?.lapsesAtMs ?? 0;
+    const refund = async ({ queue, charges }: Part): Promise<void> => {
+      const spent = charges.filter(lapsesAtMsOf);
+      if (spent.length === 0) return;
+      const refunds = spent.map((charge) => ({ ...charge, lapsesAtMs: lapsesAtMsOf(charge) }));
+      // A job of its own, so that it is sent even if the caller has stopped waiting.
+      const job = new Job({ kind: 'refund', charges: refunds, nowMs: this.job.nowMs, abandoned: false });
+      const [, after] = await Promise.all([queue.send(job), queue.send(job.part('peek', spent))]);
+      this.record(spent, after);
+    };
+    await Promise.all(this.parts.map(refund)).catch((cause: unknown) => {
+      throw new StoreUnavailableError(`a charge could not be taken back: ${describeError(cause)}`, { cause });
+    });
+  }
+}

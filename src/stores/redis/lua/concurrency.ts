@@ -1,0 +1,68 @@
+import { LEASE, LEASE_BYTES, Problem } from './budget-value.js';
+import type { LuaStrategy } from './strategy.js';
+
+// `leases` is in the order in which they lapse, and `spent` is the sum of their costs. So only the two ends
+// of the list are ever unpacked, however many places are held.
+
+/** Sets `held` to the cost of the leases that have not lapsed, and `liveAt` to where those start. */
+const SKIP_LAPSED = `
+  local held, liveAt = spent, 1
+  while liveAt < #leases do
+    local _, leaseCost, leaseMs = unpack('${LEASE}', leases, liveAt)
+    if leaseMs > nowMs then break end
+    held, liveAt = held - leaseCost, liveAt + ${LEASE_BYTES}
+  end
+  if not (held >= 0 and held % 1 == 0) then problem = ${Problem.corrupt} end`;
+
+/** Takes the lapsed leases and the charge's own out of the list. Sets `own` to that, if it was there. */
+const TAKE_OUT = `
+  ${SKIP_LAPSED}
+  local id, ownAt, own = pack('<d', leaseId or 0), liveAt - 1
+  -- The same bytes can turn up in the middle of another lease.
+  repeat ownAt = string.find(leases, id, ownAt + 1, true) until not ownAt or ownAt % ${LEASE_BYTES} == 1
+  if ownAt then
+    own = string.sub(leases, ownAt, ownAt + ${LEASE_BYTES - 1})
+    held = held - select(2, unpack('${LEASE}', own))
+    leases = string.sub(leases, liveAt, ownAt - 1) .. string.sub(leases, ownAt + ${LEASE_BYTES})
+  else
+    leases = string.sub(leases, liveAt)
+  end
+  spent = held
+  untilMs = leases == '' and 0 or unpack('<d', leases, #leases - 7)`;
+
+/** Puts the charge's lease, old or new, in its order, to last until `atMs` at least. */
+const PUT_BACK = `
+  local ownCost, ownMs = cost, 0
+  if own then ownCost, ownMs = select(2, unpack('${LEASE}', own)) end
+  atMs = max(atMs, ownMs)
+  local before = #leases
+  while before > 0 and unpack('<d', leases, before - 7) > atMs do before = before - ${LEASE_BYTES} end
+  leases = string.sub(leases, 1, before) .. pack('${LEASE}', leaseId or 0, ownCost, atMs)
+    .. string.sub(leases, before + 1)
+  spent, untilMs = spent + ownCost, max(untilMs, atMs)`;
+
+/** Sets `used`, and `atMs` to when the lease lapses if it is still held. */
+export const RENEW_LEASE = `
+  ${TAKE_OUT}
+  if own then
+    atMs = nowMs + windowMs
+    ${PUT_BACK}
+  end
+  used = spent`;
+
+/** The twin of `strategies/concurrency.ts`. */
+export const concurrency: LuaStrategy = {
+  spentAt: `
+    ${SKIP_LAPSED}
+    used = held`,
+
+  fallsTo: `atMs = 0`,
+
+  spend: `
+    ${TAKE_OUT}
+    atMs = min(nowMs + windowMs, lapsesByMs or math.huge)
+    ${PUT_BACK}
+    used = spent`,
+
+  refund: TAKE_OUT,
+};

@@ -1,0 +1,38 @@
+import { invalid } from '../../core/errors.js';
+import type { StoreContext } from '../../core/store.js';
+import { hashTagIn } from './slots.js';
+
+/** Options of a `RedisStore`. */
+export interface RedisStoreOptions {
+  /**
+   * Starts every key, after any prefix of the client's own. Apps share budgets if they share it. On a
+   * cluster, a hash tag in it (`'{limits}:'`) keeps all budgets in one slot. Default: `'rate-limit:'`.
+   */
+  readonly keyPrefix?: string;
+}
+
+/** What the parts of a store share. */
+export interface Settings {
+  readonly keyPrefix: string;
+  /** Replaced when the store is opened. */
+  context: StoreContext;
+}
+
+export const PLACE = 'new RedisStore()';
+
+/** Throws a `RateLimitConfigError` for options that cannot work. */
+export function settingsOf(options: RedisStoreOptions): Settings {
+  if (typeof options !== 'object' || options === null) {
+    throw invalid('options', options, PLACE, "Use an object, such as { keyPrefix: 'my-app:' }.");
+  }
+  const { keyPrefix = 'rate-limit:', ...others } = options;
+  const [unknown] = Object.keys(others);
+  if (unknown !== undefined) throw invalid('option', unknown, PLACE, 'The only option is keyPrefix.');
+  if (typeof keyPrefix !== 'string')
+    throw invalid('keyPrefix', keyPrefix, PLACE, "Use a string, such as 'my-app:'.");
+  if (keyPrefix.includes('{') && !hashTagIn(keyPrefix)) {
+    const fix = "Leave out the braces, or make them a hash tag, such as '{my-app}:'.";
+    throw invalid('keyPrefix', keyPrefix, PLACE, fix);
+  }
+  return { keyPrefix, context: { clock: undefined, timeoutMs: 1000, warn: () => undefined } };
+}

@@ -1,0 +1,26 @@
+import { digest } from '../../core/digest.js';
+import type { Charge } from '../../core/store.js';
+
+// A cluster divides its keys into slots, and its slots among its nodes. One script call can touch only one slot.
+
+const SLOT_COUNT = 16_384;
+const CRC16_POLYNOMIAL = 0x1021;
+
+/** The hash tag of a client's keys, which keeps all its budgets in one slot. */
+export function hashTagOf(charge: Charge): string {
+  return `{${digest(charge.client)}}`;
+}
+
+/** What lies between a key's first `{` and the next `}`. Unless that is nothing, it alone picks the slot. */
+export function hashTagIn(key: string): string | undefined {
+  return /^[^{]*\{([^}]+)\}/.exec(key)?.[1];
+}
+
+export function slotOf(key: string): number {
+  let crc = 0;
+  for (const byte of Buffer.from(hashTagIn(key) ?? key)) {
+    crc ^= byte << 8;
+    for (let bit = 0; bit < 8; bit++) crc = (crc << 1) ^ (crc & 0x8000 ? CRC16_POLYNOMIAL : 0);
+  }
+  return crc & (SLOT_COUNT - 1);
+}
