@@ -7,6 +7,11 @@ export function digest(...parts: string[]): string {
 }
 
 /** A key of 32 hex digits for a charge's budget, which does not reveal the client. */
-export function budgetDigest(charge: Pick<Charge, 'scope' | 'client'>): string {
-  return digest(charge.scope, charge.client);
+export function budgetDigest(charge: Pick<Charge, 'scope' | 'client' | 'digests'>): string {
+  return charge.digests?.budget ?? digest(charge.scope, charge.client);
+}
+
+/** The same for all the budgets of one client. */
+export function clientDigest(charge: Pick<Charge, 'client' | 'digests'>): string {
+  return charge.digests?.client ?? digest(charge.client);
 }
