@@ -5,7 +5,7 @@ module.exports = class LeftOutReporter {
     const missing = new Set(titles.flatMap((title) => /^LEFT OUT: (.+)/.exec(title)?.[1] ?? []));
     const lines = [];
     if (missing.size > 0) {
-      lines.push(`Left out, because not installed: ${[...missing].sort().join(', ')}.`);
+      lines.push(`Left out, because missing: ${[...missing].sort().join(', ')}.`);
       lines.push('Nothing was tested on these. The script .ci/run shows how to install them.');
     }
     if (process.env.TEST_QUICK) {
