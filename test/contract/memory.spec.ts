@@ -1,14 +1,28 @@
-import { applyCommand, budgetDigest, emptyState, parseState, serializeState } from 'nestjs-rate-limits';
-import type { RateLimitStore } from 'nestjs-rate-limits';
-import { storeContract } from 'nestjs-rate-limits/testing';
+import { budgetDigest } from '../../src/core/digest.js';
+import type { RecordStore } from '../../src/core/records.js';
+import { emptyState } from '../../src/core/state.js';
+import { type RateLimitStore, STORE_FEATURES, type StoreCommand } from '../../src/core/store.js';
 import { MemoryStore } from '../../src/stores/memory/memory-store.js';
+import { parseState, serializeState } from '../../src/stores/state-codec.js';
+import { applyCommand } from '../../src/strategies/apply-command.js';
+import { storeContract } from '../../src/testing/store-contract.js';
 
 function memoryStore(): RateLimitStore {
   let memory: MemoryStore;
   return {
+    features: STORE_FEATURES,
     open: async ({ clock }) => void (memory = new MemoryStore(1000, clock)),
     execute: async (command) => memory.execute(command),
     close: async () => memory.close(),
+  };
+}
+
+function mapRecords(kept = (text: string) => text): RecordStore {
+  const collections = { overrides: new Map(), overridesVersion: new Map(), figures: new Map() };
+  return {
+    put: async (collection, { id, text }) => void collections[collection].set(id, kept(text)),
+    remove: async (collection, id) => void collections[collection].delete(id),
+    list: async (collection) => [...collections[collection].values()],
   };
 }
 
@@ -28,9 +42,32 @@ function textStore({ keyOf = budgetDigest, whileUnlocked = undefined as (() => u
   return store;
 }
 
+/** A store that knows the basic interface only: five commands, their fields, and outcomes with no `used`. */
+function basicStore(): RateLimitStore {
+  const store = textStore();
+  return {
+    async execute(command: StoreCommand) {
+      if (!['consume', 'peek', 'refund', 'reset', 'block'].includes(command.kind))
+        throw new Error('Unknown.');
+      const charges = command.charges.map(
+        ({ scope, client, strategy, limit, windowMs, cost, blockMs, shadow, lapsesAtMs }) => ({
+          ...{ scope, client, limit, windowMs, cost, blockMs, shadow, lapsesAtMs },
+          strategy: strategy === 'concurrency' ? ('slidingWindow' as const) : strategy,
+        }),
+      );
+      const result = await store.execute({ ...command, charges });
+      for (const outcome of result.outcomes) Reflect.deleteProperty(outcome, 'used');
+      return result;
+    },
+  };
+}
+
 describe.each([
   ['the memory store', memoryStore],
-  ['a store built on the exported parts', () => textStore()],
+  [
+    'a store built on the exported parts',
+    () => ({ ...textStore(), features: STORE_FEATURES, records: mapRecords() }),
+  ],
 ])('%s', (_, createStore) => {
   for (const { name, run } of storeContract(createStore)) it(name, run);
 });
@@ -50,5 +87,23 @@ describe('the contract', () => {
   it('catches a store that ignores case in keys', async () => {
     const keyOf = ({ scope, client }) => (scope + client).toLowerCase();
     expect(await failuresOf(() => textStore({ keyOf }))).toEqual(['gives every string a budget of its own']);
+  });
+
+  it('passes a store that has only the basic interface', async () => {
+    expect(await failuresOf(basicStore)).toEqual([]);
+  });
+
+  it.each(STORE_FEATURES)('catches a store that declares %s and lacks it', async (feature) => {
+    const failures = await failuresOf(() => ({ ...basicStore(), features: [feature] }));
+    expect(failures).toContainEqual(expect.stringMatching(`^with ${feature}:`));
+    expect(failures).toContainEqual(expect.stringMatching('random trace of them'));
+  });
+
+  it('catches records that lose their trailing spaces', async () => {
+    const failures = await failuresOf(() => ({
+      ...textStore(),
+      records: mapRecords((text) => text.trimEnd()),
+    }));
+    expect(failures).toEqual([expect.stringMatching('^with records: keeps any printable text')]);
   });
 });

@@ -1,6 +1,6 @@
 import { deepStrictEqual, strictEqual } from 'node:assert';
 import type { RateLimitStrategy } from '../../core/strategy.js';
-import { assertDecision, countAdmitted, type Trial } from './trial.js';
+import { assertFields, countAdmitted, type Trial } from './trial.js';
 
 /** What holds for one budget, whatever its strategy. Windows are a minute long unless a case says otherwise. */
 export const BUDGET_CASES: Record<string, (trial: Trial, strategy: RateLimitStrategy) => Promise<void>> = {
@@ -16,44 +16,44 @@ export const BUDGET_CASES: Record<string, (trial: Trial, strategy: RateLimitStra
     await trial.at(2345).consume(charge);
     const { retryAfterMs } = await trial.at(3456).consume(charge);
 
-    assertDecision(await trial.at(3455 + retryAfterMs).consume(charge), { allowed: false, retryAfterMs: 1 });
-    assertDecision(await trial.at(3456 + retryAfterMs).consume(charge), { allowed: true, retryAfterMs: 0 });
+    assertFields(await trial.at(3455 + retryAfterMs).consume(charge), { allowed: false, retryAfterMs: 1 });
+    assertFields(await trial.at(3456 + retryAfterMs).consume(charge), { allowed: true, retryAfterMs: 0 });
   },
 
   async 'spends nothing on a refusal or a peek'(trial, strategy) {
     const charge = trial.budget(strategy, 10);
-    assertDecision(await trial.peek(charge), { allowed: true, remaining: 10, resetAtMs: trial.startMs });
+    assertFields(await trial.peek(charge), { allowed: true, remaining: 10, resetAtMs: trial.startMs });
     await trial.consume({ ...charge, cost: 8 });
 
-    assertDecision(await trial.consume({ ...charge, cost: 5 }), { allowed: false, remaining: 2 });
-    assertDecision(await trial.peek({ ...charge, cost: 5 }), { allowed: false, remaining: 2 });
-    assertDecision(await trial.consume({ ...charge, cost: 11 }), { allowed: false, retryAfterMs: 60_000 });
-    assertDecision(await trial.consume({ ...charge, limit: 0 }), { allowed: false, retryAfterMs: 60_000 });
-    assertDecision(await trial.consume({ ...charge, cost: 2 }), { allowed: true, remaining: 0 });
+    assertFields(await trial.consume({ ...charge, cost: 5 }), { allowed: false, remaining: 2 });
+    assertFields(await trial.peek({ ...charge, cost: 5 }), { allowed: false, remaining: 2 });
+    assertFields(await trial.consume({ ...charge, cost: 11 }), { allowed: false, retryAfterMs: 60_000 });
+    assertFields(await trial.consume({ ...charge, limit: 0 }), { allowed: false, retryAfterMs: 60_000 });
+    assertFields(await trial.consume({ ...charge, cost: 2 }), { allowed: true, remaining: 0 });
   },
 
   async 'refunds, but never into a later window'(trial, strategy) {
     const charge = { ...trial.budget(strategy, 5), cost: 2 };
     const first = await trial.consume(charge);
     await trial.refund(await trial.consume(charge));
-    assertDecision(await trial.peek(charge), { remaining: 3 });
+    assertFields(await trial.peek(charge), { remaining: 3 });
 
     await trial.at(60_000).consume(charge);
     await trial.refund(first);
-    assertDecision(await trial.peek(charge), { remaining: 3 });
+    assertFields(await trial.peek(charge), { remaining: 3 });
   },
 
   async 'blocks from the first refusal, and ends the block on time'(trial, strategy) {
     const charge = trial.budget(strategy, 1, 60, { blockSeconds: 300 });
     await trial.consume(charge);
 
-    assertDecision(await trial.at(1000).consume(charge), { allowed: false, retryAfterMs: 300_000 });
-    assertDecision(await trial.at(300_999).consume(charge), {
+    assertFields(await trial.at(1000).consume(charge), { allowed: false, retryAfterMs: 300_000 });
+    assertFields(await trial.at(300_999).consume(charge), {
       allowed: false,
       remaining: 0,
       retryAfterMs: 1,
     });
-    assertDecision(await trial.at(301_000).consume(charge), { allowed: true });
+    assertFields(await trial.at(301_000).consume(charge), { allowed: true });
   },
 
   async 'blocks on command, until a reset'(trial, strategy) {
@@ -61,18 +61,18 @@ export const BUDGET_CASES: Record<string, (trial: Trial, strategy: RateLimitStra
     await trial.consume(charge);
     await trial.execute('block', { ...charge, blockMs: 90_000 });
     await trial.execute('block', { ...charge, blockMs: 10 });
-    assertDecision(await trial.consume(charge), { allowed: false, retryAfterMs: 90_000 });
+    assertFields(await trial.consume(charge), { allowed: false, retryAfterMs: 90_000 });
 
     await trial.execute('reset', charge);
-    assertDecision(await trial.consume(charge), { allowed: true, remaining: 2 });
+    assertFields(await trial.consume(charge), { allowed: true, remaining: 2 });
   },
 
   async 'keeps what was spent when the maximum changes'(trial, strategy) {
     const charge = trial.budget(strategy, 5);
     await trial.consume({ ...charge, cost: 4 });
 
-    assertDecision(await trial.consume({ ...charge, limit: 3 }), { allowed: false, remaining: 0 });
-    assertDecision(await trial.consume({ ...charge, limit: 10 }), { allowed: true, remaining: 5 });
+    assertFields(await trial.consume({ ...charge, limit: 3 }), { allowed: false, remaining: 0 });
+    assertFields(await trial.consume({ ...charge, limit: 10 }), { allowed: true, remaining: 5 });
   },
 
   async 'grants nothing when the clock steps back'(trial, strategy) {

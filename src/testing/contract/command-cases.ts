@@ -1,6 +1,7 @@
 import { deepStrictEqual, ok, strictEqual } from 'node:assert';
+import type { Charge, StoreResult } from '../../core/store.js';
 import { STRATEGY_NAMES } from '../../core/strategy.js';
-import { assertDecision, countAdmitted, type Trial } from './trial.js';
+import { assertFields, type Cases, countAdmitted, type Trial } from './trial.js';
 
 /** Pairs that a collation, a length limit or an encoding would merge, and text that a query might obey. */
 const AWKWARD_KEYS = [
@@ -9,7 +10,7 @@ const AWKWARD_KEYS = [
 ];
 
 /** What holds across budgets: commands are atomic, and budgets are apart. */
-export const COMMAND_CASES: Record<string, (trial: Trial) => Promise<void>> = {
+export const COMMAND_CASES: Cases = {
   async 'charges several limits together or not at all'(trial) {
     const burst = trial.budget('tokenBucket', 10, 1);
     const daily = trial.budget('fixedWindow', 1000, 86_400);
@@ -20,7 +21,7 @@ export const COMMAND_CASES: Record<string, (trial: Trial) => Promise<void>> = {
     ]);
 
     strictEqual(countAdmitted(decisions.flat()), 10);
-    assertDecision(await trial.peek(daily), { remaining: 990 });
+    assertFields(await trial.peek(daily), { remaining: 990 });
   },
 
   async 'does so for limits on different clients'(trial) {
@@ -28,8 +29,8 @@ export const COMMAND_CASES: Record<string, (trial: Trial) => Promise<void>> = {
     const perAccount = { ...trial.budget('fixedWindow', 1), client: 'b' };
     await trial.consume(perAddress, perAccount);
 
-    assertDecision(await trial.consume(perAddress, perAccount), { allowed: false, limit: 1 });
-    assertDecision(await trial.peek(perAddress), { remaining: 4 });
+    assertFields(await trial.consume(perAddress, perAccount), { allowed: false, limit: 1 });
+    assertFields(await trial.peek(perAddress), { remaining: 4 });
   },
 
   async 'keeps apart the budgets of commands that arrive together'(trial) {
@@ -41,7 +42,7 @@ export const COMMAND_CASES: Record<string, (trial: Trial) => Promise<void>> = {
     deepStrictEqual(await admitted(), [0, 1, 2, 2]);
     trial.at(30_000);
     deepStrictEqual(await admitted(), [1, 2, 0, 2]);
-    assertDecision(await trial.peek(budgets[3]), { remaining: 44 });
+    assertFields(await trial.peek(budgets[3]), { remaining: 44 });
   },
 
   async 'takes 16 limits in a command'(trial) {
@@ -61,7 +62,7 @@ export const COMMAND_CASES: Record<string, (trial: Trial) => Promise<void>> = {
     await trial.consume(enforced, shadow);
 
     const decision = await trial.consume(enforced, shadow);
-    assertDecision(decision, { allowed: true, remaining: 3 });
+    assertFields(decision, { allowed: true, remaining: 3 });
     strictEqual(decision.limits[1].allowed, false);
   },
 
@@ -77,11 +78,18 @@ export const COMMAND_CASES: Record<string, (trial: Trial) => Promise<void>> = {
 
 /** For a store that was opened without a clock. */
 export async function readOwnClock(trial: Trial): Promise<void> {
-  const charges = [trial.budget('slidingWindow', 1, 3600)];
-  const first = await trial.store.execute({ kind: 'consume', charges, nowMs: undefined, abandoned: false });
-  const second = await trial.store.execute({ kind: 'consume', charges, nowMs: undefined, abandoned: false });
+  const consume = (charge: Charge): Promise<StoreResult> =>
+    trial.store.execute({ kind: 'consume', charges: [charge], nowMs: undefined, abandoned: false });
+  const hourly = trial.budget('slidingWindow', 1, 3600);
+  const first = await consume(hourly);
+  const second = await consume(hourly);
 
   const isUnixMs = Number.isInteger(first.nowMs) && Math.abs(first.nowMs - Date.now()) < 600_000;
   ok(isUnixMs, `The store's time is ${first.nowMs}, and this machine's ${Date.now()}.`);
   strictEqual(second.outcomes[0].retryAtMs, first.nowMs + 3_600_000);
+
+  if (!trial.offers('calendar')) return;
+  const periodsMs = [-2, -1, 1, 2].map((hours) => first.nowMs + hours * 3_600_000);
+  const { outcomes } = await consume({ ...trial.budget('fixedWindow', 1, 7200), periodsMs });
+  strictEqual(outcomes[0].lapsesAtMs, periodsMs[2]);
 }

@@ -1,6 +1,6 @@
 import type { LimitCharge } from '../../limiter/charge.js';
 import type { Decision } from '../../limiter/decision.js';
-import { assertDecision, type Trial } from './trial.js';
+import { assertFields, type Cases, type Trial } from './trial.js';
 
 const DAY_SECONDS = 86_400;
 
@@ -12,32 +12,32 @@ async function lastOf(trial: Trial, charge: LimitCharge, times: readonly number[
 }
 
 /** What sets each strategy apart, in numbers that can be checked by hand. */
-export const EXAMPLE_CASES: Record<string, (trial: Trial) => Promise<void>> = {
+export const EXAMPLE_CASES: Cases = {
   async 'a fixed window is aligned to the epoch'(trial) {
     const refused = await lastOf(trial, trial.budget('fixedWindow', 2), [10_000, 11_000, 13_000]);
-    assertDecision(refused, { allowed: false, retryAfterMs: 47_000, resetAtMs: trial.startMs + 60_000 });
+    assertFields(refused, { allowed: false, retryAfterMs: 47_000, resetAtMs: trial.startMs + 60_000 });
 
     const next = await lastOf(trial, trial.budget('fixedWindow', 2), [59_999, 59_999, 60_000]);
-    assertDecision(next, { allowed: true, remaining: 1, resetAtMs: trial.startMs + 120_000 });
+    assertFields(next, { allowed: true, remaining: 1, resetAtMs: trial.startMs + 120_000 });
   },
 
   async 'a sliding window forgets each request one window later'(trial) {
     const charge = trial.budget('slidingWindow', 2);
 
     const refused = await lastOf(trial, charge, [10_000, 59_999, 60_000]);
-    assertDecision(refused, { allowed: false, retryAfterMs: 10_000 });
+    assertFields(refused, { allowed: false, retryAfterMs: 10_000 });
 
     const admitted = await trial.at(70_000).consume(charge);
-    assertDecision(admitted, { allowed: true, remaining: 0, resetAtMs: trial.startMs + 119_999 });
+    assertFields(admitted, { allowed: true, remaining: 0, resetAtMs: trial.startMs + 119_999 });
   },
 
   async 'a token bucket refills continuously, and loses no fraction'(trial) {
     const burst = trial.budget('tokenBucket', 50);
     await trial.consumeAtOnce(50, burst);
-    assertDecision(await trial.consume(burst), { allowed: false, retryAfterMs: 1200 });
+    assertFields(await trial.consume(burst), { allowed: false, retryAfterMs: 1200 });
 
     const thirds = await lastOf(trial, trial.budget('tokenBucket', 3, 1), [0, 0, 0, 334, 667, 999]);
-    assertDecision(thirds, { allowed: false, retryAfterMs: 1 });
+    assertFields(thirds, { allowed: false, retryAfterMs: 1 });
   },
 
   async 'a token bucket does not refund what has refilled and been spent again'(trial) {
@@ -46,20 +46,20 @@ export const EXAMPLE_CASES: Record<string, (trial: Trial) => Promise<void>> = {
     await trial.at(54_000).consume({ ...charge, cost: 9 });
 
     await trial.refund(first);
-    assertDecision(await trial.peek(charge), { remaining: 1 });
+    assertFields(await trial.peek(charge), { remaining: 1 });
   },
 
   async 'a token bucket is exact at the largest sizes'(trial) {
     // A token every 259.2 ms.
     const monthly = trial.budget('tokenBucket', 1e7, 30 * DAY_SECONDS);
     await trial.consume({ ...monthly, cost: 1e7 });
-    assertDecision(await trial.consume(monthly), { allowed: false, retryAfterMs: 260 });
-    assertDecision(await trial.consume({ ...monthly, cost: 5 }), { allowed: false, retryAfterMs: 1296 });
+    assertFields(await trial.consume(monthly), { allowed: false, retryAfterMs: 260 });
+    assertFields(await trial.consume({ ...monthly, cost: 5 }), { allowed: false, retryAfterMs: 1296 });
 
     // A token every 31.6224 ms.
     const yearly = trial.budget('tokenBucket', 1e9, 366 * DAY_SECONDS);
     await trial.consume({ ...yearly, cost: 1e9 });
     const almostAll = { ...yearly, cost: 1e9 - 1 };
-    assertDecision(await trial.consume(almostAll), { retryAfterMs: 366 * DAY_SECONDS * 1000 - 31 });
+    assertFields(await trial.consume(almostAll), { retryAfterMs: 366 * DAY_SECONDS * 1000 - 31 });
   },
 };

@@ -2,7 +2,7 @@ import { deepStrictEqual } from 'node:assert';
 import { randomUUID } from 'node:crypto';
 import type { RateLimitDecision } from '../../core/decision.js';
 import { createLimit, DEFAULT_POLICY, type PolicyFields } from '../../core/policy.js';
-import type { CommandKind, RateLimitStore, StoreResult } from '../../core/store.js';
+import type { CommandKind, Outcome, RateLimitStore, StoreFeature, StoreResult } from '../../core/store.js';
 import type { RateLimitStrategy } from '../../core/strategy.js';
 import { createCharge, type LimitCharge } from '../../limiter/charge.js';
 import { Decision } from '../../limiter/decision.js';
@@ -56,6 +56,15 @@ export class Trial {
     );
   }
 
+  /** The same for a budget of places. Spread it to give the `leaseId`. */
+  places(maximum: number, leaseSeconds: number): LimitCharge {
+    return { ...this.budget('fixedWindow', maximum, leaseSeconds), strategy: 'concurrency' };
+  }
+
+  offers(...features: StoreFeature[]): boolean {
+    return features.every((feature) => this.store.features?.includes(feature));
+  }
+
   /** Sets the clock to `ms` after the start. */
   at(ms: number): this {
     this.clock.set(this.startMs + ms);
@@ -64,6 +73,19 @@ export class Trial {
 
   execute(kind: CommandKind, ...charges: LimitCharge[]): Promise<StoreResult> {
     return this.store.execute({ kind, charges, nowMs: this.clock.now(), abandoned: false });
+  }
+
+  /**
+   * Sends one charge, and asserts the fields of its outcome that `expected` has. Its times are in ms after the
+   * start, except that 0 is none. `used` is asserted only of a store that offers it.
+   */
+  async expect(kind: CommandKind, charge: LimitCharge, expected: Partial<Outcome>): Promise<Outcome> {
+    const [outcome] = (await this.execute(kind, charge)).outcomes;
+    const relative = { ...outcome, used: this.offers('usage') ? outcome.used : expected.used };
+    for (const time of ['risesAtMs', 'retryAtMs', 'lapsesAtMs'] as const)
+      relative[time] &&= outcome[time] - this.startMs;
+    assertFields<Outcome>(relative, expected);
+    return outcome;
   }
 
   async consume(...charges: LimitCharge[]): Promise<Decision> {
@@ -84,10 +106,13 @@ export class Trial {
   }
 }
 
+/** Cases by what the store must do. */
+export type Cases = Record<string, (trial: Trial) => Promise<void>>;
+
 /** Asserts the fields that `expected` has. */
-export function assertDecision(decision: RateLimitDecision, expected: Partial<RateLimitDecision>): void {
-  const fields = Object.keys(expected) as (keyof RateLimitDecision)[];
-  deepStrictEqual(Object.fromEntries(fields.map((field) => [field, decision[field]])), expected);
+export function assertFields<T extends object>(actual: T, expected: Partial<T>): void {
+  const fields = Object.keys(expected) as (keyof T)[];
+  deepStrictEqual(Object.fromEntries(fields.map((field) => [field, actual[field]])), expected);
 }
 
 export function countAdmitted(decisions: readonly RateLimitDecision[]): number {
