@@ -17,6 +17,7 @@ describe('new RedisStore()', () => {
     ['nothing', undefined, 'undefined'],
     ['a URL', 'redis://:hunter2@cache:6379', 'a plain string'],
     ['connection options', { host: 'cache', password: 'hunter2' }, 'a plain object'],
+    ["a client like Upstash's", { token: 'hunter2', eval() {}, evalsha() {} }, 'a client of another library'],
     ['a connect() that was not awaited', Promise.resolve(client), 'a promise'],
   ])('refuses %s for a client, and shows no password', (_, value, shown) => {
     const error = errorOf(value);

@@ -74,39 +74,38 @@ export class BatchSender {
     jobs: readonly Job[],
     receiptKey: string,
     hashTag: string,
+    serial = ++this.serial,
   ): Promise<(StoreResult | Error)[]> {
     const { keyPrefix, context } = this.settings;
     const keys = [receiptKey];
     for (const { charges } of jobs) {
       for (const charge of charges) keys.push(`${keyPrefix}${hashTag || hashTagOf(charge)}${charge.scope}`);
     }
-    const argument = encodeCall(
-      ++this.serial,
-      this.clock.deadlineMs(jobs[0].sinceMs, context.timeoutMs),
-      jobs,
-    );
-    let giveUp = (job: Job): Error | undefined => (job.abandoned ? abandonedError() : undefined);
+    const [{ sinceMs }] = jobs;
+    const argument = encodeCall(serial, this.clock.deadlineMs(sinceMs, context.timeoutMs), jobs);
     try {
       // A client can be set to give integers as strings.
       const reply = ((await this.client.run(SCRIPT, keys, argument)) as unknown[]).map(Number);
       this.clock.observe(reply[0]);
       if (reply.length > 1) return decodeReply(jobs, reply);
     } catch (error) {
-      if (!isReply(error, 'TRYAGAIN')) throw error;
+      if (!isSlotMoving(error)) throw error;
       await sleep(MOVING_SLOT_PAUSE_MS);
-      const overdueSinceMs = performance.now() - context.timeoutMs * TIMEOUT_SHARE;
-      giveUp = (job) => (job.abandoned || job.sinceMs < overdueSinceMs ? movingSlotError() : undefined);
+      if (performance.now() - sinceMs > context.timeoutMs * TIMEOUT_SHARE) {
+        throw new CommandSkippedError('locked', 'the budget is being moved to another node of the cluster');
+      }
+      // With the same serial number, in case one of the client's own attempts got through.
+      return this.send(jobs, receiptKey, hashTag, serial);
     }
 
-    // Nothing was applied: the call was late, the server's clock was misjudged, or the slot is moving.
-    const errors = jobs.map(giveUp);
-    const awaited = jobs.filter((_, index) => !errors[index]);
+    // Nothing was applied: the call was late, or the server's clock is not where it was thought to be.
+    const awaited = jobs.filter((job) => !job.abandoned);
     const answers = awaited.length > 0 ? await this.send(awaited, receiptKey, hashTag) : [];
-    let next = 0;
-    return errors.map((error) => error ?? answers[next++]);
+    return jobs.map((job) => answers[awaited.indexOf(job)] ?? abandonedError());
   }
 }
 
-function movingSlotError(): Error {
-  return new CommandSkippedError('locked', 'the budget is being moved to another node of the cluster');
+/** A client tries again by itself for a while, on any node, and then reports whichever of these came last. */
+function isSlotMoving(error: unknown): boolean {
+  return ['TRYAGAIN', 'ASK', 'MOVED'].some((code) => isReply(error, code));
 }

@@ -1,4 +1,4 @@
-import { digest } from '../../core/digest.js';
+import { clientDigest } from '../../core/digest.js';
 import type { Charge } from '../../core/store.js';
 
 // A cluster divides its keys into slots, and its slots among its nodes. One script call can touch only one slot.
@@ -8,7 +8,7 @@ const CRC16_POLYNOMIAL = 0x1021;
 
 /** The hash tag of a client's keys, which keeps all its budgets in one slot. */
 export function hashTagOf(charge: Charge): string {
-  return `{${digest(charge.client)}}`;
+  return `{${clientDigest(charge)}}`;
 }
 
 /** What lies between a key's first `{` and the next `}`. Unless that is nothing, it alone picks the slot. */
