@@ -38,8 +38,8 @@ async function expectExactRace(nodes: Awaited<ReturnType<typeof startNodes>>) {
   }
 }
 
-function worksOnEitherFamily(engine: SqlEngine, callsPerBatch: number, callsPerCountingBatch: number): void {
-  it('takes one call for a lone fixed-window check, and at most one transaction for many checks', async () => {
+function worksOnEitherFamily(engine: SqlEngine, callsPerNewBatch: number): void {
+  it('takes one call for a lone check, and no more for many checks than for a new one', async () => {
     const logger = new Calls();
     const { service } = await engine.start({}, {}, await engine.open({ logger }));
     const callsOf = async (clients: number, limits?) => {
@@ -50,8 +50,8 @@ function worksOnEitherFamily(engine: SqlEngine, callsPerBatch: number, callsPerC
 
     // The one call has a deadline, which a busy machine can miss.
     await eventually(async () => expect(await callsOf(1)).toBe(1));
-    await eventually(async () => expect(await callsOf(200)).toBe(callsPerCountingBatch));
-    expect(await callsOf(200, { strategy: 'tokenBucket' })).toBe(callsPerBatch);
+    await eventually(async () => expect(await callsOf(200)).toBe(1));
+    expect(await callsOf(200, { strategy: 'tokenBucket' })).toBe(callsPerNewBatch);
   });
 
   it('uses the master for everything under replication', async () => {
@@ -75,14 +75,15 @@ function worksOnEitherFamily(engine: SqlEngine, callsPerBatch: number, callsPerC
     const query = runner.query.bind(runner);
     runner.query = async (sql: string, ...rest: [never, never]) => {
       const result = await query(sql, ...rest);
-      if (sql.endsWith('COMMIT')) throw Object.assign(new Error('read ECONNRESET'), { code: 'ECONNRESET' });
+      if (sql.includes('INSERT')) throw Object.assign(new Error('read ECONNRESET'), { code: 'ECONNRESET' });
       return result;
     };
+    await service.consume('a');
     jest.spyOn(dataSource, 'createQueryRunner').mockReturnValueOnce(runner);
 
     expect(await service.consume('a')).toMatchObject({ degraded: true });
     expect(await table.rows()).toContainEqual(
-      expect.objectContaining({ spent: 1, until_ms: Date.UTC(2030, 0, 1, 0, 1) }),
+      expect.objectContaining({ spent: 2, until_ms: Date.UTC(2030, 0, 1, 0, 1) }),
     );
   });
 
@@ -93,12 +94,12 @@ function worksOnEitherFamily(engine: SqlEngine, callsPerBatch: number, callsPerC
 }
 
 describeWith('mariadb', 'mariadb', (server) => {
-  worksOnEitherFamily(new SqlEngine('mariadb', () => server().url), 6, 6);
+  worksOnEitherFamily(new SqlEngine('mariadb', () => server().url), 2);
 });
 
 describeWith('postgres', 'postgres', (server) => {
   const engine = new SqlEngine('postgres', () => server().url);
-  worksOnEitherFamily(engine, 3, 1);
+  worksOnEitherFamily(engine, 1);
 
   async function newSchema() {
     const schema = `${engine.prefix}schema`;

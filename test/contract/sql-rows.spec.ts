@@ -1,13 +1,8 @@
 import { STRATEGY_NAMES } from '../../src/core/strategy.js';
-import { resolveOptions } from '../../src/stores/sql/options.js';
-import { purgeSome } from '../../src/stores/sql/purge.js';
+import { purgeSome, purgeStepOf } from '../../src/stores/sql/purge.js';
 import { plainRow, toRows } from '../../src/stores/sql/row.js';
-import { Sessions } from '../../src/stores/sql/sessions.js';
-import { setUp } from '../../src/stores/sql/set-up.js';
 import fixture from '../fixtures/format-1/rows.json';
-import { describeSqlEngines, type SqlEngine } from '../support/sql-engines.js';
-
-type Started = Awaited<ReturnType<SqlEngine['start']>>;
+import { describeSqlEngines, internalsOf, type SqlEngine } from '../support/sql-engines.js';
 
 function keepsKeysApart(engine: SqlEngine): void {
   it('gives any string a row of its own, which does not reveal it', async () => {
@@ -30,11 +25,11 @@ function keepsKeysApart(engine: SqlEngine): void {
 
 function containsDamage(engine: SqlEngine): void {
   const damage: [string, object, string][] = [
-    ['a newer format', { format_version: 2 }, "stored in format 2, newer than this release's 1"],
+    ['a newer format', { format_version: 3 }, "stored in format 3, newer than this release's 2"],
     ['a newer state', { state: '[7,{}]' }, 'stored in format 7'],
     ['a state that is no JSON', { state: "it's [1," }, 'corrupt: it is not a list of counts and times'],
     ['a negative count', { spent: -5 }, 'corrupt: a count or time in its row is out of range'],
-    ['a count too large for its column', { state: '[1,9999999999,1,0,0]' }, 'out of range'],
+    ['a count too large for a number', { state: '[1,9999999999999999,1,0,0]' }, 'not a list of counts'],
   ];
   if (engine.target === 'sqljs' || engine.target === 'better-sqlite3') {
     damage.push(
@@ -49,7 +44,7 @@ function containsDamage(engine: SqlEngine): void {
     await table.update(values);
     const [damaged] = await table.rows();
 
-    // Alone it takes the native upsert. With another it shares a transaction.
+    // Alone, and in a batch with another.
     expect(await service.consume('secret-key')).toMatchObject({ allowed: false, degraded: true });
     expect(await Promise.all([service.consume('secret-key'), service.consume('other')])).toMatchObject([
       { allowed: false, degraded: true },
@@ -65,16 +60,11 @@ function containsDamage(engine: SqlEngine): void {
 }
 
 function purges(engine: SqlEngine): void {
-  async function purgerOf({ dataSource }: Started) {
-    const options = resolveOptions(dataSource, { dialect: engine.dialect });
-    return setUp(dataSource, new Sessions(dataSource), options);
-  }
-
   it('purges in bounded steps, and keeps longer windows and blocks', async () => {
     const started = await engine.start({ maxRequests: 5 });
     const { service, clock, table } = started;
-    const database = await purgerOf(started);
-    const step = 2 * database.dialect.maxBatchSize;
+    const database = internalsOf(started.storage).ready.table;
+    const step = purgeStepOf(database);
     const daily = STRATEGY_NAMES.map((strategy) => ({ strategy, windowSeconds: 86_400 }));
     await service.consume('0', daily);
     await service.block('blocked', 3600);
@@ -82,30 +72,31 @@ function purges(engine: SqlEngine): void {
     await Promise.all(Array.from({ length: step + 3 }, (_, client) => service.consume(client)));
 
     clock.advance(60_999);
-    expect(await purgeSome(database, clock.now)).toBe(false);
+    expect(await purgeSome(database, clock.now())).toBe(false);
     expect(await table.rows()).toHaveLength(live.length + step + 3);
 
     clock.advance(1);
-    expect(await purgeSome(database, clock.now)).toBe(true);
+    expect(await purgeSome(database, clock.now())).toBe(true);
     expect(await table.rows()).toHaveLength(live.length + 3);
-    expect(await purgeSome(database, clock.now)).toBe(false);
+    expect(await purgeSome(database, clock.now())).toBe(false);
     expect(await table.rows()).toEqual(live);
   });
 
   it("purges by the server's clock when the app has none", async () => {
-    const started = await engine.start();
+    const started = await engine.start({ clock: undefined });
     const live = plainRow('b'.repeat(32), 1, Date.now() + 600_000);
     await started.table.insert(plainRow('a'.repeat(32), 1, Date.now() - 600_000));
     await started.table.insert(live);
 
-    await purgeSome(await purgerOf(started), undefined);
+    await internalsOf(started.storage).purge();
     expect(await started.table.rows()).toEqual([live]);
   });
 
   it('keeps a row that was charged after the purge chose it', async () => {
     const started = await engine.start();
     const { service, clock, table } = started;
-    const { dialect, run } = await purgerOf(started);
+    const database = internalsOf(started.storage).ready.table;
+    const { dialect } = database;
     await service.consume('a');
     clock.advance(120_000);
     const remove: typeof dialect.remove = async (...args) => {
@@ -113,7 +104,7 @@ function purges(engine: SqlEngine): void {
       await dialect.remove(...args);
     };
 
-    await purgeSome({ dialect: { ...dialect, remove }, run }, clock.now);
+    await purgeSome(Object.create(database, { dialect: { value: { ...dialect, remove } } }), clock.now());
     expect(await table.rows()).toMatchObject([{ spent: 1, until_ms: clock.now() + 60_000 }]);
   });
 }

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { DataSource, type DataSourceOptions } from 'typeorm';
-import { leaveOut } from './left-out.js';
+import { describeNeeding } from './left-out.js';
 
 export type SqlTarget =
   'postgres' | 'pgbouncer' | 'mariadb' | 'mysql' | 'h2' | 'mssql' | 'oracle' | 'better-sqlite3' | 'sqljs';
@@ -12,8 +12,7 @@ export const hasBetterSqlite3 = existsSync(BETTER_SQLITE3);
 
 /** A describe block that needs better-sqlite3, which `npm ci --prefix test/native` installs. */
 export function describeWithBetterSqlite3(title: string, body: () => void): void {
-  if (hasBetterSqlite3) describe(title, body);
-  else leaveOut('better-sqlite3', title);
+  describeNeeding('better-sqlite3', () => hasBetterSqlite3, title, body);
 }
 
 function optionsFor(target: SqlTarget, url: string | undefined): DataSourceOptions {

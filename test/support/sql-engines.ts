@@ -6,6 +6,7 @@ import type { RateLimitModuleOptions } from 'nestjs-rate-limits';
 import { TypeOrmStore, type TypeOrmStoreOptions } from 'nestjs-rate-limits/typeorm';
 import type { DataSource } from 'typeorm';
 import { parseRow, type Row } from '../../src/stores/sql/row.js';
+import type { Table } from '../../src/stores/sql/table.js';
 import { startService } from './app.js';
 import { describeWithBetterSqlite3, openDataSource, type SqlTarget } from './data-sources.js';
 import { describeWith } from './servers/index.js';
@@ -41,7 +42,7 @@ export class SqlEngine {
     const dataSource = given ?? (await this.open());
     const storage = new TypeOrmStore(dataSource, { dialect: this.dialect, ...store });
     const started = await startService({ storage, storeTimeoutMs: 30_000, logRefusals: false, ...options });
-    return { ...started, dataSource, table: tableOf(dataSource, store.tableName ?? this.table) };
+    return { ...started, storage, dataSource, table: tableOf(dataSource, store.tableName ?? this.table) };
   }
 
   private async cleanUp(): Promise<void> {
@@ -53,6 +54,9 @@ export class SqlEngine {
     for (const dataSource of this.opened.splice(0)) await dataSource.destroy();
   }
 }
+
+/** For a test that takes a step of the purge itself, rather than wait for the timer. */
+export const internalsOf = (store: object) => store as { ready: { table: Table }; purge(): Promise<boolean> };
 
 /** Reads and writes a table behind the store's back. */
 export function tableOf(dataSource: DataSource, name: string) {
@@ -101,4 +105,10 @@ export function describeSqlEngines(body: (engine: SqlEngine) => void): void {
     describeWith(name, name, suite, { acceptsUrl: true });
   }
   describeSqliteEngines(body);
+}
+
+/** A describe block each for PostgreSQL, MariaDB and MySQL, in their own dialects. */
+export function describeServerEngines(body: (engine: SqlEngine) => void): void {
+  for (const name of ['postgres', 'mariadb', 'mysql'] as const)
+    describeWith(name, name, (server) => body(new SqlEngine(name, () => server().url)), { acceptsUrl: true });
 }

@@ -31,7 +31,7 @@ describe('new TypeOrmStore()', () => {
     [{ dialect: 'sqlite' }, 'It cannot work on a postgres DataSource.'],
     [
       { table: 'limits' },
-      'Unknown option table in new TypeOrmStore(). The options are tableName, createTable, dialect.',
+      'Unknown option table in new TypeOrmStore(). The options are tableName, createTable, dialect, durable.',
     ],
     ['limits', "Invalid options: 'limits' in new TypeOrmStore(). Use an object."],
   ])('refuses %j', (options, message) => {
@@ -104,8 +104,8 @@ describe('detection', () => {
   it.each([
     ['aurora-postgres', postgres],
     ['aurora-mysql', mysql],
-  ])('gives %s the statements of its engine', (type, { lock, write }) => {
-    expect(dialectOfDriver(type)).toMatchObject({ lock, write, counter: undefined });
+  ])('gives %s the statements of its engine', (type, { locking }) => {
+    expect(dialectOfDriver(type)).toMatchObject({ locking, writeIfUnchanged: undefined });
   });
 
   it.each([
@@ -119,7 +119,7 @@ describe('detection', () => {
   it('lets the option choose the statements', () => {
     expect(overrideDialect(generic, 'oracle')).toBe(oracle);
     expect(overrideDialect(mysql, 'generic')).toMatchObject({
-      lock: generic.lock,
+      locking: generic.locking,
       engine: { nowMs: mysql.engine.nowMs },
     });
     expect(overrideDialect(sqlite, 'generic')).toBe(sqlite);

@@ -1,47 +1,47 @@
 import { describeError } from '../../core/errors.js';
 import { HOUSEKEEPING_GRACE_MS } from '../../core/state.js';
 import type { StoreContext } from '../../core/store.js';
-import { readClock } from './read.js';
-import type { Database } from './set-up.js';
+import { RECORD_PURGE_OFFSET_MS } from './records.js';
+import type { Session } from './session.js';
+import type { Table } from './table.js';
 
 const INTERVAL_MS = 10_000;
 /** While rows remain, a step is followed by a rest this many times its length. */
 const REST_RATIO = 3;
+const MAX_STEP_ROWS = 512;
+const OWN_KEY = /^(r[a-z])?[\da-f]+$/;
 
-/** Deletes expired rows in small steps, on one connection. */
+/** Runs the steps of the purge from a timer, and reports when they begin to fail. */
 export class Purger {
   private timer?: NodeJS.Timeout;
-  private stepping?: Promise<void>;
   private isStopped = false;
   private isFailing = false;
 
-  /** `database` gives nothing during an outage, which the limiter reports. */
+  /** `purge` takes one step, and tells whether more rows may be due. */
   constructor(
-    private readonly database: () => Database | undefined,
-    private readonly context: StoreContext,
+    private readonly purge: () => Promise<boolean>,
+    private readonly warn: StoreContext['warn'],
   ) {
     this.schedule(INTERVAL_MS);
   }
 
-  async stop(): Promise<void> {
+  stop(): void {
     this.isStopped = true;
     clearTimeout(this.timer);
-    await this.stepping;
   }
 
   private schedule(delayMs: number): void {
-    if (!this.isStopped) this.timer = setTimeout(() => (this.stepping = this.step()), delayMs).unref();
+    if (!this.isStopped) this.timer = setTimeout(() => void this.step(), delayMs).unref();
   }
 
   private async step(): Promise<void> {
     const startedMs = performance.now();
     let hasMore = false;
     try {
-      const database = this.database();
-      if (database) hasMore = await purgeSome(database, this.context.clock);
+      hasMore = await this.purge();
       this.isFailing = false;
     } catch (error) {
-      if (!this.isFailing) this.context.warn(`Could not purge expired rate limits: ${describeError(error)}`);
+      if (!this.isFailing) this.warn(`Could not purge expired rate limits: ${describeError(error)}`);
       this.isFailing = true;
     }
     this.schedule(
@@ -50,22 +50,34 @@ export class Purger {
   }
 }
 
-/** Deletes the rows that have been due for longest, and tells whether more may be. */
-export function purgeSome({ dialect, run }: Database, clock: StoreContext['clock']): Promise<boolean> {
-  const maxRows = 2 * dialect.maxBatchSize;
-  return run(async (session) => {
-    // On SQLite, the app's own transaction is open on this connection.
-    if (session.runner.isTransactionActive) return false;
-    await dialect.settle?.(session);
-    const dueMs = Math.floor(clock ? clock() : await readClock(session, dialect)) - HOUSEKEEPING_GRACE_MS;
-    const purgeAt = session.quote('purge_at_ms');
-    const { records } = await session.query(
-      `SELECT ${session.quote('store_key')} FROM ${session.table} WHERE ${purgeAt} <= ${dueMs}
-       ORDER BY ${purgeAt} ${dialect.engine.firstRows(maxRows)}`,
-    );
-    // Dialects write keys into their statements, so a row that the store did not make is left alone.
-    const keys = records.map((record) => String(record.store_key)).filter((key) => /^[\da-f]+$/.test(key));
-    if (keys.length > 0) await session.transaction(() => dialect.remove(session, keys.sort(), dueMs));
-    return keys.length > 0 && records.length === maxRows;
+/** How many rows one step of the purge deletes at most. */
+export function purgeStepOf({ dialect }: Table): number {
+  return Math.min(2 * dialect.maxBatchSize, MAX_STEP_ROWS);
+}
+
+/** Deletes the budgets and records that had been due for longest at `nowMs`, and tells whether more may be. */
+export function purgeSome(table: Table, nowMs: number): Promise<boolean> {
+  const dueMs = Math.floor(nowMs) - HOUSEKEEPING_GRACE_MS;
+  return table.run(async (session) => {
+    if (session.isInAppTransaction) return false;
+    const hasMoreBudgets = await purgeRange(table, session, 0, dueMs);
+    const hasMoreRecords = await purgeRange(table, session, RECORD_PURGE_OFFSET_MS, dueMs);
+    return hasMoreBudgets || hasMoreRecords;
   });
+}
+
+async function purgeRange(table: Table, session: Session, offsetMs: number, dueMs: number): Promise<boolean> {
+  const maxRows = purgeStepOf(table);
+  const purgeAt = session.quote('purge_at_ms');
+  const records = await session.select(
+    (bind) =>
+      `SELECT ${session.quote('store_key')} FROM ${session.table}
+       WHERE ${purgeAt} BETWEEN ${offsetMs} AND ${bind(offsetMs + dueMs)}
+       ORDER BY ${purgeAt} ${session.engine.firstRows(maxRows)}`,
+  );
+  // Dialects write keys into their statements, so a row that the store did not make is left alone.
+  const keys = records.map((record) => String(record.store_key)).filter((key) => OWN_KEY.test(key));
+  if (keys.length === 0) return false;
+  await session.transaction(() => table.dialect.remove(session, keys.sort(), offsetMs + dueMs));
+  return records.length === maxRows;
 }

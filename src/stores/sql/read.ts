@@ -1,45 +1,88 @@
-import type { Dialect } from './dialects/dialect.js';
-import { parseRow, partKeys, type Row, type Rows } from './row.js';
-import type { Session } from './session.js';
+import type { Reading } from '../optimistic/backend.js';
+import { NoAutocommitError } from './connections.js';
+import type { SqlRow } from './driver.js';
+import type { Bind } from './engine.js';
+import { type BudgetRows, COLUMNS, parseRow, partKeys, partsInUse, type Row } from './row.js';
+import type { Session, Statement } from './session.js';
 
-/** Reads the rows of these budgets, and the server's time. */
-export async function readRows(
+/** Makes the statement that selects `columns` of the rows with these keys. */
+export type SelectRows = (session: Session, columns: string, keys: readonly string[]) => Statement;
+
+/** Reads these budgets, and the server's time. */
+export async function readBudgets(
   session: Session,
-  dialect: Dialect,
+  selectRows: SelectRows,
   keys: readonly string[],
-): Promise<{ rows: Rows; serverMs: number }> {
-  const rows = new Map<string, Row>();
-  let serverMs: number | undefined;
-  const read = async (wanted: readonly string[]): Promise<void> => {
-    const { records } = await session.query(
-      (bind) =>
-        `SELECT ${session.columns}, ${clockColumn(session, dialect)} FROM ${session.table}
-         WHERE ${session.quote('store_key')} ${dialect.amongKeys(wanted, bind)}`,
-    );
-    for (const record of records) rows.set(record.store_key, parseRow(record));
-    if (records.length > 0) serverMs = toMs(records[0].now_ms);
-  };
+): Promise<Reading<BudgetRows>> {
+  const records = keys.length > 0 ? await selectWithClock(session, selectRows, keys) : [];
+  const found = await toBudgets(session, selectRows, keys, records);
+  return { found, serverMs: records.length > 0 ? toMs(records[0].now_ms) : await readClock(session) };
+}
 
-  await read(keys);
-  // The first part is read again with the others, so that all are of one moment even with no lock.
-  for (const parts of [...rows.values()].map(partKeys)) if (parts) await read(parts);
-  return { rows, serverMs: serverMs ?? (await readClock(session, dialect)) };
+/** The budgets of `keys`, given the records of those that have a row. It fetches the parts of long ones. */
+export async function toBudgets(
+  session: Session,
+  selectRows: SelectRows,
+  keys: readonly string[],
+  records: readonly SqlRow[],
+): Promise<Map<string, BudgetRows>> {
+  const found = new Map<string, BudgetRows>(keys.map((key) => [key, []]));
+  for (const row of toRowList(records)) {
+    const parts = partKeys(row);
+    // The first part is read again with the others, so that all are of one moment even with no lock.
+    const rows = parts && toRowList(await selectWithClock(session, selectRows, parts));
+    found.set(row.store_key, rows ? partsInUse(row.store_key, rows) : [row]);
+  }
+  return found;
+}
+
+/** A `SelectRows` that gives one record of nulls if no row matches, so the time needs no statement of its own. */
+export function selectAmong(amongKeys: (keys: readonly string[], bind: Bind) => string): SelectRows {
+  return (session, columns, keys) => (bind) =>
+    `SELECT ${columns} FROM (SELECT 1 AS one) AS one LEFT JOIN ${session.table} ON store_key ${amongKeys(keys, bind)}`;
+}
+
+export function columnList(session: Session): string {
+  return COLUMNS.map((column) => session.quote(column)).join();
 }
 
 /** The server's time in Unix ms. */
-export async function readClock(session: Session, dialect: Dialect): Promise<number> {
+export async function readClock(session: Session): Promise<number> {
   // Counting nothing is the way to get one row on every engine, with or without a DUAL table.
-  const { records } = await session.query(
-    `SELECT ${clockColumn(session, dialect)}, COUNT(*) AS ${session.quote('none')} FROM ${session.table} WHERE 1 = 0`,
+  const records = await session.select(
+    `SELECT ${serverColumns(session)}, COUNT(*) AS ${session.quote('none')} FROM ${session.table} WHERE 1 = 0`,
   );
+  assertAutocommit(session, records);
   return toMs(records[0].now_ms);
 }
 
-function clockColumn(session: Session, dialect: Dialect): string {
-  return `${dialect.engine.nowMs} AS ${session.quote('now_ms')}`;
+async function selectWithClock(
+  session: Session,
+  selectRows: SelectRows,
+  keys: readonly string[],
+): Promise<readonly SqlRow[]> {
+  const records = await session.select(
+    selectRows(session, `${columnList(session)}, ${serverColumns(session)}`, keys),
+  );
+  assertAutocommit(session, records);
+  return records;
+}
+
+function serverColumns(session: Session): string {
+  const { nowMs, autocommits } = session.engine;
+  return `${nowMs} AS ${session.quote('now_ms')}${autocommits ? `, ${autocommits} AS autocommits` : ''}`;
+}
+
+function assertAutocommit(session: Session, [record]: readonly SqlRow[]): void {
+  if (!session.isInTransaction && Number(record?.autocommits) === 0)
+    throw new NoAutocommitError('autocommit is off');
+}
+
+function toRowList(records: readonly SqlRow[]): Row[] {
+  return records.filter(({ store_key }) => store_key !== null).map(parseRow);
 }
 
 /** Drivers give a number, its digits, a `Date`, or a timestamp as text. */
-function toMs(time: number | string | Date): number {
-  return Number(time) || new Date(time).getTime();
+function toMs(time: unknown): number {
+  return Number(time) || new Date(time as string).getTime();
 }

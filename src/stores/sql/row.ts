@@ -1,7 +1,8 @@
 import { UnreadableBudgetError } from '../../core/errors.js';
 import { toNumber } from '../../core/options.js';
 import { type BudgetState, emptyState, expiresAtMs } from '../../core/state.js';
-import { assertKnownFormat, FORMAT_VERSION, parseState, serializeState } from '../state-codec.js';
+import type { Codec } from '../optimistic/backend.js';
+import { assertKnownFormat, FORMAT_VERSION, formatOf, parseState, serializeState } from '../state-codec.js';
 
 /** A row of the rate limit table. Its columns are for reading: the store alone writes them. */
 export interface Row {
@@ -11,14 +12,14 @@ export interface Row {
   /** With `until_ms`, the whole budget when `state` is null, so that SQL alone can count a fixed window. */
   readonly spent: number;
   readonly until_ms: number;
-  /** A budget that also has a block, a fraction of a token or a log, as text. */
+  /** A budget that also has a block, a fraction of a token, a log, leases or a huge count, as text. */
   readonly state: string | null;
   /** From this moment on, the row no longer affects any decision. */
   readonly purge_at_ms: number;
 }
 
-/** Rows by their `store_key`. */
-export type Rows = ReadonlyMap<string, Row>;
+/** The rows of one budget, in order: none if it is missing, and several only for a very long sliding log. */
+export type BudgetRows = readonly Row[];
 
 /** The columns that a write can change. */
 export const VALUE_COLUMNS = ['format_version', 'spent', 'until_ms', 'state', 'purge_at_ms'] as const;
@@ -26,12 +27,26 @@ export const COLUMNS = ['store_key', ...VALUE_COLUMNS] as const;
 
 /** The one text type that an entity can have on every engine holds 65,535 bytes on MySQL. */
 const PART_LENGTH = 60_000;
+const DIGEST_LENGTH = 32;
 /** Twice what the longest sliding log needs. */
 const MAX_PARTS = 32;
 /** The most that the `spent` column holds. */
 const MAX_INTEGER = 2 ** 31 - 1;
 /** `purge_at_ms` is indexed. Rounding it up lets most writes leave the index alone. */
 const PURGE_GRAIN_MS = 10_000;
+/** What a remembered row takes in memory besides its `state`: the object, its key and its place in a map. */
+const ROW_BYTES = 340;
+
+/** Budgets as rows. */
+export const rowCodec: Codec<BudgetRows> = {
+  encode(key, state, stored) {
+    const rows = toRows(key, state);
+    return rows.every((row, index) => isSameRow(row, stored?.[index] ?? emptyRow(key))) ? undefined : rows;
+  },
+  decode: fromRows,
+  purgeAtMs: (rows) => rows[0]?.purge_at_ms ?? 0,
+  bytesOf: (rows) => rows.reduce((bytes, { state }) => bytes + (state?.length ?? 0), ROW_BYTES),
+};
 
 /** The row of a budget with nothing spent. It is due for the purge at once. */
 export function emptyRow(key: string): Row {
@@ -45,38 +60,30 @@ export function plainRow(key: string, spent: number, untilMs: number): Row {
 
 /** The rows that hold a budget: one, unless its sliding log is very long. */
 export function toRows(key: string, budget: BudgetState): Row[] {
-  if (budget.blockedUntilMs === 0 && budget.credit === 0 && !budget.log?.length) {
+  const format_version = formatOf(budget);
+  const isOnlyACount = budget.blockedUntilMs === 0 && budget.credit === 0 && !budget.log?.length;
+  if (format_version === FORMAT_VERSION && isOnlyACount && budget.spent <= MAX_INTEGER)
     return [plainRow(key, budget.spent, budget.untilMs)];
-  }
   const text = serializeState(budget);
   const rows: Row[] = [];
   for (let start = 0; start < text.length; start += PART_LENGTH) {
     const part = text.slice(start, start + PART_LENGTH);
-    rows.push(makeRow(partKey(key, rows.length), 0, 0, part, expiresAtMs(budget)));
+    rows.push({ ...makeRow(partKey(key, rows.length), 0, 0, part, expiresAtMs(budget)), format_version });
   }
   return rows;
 }
 
 /** Reads what `toRows` wrote, or throws an `UnreadableBudgetError`. */
-export function fromRows(key: string, rows: Rows, nowMs: number): BudgetState {
-  const row = rows.get(key);
+function fromRows(rows: BudgetRows, nowMs: number): BudgetState {
+  const [row] = rows;
   if (!row) return emptyState();
   assertKnownFormat(row.format_version);
   if (!hasSoundNumbers(row)) throw outOfRange();
   if (row.state === null) return { ...emptyState(), spent: row.spent, untilMs: row.until_ms };
 
-  let text = row.state;
-  for (let index = 1; continues(text); index++) {
-    const part = rows.get(partKey(key, index))?.state;
-    // The purge may take the parts of an expired budget in any order.
-    if (!part && row.purge_at_ms <= nowMs) return emptyState();
-    if (!part) break;
-    text += part;
-  }
-  const state = parseState(text);
-  // Written back to its column, it would fail the other budgets of its batch too.
-  if (state.spent > MAX_INTEGER) throw outOfRange();
-  return state;
+  // The purge may take the parts of an expired budget in any order.
+  if (continues(rows.at(-1)!) && row.purge_at_ms <= nowMs) return emptyState();
+  return parseState(rows.map((part) => part.state).join(''));
 }
 
 /** Whether the numeric columns hold what the store could have written. */
@@ -85,12 +92,32 @@ export function hasSoundNumbers({ format_version, spent, until_ms, purge_at_ms }
 }
 
 /** For a row whose `state` goes on in others, every key that may hold a part of it. */
-export function partKeys({ store_key, state }: Row): string[] | undefined {
-  if (state === null || !continues(state)) return undefined;
-  return Array.from({ length: MAX_PARTS }, (_, index) => partKey(store_key, index));
+export function partKeys(row: Row): string[] | undefined {
+  if (!continues(row)) return undefined;
+  return Array.from({ length: MAX_PARTS }, (_, index) => partKey(row.store_key, index));
 }
 
-export function isSameRow(a: Row, b: Row): boolean {
+export function isFurtherPart({ store_key }: Row): boolean {
+  return store_key.length > DIGEST_LENGTH;
+}
+
+/** The rows of a budget, without the parts that are left over from when its log was longer. */
+export function partsInUse(key: string, rows: readonly Row[]): BudgetRows {
+  const parts: Row[] = [];
+  do {
+    const part = rows.find(({ store_key }) => store_key === partKey(key, parts.length));
+    if (!part) break;
+    parts.push(part);
+  } while (continues(parts.at(-1)!));
+  return parts;
+}
+
+/** What a row says of its budget, as `CONCAT_WS(' ', format_version, spent, until_ms, state)` gives it. */
+export function contentOf({ format_version, spent, until_ms, state }: Row): string {
+  return `${format_version} ${spent} ${until_ms}${state === null ? '' : ` ${state}`}`;
+}
+
+function isSameRow(a: Row, b: Row): boolean {
   return VALUE_COLUMNS.every((column) => a[column] === b[column]);
 }
 
@@ -101,7 +128,7 @@ export function parseRow(record: Readonly<Record<string, unknown>>): Row {
     format_version: parseNumber(record.format_version),
     spent: parseNumber(record.spent),
     until_ms: parseNumber(record.until_ms),
-    state: record.state === null ? null : String(record.state),
+    state: parseText(record.state),
     purge_at_ms: parseNumber(record.purge_at_ms),
   };
 }
@@ -115,16 +142,22 @@ function partKey(key: string, index: number): string {
   return index === 0 ? key : key + String(index).padStart(2, '0');
 }
 
-function continues(text: string): boolean {
-  return text.length >= PART_LENGTH && !text.endsWith(']');
+function continues({ state }: Row): boolean {
+  return state !== null && state.length >= PART_LENGTH && !state.endsWith(']');
 }
 
 function isCount(value: number): boolean {
   return Number.isSafeInteger(value) && value >= 0;
 }
 
+/** A driver may give text as bytes. */
+export function parseText(value: unknown): string | null {
+  if (value === null) return null;
+  return ArrayBuffer.isView(value) ? Buffer.from(value as Uint8Array).toString() : String(value);
+}
+
 function parseNumber(value: unknown): number {
-  return toNumber(typeof value === 'bigint' ? Number(value) : value);
+  return toNumber(typeof value === 'number' ? value : String(value));
 }
 
 function outOfRange(): Error {

@@ -1,93 +1,104 @@
-import type { QueryResult, QueryRunner } from 'typeorm';
-import { StoreUnavailableError } from '../../core/errors.js';
-import type { Engine, Statement, Value } from './dialects/dialect.js';
+import { describeError, StoreUnavailableError } from '../../core/errors.js';
+import { ConflictError, LockTimeoutError } from '../optimistic/conflicts.js';
+import type { SqlConnection, SqlDriver, SqlQueries, SqlRow, SqlValue } from './driver.js';
+import type { Bind, Engine, SessionSettings } from './engine.js';
 
-/** The table's name and its list of columns, quoted for the engine. */
-export interface QuotedNames {
+export type Statement = string | ((bind: Bind) => string);
+
+/** How the table, other names and placeholders are written for one driver. */
+export interface Spelling {
+  /** The table's name, quoted. */
   readonly table: string;
-  readonly columns: string;
+  quote(name: string): string;
+  /** The placeholder for the value at this index, from 0. */
+  placeholder(index: number): string;
 }
 
-/** One borrowed connection. */
-export class Session implements QuotedNames {
-  readonly table: string;
-  readonly columns: string;
+/** One piece of work on one borrowed connection. */
+export class Session {
   /** Ticks of the watchdog since the server last answered. */
   silentTicks = 0;
-  private connecting?: Promise<unknown>;
-  private connection?: { readonly raw: unknown };
-  private restoreConnection?: () => void;
+  isInTransaction = false;
+  connection!: SqlConnection;
+  /** The connection, or the transaction that its driver has begun. */
+  private queries!: SqlQueries;
+  private connecting?: Promise<SqlConnection>;
+  private isUsable = false;
+  private restoreClient?: () => void;
   private unsent: string[] = [];
   private stopWaiting?: (error: Error) => void;
 
   constructor(
-    readonly runner: QueryRunner,
-    private readonly engine: Engine,
-    names: QuotedNames,
-    private readonly timeoutMs: number,
-  ) {
-    this.table = names.table;
-    this.columns = names.columns;
+    readonly engine: Engine,
+    private readonly spelling: Spelling,
+    readonly settings: SessionSettings,
+  ) {}
+
+  get table(): string {
+    return this.spelling.table;
+  }
+
+  get isInAppTransaction(): boolean {
+    return this.connection.isInAppTransaction?.() ?? false;
   }
 
   quote(name: string): string {
-    return this.runner.connection.driver.escape(name);
+    return this.spelling.quote(name);
   }
 
-  async connect(): Promise<void> {
-    this.connecting = this.engine.isConnectionless ? Promise.resolve() : this.runner.connect();
-    this.connection = { raw: await this.wait(this.connecting) };
-    this.restoreConnection = this.engine.borrow?.(this.connection.raw);
+  async connect(driver: Pick<SqlDriver, 'connect'>): Promise<void> {
+    this.connecting = driver.connect();
+    this.queries = this.connection = await this.wait(this.connecting);
+    this.isUsable = true;
+    if (this.connection.client) this.restoreClient = this.engine.borrow?.(this.connection.client);
   }
 
   async release(): Promise<void> {
-    this.restoreConnection?.();
+    this.restoreClient?.();
     // A pool cannot forget a request. If it answers one that was given up, it gets the connection back.
-    const released = this.connecting?.then(() => this.runner.release()).catch(() => undefined);
-    if (this.connection) await released;
+    const released = this.connecting?.then((connection) => connection.release()).catch(() => undefined);
+    if (this.isUsable) await released;
   }
 
-  async query(statement: Statement): Promise<QueryResult> {
+  async select(statement: Statement): Promise<readonly SqlRow[]> {
     if (this.unsent.length > 0) await this.flush();
-    if (typeof statement === 'string') return this.wait(this.runner.query(statement, undefined, true));
-    // Each placeholder is used once and in order, since Oracle binds by position.
-    const parameters: Value[] = [];
-    const { driver } = this.runner.connection;
-    const text = statement((value) =>
-      driver.createParameter(`p${parameters.length}`, parameters.push(value) - 1),
-    );
-    return this.wait(this.runner.query(text, parameters, true));
+    return this.wait(this.queries.select(...this.render(statement)));
   }
 
-  /** Runs a statement with no result. In a transaction it may wait, to share a round trip with the next. */
+  /** Resolves to how many rows the statement changed. */
+  async execute(statement: Statement): Promise<number> {
+    if (this.unsent.length > 0) await this.flush();
+    return this.wait(this.queries.execute(...this.render(statement)));
+  }
+
+  /** Runs a statement of a transaction. It may be kept back, to share a round trip with the next. */
   async send(statement: string): Promise<void> {
-    if (this.engine.joinsStatements) this.unsent.push(statement);
-    else await this.query(statement);
+    if (this.engine.joinsStatements && !this.connection.transaction) this.unsent.push(statement);
+    else await this.execute(statement);
+  }
+
+  /** Sends the statements that were kept back, followed by `last`. */
+  async flush(...last: string[]): Promise<void> {
+    const statements = [...this.unsent.splice(0), ...last];
+    if (statements.length > 0) await this.wait(this.queries.execute(statements.join(';\n')));
   }
 
   /** Commits what `work` did, or rolls it back. On a connection shared with the app it only runs `work`. */
   async transaction<T>(work: () => Promise<T>): Promise<T> {
-    if (this.engine.sharesConnection) return work();
-    const begin = this.engine.begin?.(this.timeoutMs);
+    if (this.engine.sharesConnection || this.isInTransaction) return work();
+    const workWithSettings = async (): Promise<T> => {
+      if (this.engine.applySettings) await this.send(this.engine.applySettings(this.settings));
+      return work();
+    };
+    this.isInTransaction = true;
     try {
-      if (begin) for (const statement of begin) await this.send(statement);
-      else await this.runner.startTransaction(isolationLevel(this.runner));
-      const result = await work();
-      await (begin ? this.flush('COMMIT') : this.runner.commitTransaction());
-      return result;
-    } catch (error) {
-      this.unsent = [];
-      // A connection that may still be in a transaction must not go back to the pool.
-      if (this.connection)
-        await (begin ? this.flush('ROLLBACK') : this.runner.rollbackTransaction()).catch(() => this.giveUp());
-      throw error;
+      return await (this.connection.transaction
+        ? this.inDriversTransaction(workWithSettings)
+        : this.inOwnTransaction(workWithSettings));
+    } finally {
+      this.isInTransaction = false;
+      this.queries = this.connection;
     }
-  }
-
-  /** Sends the statements that are waiting, followed by `last`. */
-  async flush(...last: string[]): Promise<void> {
-    const statements = [...this.unsent.splice(0), ...last];
-    if (statements.length > 0) await this.wait(this.runner.query(statements.join(';\n')));
   }
 
   /** Waits for a call to the server, unless `giveUp` comes first. */
@@ -95,28 +106,59 @@ export class Session implements QuotedNames {
     this.silentTicks = 0;
     return new Promise((resolve, reject) => {
       this.stopWaiting = reject;
-      answer.then(resolve, reject);
+      answer.then(resolve, (error) => reject(this.interpret(error)));
     });
   }
 
   /** Fails the call in progress and closes the connection. One that cannot be closed is left to its driver. */
   giveUp(): void {
-    if (this.connection && !this.engine.sever) return;
-    this.stopWaiting?.(
-      new StoreUnavailableError(
-        this.connection ? 'the database stopped answering' : 'the pool gave no connection',
-      ),
-    );
-    // TypeORM itself releases a connection that has failed.
-    if (this.connection && !this.runner.isReleased) this.engine.sever?.(this.connection.raw);
-    this.connection = undefined;
+    if (this.isUsable && !this.connection.destroy) return;
+    const reason = this.isUsable ? 'the database stopped answering' : 'the pool gave no connection';
+    this.stopWaiting?.(new StoreUnavailableError(reason));
+    this.destroy();
   }
-}
 
-/** A driver that lists its levels refuses others. Its default serves too, since rows are read once locked. */
-function isolationLevel({ connection }: QueryRunner): 'READ COMMITTED' | undefined {
-  const { supportedIsolationLevels: levels } = connection.driver as {
-    supportedIsolationLevels?: readonly string[];
-  };
-  return !levels || levels.includes('READ COMMITTED') ? 'READ COMMITTED' : undefined;
+  private async inOwnTransaction<T>(work: () => Promise<T>): Promise<T> {
+    const { begin, commit, rollback } = this.engine.transaction!;
+    try {
+      for (const statement of begin) await this.send(statement);
+      const result = await work();
+      await this.flush(commit);
+      return result;
+    } catch (error) {
+      this.unsent = [];
+      // A connection that may still be in a transaction must not go back to the pool.
+      if (this.isUsable) await this.flush(rollback).catch(() => this.destroy());
+      throw error;
+    }
+  }
+
+  private inDriversTransaction<T>(work: () => Promise<T>): Promise<T> {
+    return this.connection.transaction!((queries) => {
+      this.queries = queries;
+      return work();
+    }).catch((error) => Promise.reject(this.interpret(error)));
+  }
+
+  private interpret(error: unknown): unknown {
+    if (error instanceof ConflictError) return error;
+    const kind = this.engine.kindOf(Object(error));
+    // After a failover the old primary may live on as a replica. Only a new connection finds the new one.
+    if (kind === 'readOnly') this.destroy();
+    if (kind === 'conflict') return new ConflictError(describeError(error), { cause: error });
+    return kind === 'lockTimeout' ? new LockTimeoutError(describeError(error), { cause: error }) : error;
+  }
+
+  private destroy(): void {
+    if (this.isUsable) this.connection.destroy?.();
+    this.isUsable = false;
+  }
+
+  private render(statement: Statement): [text: string, values?: SqlValue[]] {
+    if (typeof statement === 'string') return [statement];
+    // Each placeholder is used once and in order, since most drivers bind by position.
+    const values: SqlValue[] = [];
+    const text = statement((value) => this.spelling.placeholder(values.push(value) - 1));
+    return values.length > 0 ? [text, values] : [text];
+  }
 }

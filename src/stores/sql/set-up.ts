@@ -1,103 +1,121 @@
-import type { DataSource, Table } from 'typeorm';
-import { describeError, RateLimitConfigError, StoreUnavailableError } from '../../core/errors.js';
-import { dialectOfDriver, dialectOfVersion, overrideDialect } from './dialects/detect.js';
+import { describeError, invalid, RateLimitConfigError, StoreUnavailableError } from '../../core/errors.js';
+import type { StoreContext } from '../../core/store.js';
+import { ConflictError, retryConflicts } from '../optimistic/conflicts.js';
+import type { Connections } from './connections.js';
+import { type DialectName, dialectOfDriver, dialectOfVersion, overrideDialect } from './dialects/detect.js';
 import type { Dialect } from './dialects/dialect.js';
-import type { TypeOrmStoreOptions } from './options.js';
-import { defineTable } from './rate-limit.entity.js';
+import { sqliteOutlivingRollbacks } from './dialects/uncommitted.js';
+import type { SqlDriver } from './driver.js';
+import type { SqlStoreOptions } from './options.js';
+import { readClock } from './read.js';
 import { COLUMNS } from './row.js';
-import type { QuotedNames, Session } from './session.js';
-import type { Sessions } from './sessions.js';
-import { outlivingRollbacks } from './uncommitted.js';
+import type { Schema } from './schema.js';
+import type { Session } from './session.js';
+import { Table } from './table.js';
 
-const RUN_MIGRATION = "Run the CreateRateLimitsTable migration from 'nestjs-rate-limits/typeorm'";
-
-/** A table that exists, and the way to reach it. */
-export interface Database {
-  readonly dialect: Dialect;
-  run<T>(work: (session: Session) => Promise<T>): Promise<T>;
+/** All that tells one SQL store from another. */
+export interface SqlSource {
+  /** Its `dialect` may also be any `type` of a TypeORM `DataSource`. */
+  readonly driver: Pick<SqlDriver, 'connect'> & { readonly dialect: string };
+  /** Asked at each set-up, since an ORM learns its default schema only when it connects. */
+  schema(): Schema;
+  readonly options: SqlStoreOptions & { readonly dialect?: DialectName };
+  /** Where the options were given, for messages: `new SqlStore()`. */
+  readonly place: string;
 }
 
-/** Finds out which engine is there, and makes sure of the table. */
+/** Finds out which engine is there, and makes sure of the table. `onMissing` is told before it makes one. */
 export async function setUp(
-  dataSource: DataSource,
-  sessions: Sessions,
-  options: TypeOrmStoreOptions,
-): Promise<Database> {
-  const { type } = dataSource.options;
-  const table = defineTable(dataSource, options.tableName);
-  const names = quoteNames(dataSource, table);
+  source: SqlSource,
+  connections: Connections,
+  { warn, onMissing }: Pick<StoreContext, 'warn'> & { onMissing(schema: Schema): void },
+): Promise<Table> {
+  const { options, place } = source;
+  const dialect = await detectDialect(source, connections);
+  const schema = source.schema();
+  const run = <T>(work: (session: Session) => Promise<T>): Promise<T> =>
+    retryConflicts(() => connections.run(dialect.engine, schema, work));
 
-  let detected = dialectOfDriver(type);
-  if (type === 'postgres') {
-    const { records } = await sessions.run(detected.engine, names, (session) =>
-      session.query('SELECT version() AS "version"'),
-    );
-    detected = dialectOfVersion(records[0].version);
-  }
-  const chosen = overrideDialect(detected, options.dialect);
-  const dialect = chosen.engine.sharesConnection ? outlivingRollbacks(chosen) : chosen;
-  const database: Database = { dialect, run: (work) => sessions.run(dialect.engine, names, work) };
-
-  await database.run(async (session) => {
-    if (await hasTable(session, table)) return checkColumns(session, table);
-    if (options.createTable) return createTable(session, dialect, table);
-    throw new RateLimitConfigError(
-      `The table ${table.name} does not exist, and createTable is false in new TypeOrmStore(). ${RUN_MIGRATION}, or set createTable to true.`,
-    );
+  await run(async (session) => {
+    if (await schema.exists(session)) {
+      await checkColumns(session, schema, place);
+    } else {
+      onMissing(schema);
+      if (options.createTable === false) {
+        throw new RateLimitConfigError(
+          `The table ${schema.name} does not exist, and createTable is false in ${place}. ${schema.migrationAdvice}, or set createTable to true.`,
+        );
+      }
+      await createTable(session, schema, warn);
+    }
+    // This notices a connection without autocommit, and ends the transaction that the above began on it.
+    await readClock(session);
+    await dialect.engine.checkTable?.((text) => session.select(text), schema);
   });
-  return database;
+  return new Table(connections, schema, dialect, options.durable ?? true);
 }
 
-function quoteNames({ driver }: DataSource, table: Table): QuotedNames {
-  const { tableName, schema, database } = driver.parseTableName(table);
-  const path = driver.buildTableName(tableName, schema, database).split('.');
-  return {
-    // SQL Server leaves the default schema empty: database..table.
-    table: path.map((name) => name && driver.escape(name)).join('.'),
-    columns: COLUMNS.map((column) => driver.escape(column)).join(),
-  };
+async function detectDialect(source: SqlSource, connections: Connections): Promise<Dialect> {
+  const { driver, options } = source;
+  let detected = dialectOfDriver(driver.dialect);
+  checkDurable(source, detected);
+  if (driver.dialect === 'postgres') {
+    const [{ version }] = await connections.run(detected.engine, source.schema(), (session) =>
+      session.select('SELECT version() AS "version"'),
+    );
+    detected = dialectOfVersion(String(version));
+    checkDurable(source, detected);
+  }
+  return detected.engine.sharesConnection
+    ? sqliteOutlivingRollbacks()
+    : overrideDialect(detected, options.dialect);
 }
 
-function hasTable(session: Session, table: Table): Promise<boolean> {
-  return session.wait(session.runner.hasTable(table));
+function checkDurable({ options, place }: SqlSource, { engine }: Dialect): void {
+  if (options.durable === false && !engine.canDeferFlush)
+    throw invalid('durable', false, place, 'Only PostgreSQL can choose this for one commit. Leave it out.');
 }
 
-async function createTable(session: Session, { engine }: Dialect, table: Table): Promise<void> {
+async function createTable(session: Session, schema: Schema, warn: StoreContext['warn']): Promise<void> {
   try {
     // Where DDL is transactional, the table never exists without its index.
-    await session.transaction(async () => {
-      await session.flush();
-      await session.wait(session.runner.createTable(table));
-    });
+    await session.transaction(() => schema.create(session));
   } catch (cause) {
-    // Of nodes that start together, all but one fail here.
-    if (await hasTable(session, table)) return;
+    if (await schema.exists(session)) {
+      // Of nodes that start together, all but one fail here, and are told that the name is taken.
+      if (cause instanceof ConflictError || /already|duplicate/i.test(describeError(cause))) return;
+      return warn(
+        `The table ${schema.name} may lack its index on purge_at_ms, which the purge needs: ${describeError(cause)}`,
+      );
+    }
     // The wait for another node's CREATE TABLE ran out, which is worth another attempt.
-    if (engine.isConflict(Object(cause))) throw cause;
+    if (cause instanceof ConflictError) throw cause;
     throw new StoreUnavailableError(
-      `the table ${table.name} could not be created (${describeError(cause)}). ${RUN_MIGRATION} as a user who may create tables`,
+      `the table ${schema.name} could not be created (${describeError(cause)}). ${schema.migrationAdvice} as a user who may create tables`,
       { cause },
     );
   }
 }
 
 /** The name may be taken by a table of the app's own, or of another limiter. */
-async function checkColumns(session: Session, table: Table): Promise<void> {
+async function checkColumns(session: Session, schema: Schema, place: string): Promise<void> {
   // Without the alias, SQLite would take an unknown quoted name for a string.
   const select = (columns: readonly string[]): Promise<unknown> =>
-    session.query(
+    session.select(
       `SELECT ${['1', ...columns.map((name) => `r.${session.quote(name)}`)]} FROM ${session.table} r WHERE 1 = 0`,
     );
   try {
-    await select(COLUMNS);
+    // A transaction limits PostgreSQL's wait for a table that is locked, which would outlast the connection.
+    await (session.engine.applySettings ? session.transaction(() => select(COLUMNS)) : select(COLUMNS));
   } catch (error) {
+    if (error instanceof ConflictError) throw error;
     const missing: string[] = [];
     for (const column of COLUMNS) await select([column]).catch(() => missing.push(column));
     // If this fails too, the trouble is a lost connection or a missing privilege.
     await select([]);
     if (missing.length === 0) throw error;
     throw new RateLimitConfigError(
-      `The table ${table.name} is not a rate limit table: it lacks ${missing.join(', ')}. Give new TypeOrmStore() another tableName.`,
+      `The table ${schema.name} is not a rate limit table: it lacks ${missing.join(', ')}. Give ${place} another tableName.`,
     );
   }
 }

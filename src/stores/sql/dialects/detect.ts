@@ -1,3 +1,4 @@
+import type { Engine } from '../engine.js';
 import type { Dialect } from './dialect.js';
 import { generic } from './generic.js';
 import { h2 } from './h2.js';
@@ -41,7 +42,7 @@ const BY_DRIVER: Partial<Record<string, Dialect>> = {
   'aurora-mysql': overDataApi(mysql),
 };
 
-/** The dialect for a `DataSource`'s `type`. */
+/** The dialect for a driver's `dialect`, or a TypeORM `DataSource`'s `type`. */
 export function dialectOfDriver(type: string): Dialect {
   return BY_DRIVER[type] ?? generic;
 }
@@ -55,7 +56,7 @@ export function dialectOfVersion(version: string): Dialect {
 /** Whether a server behind this driver can understand the dialect at all. */
 export function canSpeak(type: string, name: DialectName): boolean {
   const [detected, chosen] = [dialectOfDriver(type), BY_NAME[name]];
-  if (detected === generic || chosen === generic || detected.lock === chosen.lock) return true;
+  if (detected === generic || chosen === generic || detected.locking === chosen.locking) return true;
   // H2 is reached through the postgres driver, and can imitate the other two.
   return type === 'postgres' && [h2, mssql, oracle].includes(chosen);
 }
@@ -66,18 +67,19 @@ export function overrideDialect(detected: Dialect, name: DialectName | undefined
   if (name === undefined || detected === sqlite) return detected;
   const chosen = BY_NAME[name];
   if (detected === generic) return chosen;
-  if (detected.lock === chosen.lock) return detected;
-  const isConflict: Dialect['engine']['isConflict'] = (error) =>
-    chosen.engine.isConflict(error) || detected.engine.isConflict(error);
-  return { ...chosen, engine: { ...detected.engine, isConflict } };
+  if (detected.locking === chosen.locking) return detected;
+  const kindOf: Engine['kindOf'] = (error) => chosen.engine.kindOf(error) ?? detected.engine.kindOf(error);
+  return { ...chosen, engine: { ...detected.engine, kindOf } };
 }
 
 /** Aurora's Data API is HTTP: one statement a call, transactions by calls of their own, errors as text. */
 function overDataApi(dialect: Dialect): Dialect {
-  const { nowMs, firstRows } = dialect.engine;
+  const { nowMs, firstRows, bindText } = dialect.engine;
   return {
     ...dialect,
-    engine: { nowMs, firstRows, isConnectionless: true, isConflict: generic.engine.isConflict },
-    counter: undefined,
+    // A statement may have 65,536 characters. That holds one part of a long state, or the keys of a batch.
+    engine: { nowMs, firstRows, bindText, maxRowsLength: 62_000, kindOf: generic.engine.kindOf },
+    maxBatchSize: 64,
+    writeIfUnchanged: undefined,
   };
 }

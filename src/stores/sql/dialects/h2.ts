@@ -1,10 +1,10 @@
 import type { EventEmitter } from 'node:events';
-import { type Dialect, fetchClause } from './dialect.js';
-import { rowByRow, selectForUpdate } from './generic.js';
-import { postgres } from './postgres.js';
+import { errorKinds, fetchClause } from '../engine.js';
+import type { Dialect } from './dialect.js';
+import { lockBySelect, rowByRow } from './generic.js';
 
 /** Duplicate key, deadlock, lock timeout, concurrent update. */
-const CONFLICTS: unknown[] = ['23505', '40001', 'HYT00', '90131'];
+const CONFLICTS = ['23505', '40001', 'HYT00', '90131'];
 
 interface PgClient {
   readonly connection: { readonly stream: EventEmitter; flush(): void };
@@ -20,16 +20,15 @@ function acknowledgePromptly({ connection }: PgClient): () => void {
   return () => void connection.stream.off('data', acknowledge);
 }
 
-/** H2, through its PostgreSQL wire server and TypeORM's `postgres` driver. */
+/** H2, through its PostgreSQL wire server and the `pg` client. */
 export const h2: Dialect = rowByRow(
   {
     nowMs: 'CAST(FLOOR(EXTRACT(EPOCH FROM CURRENT_TIMESTAMP) * 1000) AS BIGINT)',
     firstRows: fetchClause,
     // READ COMMITTED is the default, and H2 can only set a level for the whole session.
-    begin: () => ['BEGIN'],
+    transaction: { begin: ['BEGIN'], commit: 'COMMIT', rollback: 'ROLLBACK' },
     borrow: acknowledgePromptly,
-    sever: postgres.engine.sever,
-    isConflict: ({ code }) => CONFLICTS.includes(code),
+    kindOf: errorKinds('code', { conflict: CONFLICTS }),
   },
-  selectForUpdate,
+  lockBySelect({ clause: ' FOR UPDATE' }),
 );

@@ -1,58 +1,73 @@
+import type { WriteTerms } from '../../optimistic/backend.js';
+import { type Bind, limitClause } from '../engine.js';
+import { readBudgets, selectAmong } from '../read.js';
 import { COLUMNS, hasSoundNumbers, type Row, VALUE_COLUMNS } from '../row.js';
-import { type Bind, type Dialect, limitClause, LostRaceError } from './dialect.js';
+import type { Session } from '../session.js';
+import { ALL_WRITTEN, type Dialect, noneWritten, type RowGuess, rowsToWrite } from './dialect.js';
+import { putOnConflict, TAKE_EXCLUDED } from './on-conflict.js';
+
+const NOW_MS = "round((julianday('now') - 2440587.5) * 86400000)";
 
 // Lists travel as one JSON parameter, so each statement has one text, which the driver prepares once.
 const each = (list: readonly unknown[], bind: Bind): string => `json_each(${bind(JSON.stringify(list))})`;
-const amongKeys: Dialect['amongKeys'] = (keys, bind) => `IN (SELECT value FROM ${each(keys, bind)})`;
+const amongKeys = (keys: readonly string[], bind: Bind): string =>
+  `IN (SELECT value FROM ${each(keys, bind)})`;
 const item = (index: number): string => `json_extract(list.value, '$[${index}]')`;
 const NEW_ROW = COLUMNS.map((_, index) => item(index)).join();
-const HAS_CHANGED = VALUE_COLUMNS.map((column, index) => `r.${column} IS NOT ${item(index + 1)}`).join(
-  ' OR ',
-);
-const TAKE_NEW_VALUES = VALUE_COLUMNS.map((column) => `${column} = excluded.${column}`).join();
+const HAS_CHANGED = VALUE_COLUMNS.map(
+  (column, index) =>
+    `${column === 'state' ? 'CAST(r.state AS TEXT)' : `r.${column}`} IS NOT ${item(index + 1)}`,
+).join(' OR ');
 
 const toList = (row: Row): unknown[] => COLUMNS.map((column) => row[column]);
+/** A column can hold any type. A corrupt one would never compare equal, and so would fail its whole batch. */
+const isComparable = (row: Row): boolean => hasSoundNumbers(row) && !/[^\s -~]/.test(row.state ?? '');
+const selectRows = selectAmong(amongKeys);
 
-/**
- * TypeORM gives the app and the store the same connection, so the store never begins or ends a
- * transaction. A batch is one statement, which writes all of its rows if none that were read has changed.
- */
+/** One statement that writes all of the guesses or none, and tells which. A blank budget must be missing. */
+export async function writeAllOrNone(
+  session: Session,
+  guesses: readonly RowGuess[],
+  { fromMs, toMs }: Pick<WriteTerms, 'fromMs' | 'toMs'> = { fromMs: 0, toMs: Number.MAX_SAFE_INTEGER },
+): Promise<boolean> {
+  const expected = guesses.flatMap(({ key, assumed }) =>
+    assumed?.length ? assumed.filter(isComparable).map(toList) : [[key]],
+  );
+  const written = await session.execute(
+    (bind) =>
+      `INSERT INTO ${session.table} (${COLUMNS})
+       SELECT ${NEW_ROW} FROM ${each(rowsToWrite(guesses).map(toList), bind)} AS list
+       WHERE ${NOW_MS} BETWEEN ${bind(fromMs)} AND ${bind(toMs - 1)} AND NOT EXISTS (
+         SELECT 1 FROM ${each(expected, bind)} AS list
+         LEFT JOIN ${session.table} AS r ON r.store_key = ${item(0)}
+         WHERE ${HAS_CHANGED})
+       ON CONFLICT (store_key) DO UPDATE SET ${TAKE_EXCLUDED}`,
+  );
+  return written > 0;
+}
+
+/** SQLite. The app may have the same connection, so the store never begins or ends a transaction. */
 export const sqlite: Dialect = {
   engine: {
-    nowMs: "round((julianday('now') - 2440587.5) * 86400000)",
+    nowMs: NOW_MS,
     firstRows: limitClause,
     sharesConnection: true,
     // SQLITE_BUSY is no conflict: the driver has already waited, with the event loop stopped.
-    isConflict: () => false,
+    kindOf: () => undefined,
   },
   maxBatchSize: 256,
+  selectRows,
+  put: putOnConflict,
 
-  async lock(session) {
-    // A transaction that reads first cannot wait for the write lock later. The app's must not become one.
-    if (session.runner.isTransactionActive) await session.send(`DELETE FROM ${session.table} WHERE 0`);
-  },
-
-  amongKeys,
-
-  async write(session, rows, seen, keys) {
-    const missing = keys.filter((key) => !seen.has(key)).map((key) => [key]);
-    // A column can hold any type. A corrupt one would never compare equal, and fail the whole batch.
-    const readable = [...seen.values()].filter(hasSoundNumbers);
-    const expected = [...missing, ...readable.map(toList)];
-    const { affected } = await session.query(
-      (bind) =>
-        `INSERT INTO ${session.table} (${COLUMNS}) SELECT ${NEW_ROW} FROM ${each(rows.map(toList), bind)} AS list
-         WHERE NOT EXISTS (
-           SELECT 1 FROM ${each(expected, bind)} AS list
-           LEFT JOIN ${session.table} AS r ON r.store_key = ${item(0)}
-           WHERE (${HAS_CHANGED}) AND typeof(r.state) <> 'blob')
-         ON CONFLICT (store_key) DO UPDATE SET ${TAKE_NEW_VALUES}`,
-    );
-    if (affected === 0) throw new LostRaceError();
+  async writeIfUnchanged(session, groups, terms) {
+    const guesses = groups.flat();
+    if (await writeAllOrNone(session, guesses, terms)) return ALL_WRITTEN;
+    const keys = guesses.map(({ key }) => key);
+    return noneWritten(groups, await readBudgets(session, selectRows, keys));
   },
 
   async remove(session, keys, dueMs) {
-    await session.query(
+    await session.execute(
       (bind) =>
         `DELETE FROM ${session.table} WHERE store_key ${amongKeys(keys, bind)} AND purge_at_ms + 0 <= ${bind(dueMs)}`,
     );

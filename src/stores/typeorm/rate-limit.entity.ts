@@ -1,7 +1,7 @@
 import { type DataSource, EntitySchema, type EntitySchemaColumnOptions, Table } from 'typeorm';
-import type { Row } from './row.js';
+import { DEFAULT_TABLE_NAME } from '../sql/options.js';
+import type { Row } from '../sql/row.js';
 
-const TABLE_NAME = 'rate_limits';
 const INDEX = { columns: ['purge_at_ms'] };
 
 // These types are the ones that TypeORM knows on every engine: Oracle has no bigint, and no text.
@@ -28,16 +28,17 @@ const COLUMNS: Record<keyof Row, EntitySchemaColumnOptions> = {
 /** The `rate_limits` table, for a `DataSource`'s `entities`. The store works with or without it. */
 export const RateLimitEntity: EntitySchema<Row> = new EntitySchema<Row>({
   name: 'RateLimitEntity',
-  tableName: TABLE_NAME,
+  tableName: DEFAULT_TABLE_NAME,
   // A column that is named outright keeps its name under any naming strategy.
   columns: Object.fromEntries(Object.entries(COLUMNS).map(([name, column]) => [name, { ...column, name }])),
   indices: [INDEX],
 });
 
 /** The table that TypeORM would make of the entity, under `tableName` if that is given. */
-export function defineTable({ driver, options }: DataSource, tableName: string | undefined): Table {
-  return new Table({
-    name: tableName ?? (options.entityPrefix ?? '') + TABLE_NAME,
+export function defineTable(dataSource: DataSource, tableName: string | undefined): Table {
+  const { driver, options } = dataSource;
+  const table = new Table({
+    name: tableName ?? (options.entityPrefix ?? '') + DEFAULT_TABLE_NAME,
     columns: Object.entries(COLUMNS).map(([name, { type, length, precision, scale, primary, nullable }]) => ({
       name,
       type: driver.normalizeType({ type }),
@@ -49,4 +50,8 @@ export function defineTable({ driver, options }: DataSource, tableName: string |
     })),
     indices: [{ columnNames: INDEX.columns }],
   });
+  // SQL Server refuses the entity's ntext under UTF-8 collations. But synchronize would undo another type.
+  if (options.type === 'mssql' && !dataSource.hasMetadata(RateLimitEntity))
+    Object.assign(table.findColumnByName('state')!, { type: 'nvarchar', length: 'MAX' });
+  return table;
 }

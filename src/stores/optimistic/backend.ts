@@ -1,0 +1,80 @@
+import type { BudgetState } from '../../core/state.js';
+
+/** How a budget looks in a database. `Stored` is its rows or its document, and has a value for "nothing". */
+export interface Codec<Stored> {
+  /** What to store for a state, or undefined if `stored` already says the same. */
+  encode(key: string, state: BudgetState, stored: Stored | undefined): Stored | undefined;
+  /** A state that the caller may change. It throws an `UnreadableBudgetError` for what it cannot read. */
+  decode(stored: Stored, nowMs: number): BudgetState;
+  /** From when the database may drop it. 0 for nothing. */
+  purgeAtMs(stored: Stored): number;
+  /** About how much memory it takes, with its key. */
+  bytesOf(stored: Stored): number;
+}
+
+/** What a database held at one moment. */
+export interface Reading<Stored> {
+  readonly found: ReadonlyMap<string, Stored>;
+  /** The server's time, in whole Unix ms. */
+  readonly serverMs: number;
+}
+
+/** What a decision took one budget to hold, and what it should hold afterwards. */
+export interface Guess<Stored> {
+  readonly key: string;
+  /** Undefined for a budget that was taken to be blank: missing, or due for the purge at `decidedAtMs`. */
+  readonly assumed: Stored | undefined;
+  /** Undefined if the decision leaves it as it is. It must still hold what was assumed. */
+  readonly next: Stored | undefined;
+}
+
+/** What a conditional write must keep to, besides its guesses. */
+export interface WriteTerms {
+  /** Nothing is written unless the server's time is in `[fromMs, toMs)`. */
+  readonly fromMs: number;
+  readonly toMs: number;
+  /** The earliest time at which a command was decided, which is by the app's clock if it has one. */
+  readonly decidedAtMs: number;
+  /** How long to wait for another connection's lock before throwing a `LockTimeoutError`. */
+  readonly lockWaitMs: number;
+}
+
+/** How a conditional write went. */
+export interface WriteResult<Stored> {
+  /** The indexes of the groups of which nothing was written. */
+  readonly missed: ReadonlySet<number>;
+  /** It has every budget of a missed group that did not hold what was assumed. */
+  readonly reading?: Reading<Stored>;
+}
+
+/** Row locks, which let a batch through however many other processes want the same budgets. */
+export interface Locks<Stored> {
+  /** One transaction: locks and reads the budgets, and stores the `next` of what `decide` returns. */
+  update(
+    keys: readonly string[],
+    lockWaitMs: number,
+    decide: (reading: Reading<Stored>) => readonly Guess<Stored>[],
+  ): Promise<void>;
+  /** Those of the budgets that another connection has locked right now, each with a text of what it holds. */
+  findLocked(keys: readonly string[]): Promise<ReadonlyMap<string, string>>;
+}
+
+/**
+ * What `OptimisticLoop` needs of a database. Keys are budget digests, in order. A call that certainly took no
+ * effect, and is worth repeating, throws a `ConflictError`. Any other error fails the commands still open.
+ */
+export interface Backend<Stored> {
+  readonly codec: Codec<Stored>;
+  /** Finds every one of the keys, if only as nothing. With no keys, it reads just the time. */
+  read(keys: readonly string[]): Promise<Reading<Stored>>;
+  /**
+   * Writes each group whole if all of its guesses are right, and otherwise not at all. No two groups share a
+   * key. It may miss more groups than it has to. With `locks`, it may leave the batch to them: undefined.
+   */
+  writeIfUnchanged(
+    groups: readonly (readonly Guess<Stored>[])[],
+    terms: WriteTerms,
+  ): Promise<WriteResult<Stored> | undefined>;
+  /** Without them, a batch that keeps missing tries again after random pauses. */
+  readonly locks?: Locks<Stored>;
+}

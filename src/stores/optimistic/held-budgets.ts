@@ -1,0 +1,57 @@
+import { performance } from 'node:perf_hooks';
+import { setTimeout as delay } from 'node:timers/promises';
+import type { Locks } from './backend.js';
+
+/** How often the commands of other budgets are kept waiting while a held one is looked at again. */
+const RECHECK_MS = 100;
+/** A held budget that no command has asked for in this long is forgotten. */
+const FORGET_MS = 10_000;
+
+/**
+ * The budgets whose rows another connection keeps locked, such as a frozen process or a forgotten transaction.
+ * A busy row is locked nearly all the time too. What tells a held one is that it does not change.
+ */
+export class HeldBudgets {
+  private readonly held = new Map<string, { content: string; checkedAtMs: number }>();
+
+  constructor(private readonly locks: Pick<Locks<unknown>, 'findLocked'>) {}
+
+  get isEmpty(): boolean {
+    return this.held.size === 0;
+  }
+
+  has(key: string): boolean {
+    return this.held.has(key);
+  }
+
+  /** After a wait for these budgets ran out, finds those that stay locked and unchanged for `pauseMs` more. */
+  async findAmong(keys: readonly string[], pauseMs: number): Promise<void> {
+    const locked = await this.locks.findLocked(keys);
+    if (locked.size === 0) return;
+    await delay(pauseMs);
+    await this.confirm(locked);
+  }
+
+  /** Lets go of those of these budgets that are free again. */
+  async recheck(keys: readonly string[]): Promise<void> {
+    const nowMs = performance.now();
+    for (const [key, { checkedAtMs }] of this.held)
+      if (nowMs - checkedAtMs > FORGET_MS) this.held.delete(key);
+
+    const delaysNobody = keys.every((key) => this.held.has(key));
+    const due = new Map<string, string>();
+    for (const key of keys) {
+      const held = this.held.get(key);
+      if (held && (delaysNobody || nowMs - held.checkedAtMs >= RECHECK_MS)) due.set(key, held.content);
+    }
+    if (due.size > 0) await this.confirm(due);
+  }
+
+  private async confirm(suspects: ReadonlyMap<string, string>): Promise<void> {
+    const locked = await this.locks.findLocked([...suspects.keys()].sort());
+    for (const [key, content] of suspects) {
+      if (locked.get(key) === content) this.held.set(key, { content, checkedAtMs: performance.now() });
+      else this.held.delete(key);
+    }
+  }
+}

@@ -1,0 +1,31 @@
+import type { Codec } from './backend.js';
+
+/** Room for 50,000 to 100,000 budgets that have no log. */
+export const MAX_REMEMBERED_BYTES = 32 * 2 ** 20;
+
+/**
+ * What this process last saw of each budget. It is only ever a guess, so forgetting costs a round trip and no
+ * exactness. There are two generations: when the newer is full, the older is dropped whole.
+ */
+export class RememberedBudgets<Stored> {
+  private newer = new Map<string, Stored>();
+  private older = new Map<string, Stored>();
+  private newerBytes = 0;
+
+  constructor(private readonly codec: Pick<Codec<Stored>, 'bytesOf'>) {}
+
+  get(key: string): Stored | undefined {
+    return this.newer.get(key) ?? this.older.get(key);
+  }
+
+  set(key: string, stored: Stored): void {
+    const replaced = this.newer.get(key);
+    this.newerBytes += this.codec.bytesOf(stored) - (replaced ? this.codec.bytesOf(replaced) : 0);
+    if (this.newerBytes > MAX_REMEMBERED_BYTES / 2) {
+      this.older = this.newer;
+      this.newer = new Map();
+      this.newerBytes = this.codec.bytesOf(stored);
+    }
+    this.newer.set(key, stored);
+  }
+}

@@ -1,0 +1,146 @@
+import { setTimeout as delay } from 'node:timers/promises';
+import type { RecordStore } from '../../core/records.js';
+import {
+  type RateLimitStore,
+  STORE_FEATURES,
+  type StoreCommand,
+  type StoreContext,
+  type StoreFeature,
+  type StoreResult,
+} from '../../core/store.js';
+import { Batcher } from '../batcher.js';
+import { retryConflicts } from '../optimistic/conflicts.js';
+import { OptimisticLoop } from '../optimistic/optimistic-loop.js';
+import { Connections } from './connections.js';
+import { generic } from './dialects/generic.js';
+import { Purger, purgeSome } from './purge.js';
+import { tableRecords } from './records.js';
+import type { BudgetRows } from './row.js';
+import type { Schema } from './schema.js';
+import { setUp, type SqlSource } from './set-up.js';
+import type { Table } from './table.js';
+
+const DEFAULT_CONTEXT: StoreContext = { clock: undefined, timeoutMs: 1000, warn: () => undefined };
+/** How long `close` waits for work that no caller is waiting for. */
+const CLOSE_GRACE_MS = 200;
+
+/** A table that has been set up, and the loop that runs checks on it. */
+interface Ready {
+  readonly table: Table;
+  readonly loop: OptimisticLoop<BudgetRows>;
+}
+
+/**
+ * Keeps budgets in one table of a SQL database, exactly, however many processes share it. It borrows at most
+ * two connections: one for checks, and one for housekeeping, which is the purge and the records.
+ */
+export abstract class BaseSqlStore implements RateLimitStore {
+  readonly features: readonly StoreFeature[] = STORE_FEATURES;
+  readonly records: RecordStore = tableRecords((work) =>
+    this.keepHouse(async () => work((await this.ensureReady()).table)),
+  );
+  private readonly connections: Connections;
+  private readonly batcher: Batcher;
+  private context = DEFAULT_CONTEXT;
+  private purger?: Purger;
+  private settingUp?: Promise<Ready>;
+  private ready?: Ready;
+  private hasSeenTable = false;
+  private batchInFlight: readonly StoreCommand[] = [];
+  /** The end of the line for the housekeeping connection. */
+  private housekeeping: Promise<unknown> = Promise.resolve();
+
+  protected constructor(private readonly source: SqlSource) {
+    this.connections = new Connections(source.driver);
+    const maxBatchSize = (): number => (this.ready?.table.dialect ?? generic).maxBatchSize;
+    const timeoutMs = (): number => this.context.timeoutMs;
+    // One batch at a time keeps commands in order, and lets each commit carry as many as possible.
+    this.batcher = new Batcher((commands) => this.runBatch(commands), {
+      maxInFlight: 1,
+      get maxBatchSize() {
+        return maxBatchSize();
+      },
+      get timeoutMs() {
+        return timeoutMs();
+      },
+    });
+  }
+
+  async open(context: StoreContext): Promise<void> {
+    this.start(context);
+    this.ready = undefined;
+    await this.ensureReady();
+  }
+
+  execute(command: StoreCommand): Promise<StoreResult> {
+    return this.batcher.submit(command);
+  }
+
+  async close(): Promise<void> {
+    this.purger?.stop();
+    const finished = Promise.allSettled([this.settingUp, this.housekeeping, this.batcher.drain()]);
+    while (!(await Promise.race([finished, delay(CLOSE_GRACE_MS, false, { ref: false })]))) {
+      if (this.batchInFlight.every(({ abandoned }) => abandoned)) break;
+    }
+    this.connections.close();
+  }
+
+  private start(context: StoreContext): void {
+    this.context = context;
+    this.connections.startWatchdog(context.timeoutMs);
+    this.purger?.stop();
+    this.purger = new Purger(() => this.keepHouse(() => this.purge()), context.warn);
+  }
+
+  private async runBatch(commands: readonly StoreCommand[]): Promise<(StoreResult | Error)[]> {
+    this.batchInFlight = commands;
+    try {
+      return await (this.usable ?? (await this.ensureReady())).loop.run(commands);
+    } finally {
+      this.batchInFlight = [];
+    }
+  }
+
+  private get usable(): Ready | undefined {
+    return this.ready?.table.hasFailed ? undefined : this.ready;
+  }
+
+  private async ensureReady(): Promise<Ready> {
+    if (!this.purger) this.start(DEFAULT_CONTEXT);
+    return this.usable ?? (this.settingUp ??= this.setUp().finally(() => (this.settingUp = undefined)));
+  }
+
+  private async setUp(): Promise<Ready> {
+    const { warn, timeoutMs } = this.context;
+    const table = await setUp(this.source, this.connections, {
+      warn,
+      onMissing: (schema) => this.reportLoss(schema),
+    });
+    this.hasSeenTable = true;
+    const loop = new OptimisticLoop(table, timeoutMs);
+    await retryConflicts(() => loop.readClock());
+    return (this.ready = { table, loop });
+  }
+
+  private reportLoss({ name }: Schema): void {
+    if (!this.hasSeenTable) return;
+    this.hasSeenTable = false;
+    const { warn, error = warn } = this.context;
+    error(`The table ${name} has disappeared. The budgets, blocks and overrides in it were lost.`);
+  }
+
+  /** Runs `work` after the housekeeping that came before it, so that all of it needs only one connection. */
+  private keepHouse<T>(work: () => Promise<T>): Promise<T> {
+    const result = this.housekeeping.then(() => retryConflicts(work));
+    this.housekeeping = result.catch(() => undefined);
+    return result;
+  }
+
+  private async purge(): Promise<boolean> {
+    // During an outage there is nothing to do, and the limiter reports that.
+    if (!this.usable) return false;
+    const { table, loop } = this.usable;
+    const serverMs = await loop.readClock();
+    return purgeSome(table, this.context.clock?.() ?? serverMs);
+  }
+}

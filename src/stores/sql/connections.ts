@@ -1,0 +1,84 @@
+import { ConflictError } from '../optimistic/conflicts.js';
+import type { SqlDriver } from './driver.js';
+import type { Engine, SessionSettings } from './engine.js';
+import { Session, type Spelling } from './session.js';
+
+/** The server gets at least this long, however soon the limiter stops waiting. */
+const MIN_TICK_MS = 500;
+const MAX_TICK_MS = 600_000;
+/** A session is given up after at least two whole ticks of silence. */
+const PATIENCE_TICKS = 3;
+/** A connection given up may live on in the server for a while, so patience doubles with each in a row. */
+const MAX_DOUBLINGS = 3;
+
+/** A read found that its connection does not commit by itself, so it may have seen an old snapshot. */
+export class NoAutocommitError extends ConflictError {}
+
+/** Borrows connections from the app's pool, and gives up those that hang. */
+export class Connections {
+  private readonly active = new Set<Session>();
+  private watchdog?: NodeJS.Timeout;
+  private tickMs = MIN_TICK_MS;
+  private stalls = 0;
+  /** Once one connection has had autocommit off, any of the pool's may. */
+  private needsTransactions = false;
+
+  constructor(private readonly driver: Pick<SqlDriver, 'connect'>) {}
+
+  /** The watchdog counts ticks rather than time, so a stalled event loop is not a silent server. */
+  startWatchdog(timeoutMs: number): void {
+    clearInterval(this.watchdog);
+    this.tickMs = Math.min(Math.max(Math.ceil(timeoutMs), MIN_TICK_MS), MAX_TICK_MS);
+    this.watchdog = setInterval(() => this.tick(), this.tickMs).unref();
+  }
+
+  /** Stops the watchdog, and gives up whatever still waits for the server. */
+  close(): void {
+    clearInterval(this.watchdog);
+    for (const session of this.active) session.giveUp();
+  }
+
+  /** Runs `work` once, on one connection. */
+  async run<T>(
+    engine: Engine,
+    spelling: Spelling,
+    work: (session: Session) => Promise<T>,
+    { lockWaitMs = this.tickMs, durable = true }: Partial<SessionSettings> = {},
+  ): Promise<T> {
+    const session = new Session(engine, spelling, { lockWaitMs, durable, idleMs: 2 * this.tickMs });
+    this.active.add(session);
+    try {
+      await session.connect(this.driver);
+      const result = await (this.needsTransactions ? inNewTransaction(session, work) : work(session));
+      this.stalls = 0;
+      return result;
+    } catch (error) {
+      if (error instanceof NoAutocommitError) {
+        this.needsTransactions = true;
+        await endImplicitTransaction(session);
+      }
+      throw error;
+    } finally {
+      this.active.delete(session);
+      await session.release();
+    }
+  }
+
+  private tick(): void {
+    for (const session of this.active) {
+      if (++session.silentTicks < PATIENCE_TICKS * 2 ** this.stalls) continue;
+      this.stalls = Math.min(this.stalls + 1, MAX_DOUBLINGS);
+      session.giveUp();
+    }
+  }
+}
+
+async function inNewTransaction<T>(session: Session, work: (session: Session) => Promise<T>): Promise<T> {
+  await endImplicitTransaction(session);
+  return session.transaction(() => work(session));
+}
+
+/** With autocommit off, any statement begins a transaction, which its connection takes back to the pool. */
+async function endImplicitTransaction(session: Session): Promise<void> {
+  await session.execute(session.engine.transaction!.commit);
+}

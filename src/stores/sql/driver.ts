@@ -1,0 +1,44 @@
+/** A value for a placeholder: `$1` on PostgreSQL, and `?` on the others. */
+export type SqlValue = string | number | null;
+
+/** A row by column name. A number may come as a number, a `bigint`, its digits, or a decimal object. */
+export type SqlRow = Readonly<Record<string, unknown>>;
+
+/**
+ * Sends statements. An error from the server must have its SQLSTATE in `code` on PostgreSQL, and its number
+ * in `errno` on MySQL and MariaDB. A statement must never be sent twice.
+ */
+export interface SqlQueries {
+  /** Runs a statement that gives rows. It may also write. */
+  select(text: string, values?: SqlValue[]): Promise<readonly SqlRow[]>;
+  /** Runs a statement that gives no rows, and resolves to how many it changed. */
+  execute(text: string, values?: SqlValue[]): Promise<number>;
+}
+
+/** A connection to the primary, lent to the store. A statement outside a transaction commits by itself. */
+export interface SqlConnection extends SqlQueries {
+  /** Gives it back. It is called once, even after `destroy`. */
+  release(): void | Promise<void>;
+  /** Closes it at once, even in the middle of a statement, so that its pool does not lend it again. */
+  destroy?(): void;
+  /**
+   * For a client that cannot lend one connection: runs `work` in a READ COMMITTED transaction, and rolls that
+   * back if it rejects. Without this the store sends `BEGIN` and `COMMIT` itself, and on PostgreSQL gives
+   * `execute` several statements at once, with no values. SQLite needs no transaction.
+   */
+  transaction?<T>(work: (queries: SqlQueries) => Promise<T>): Promise<T>;
+  /** For SQLite, where the app has the same connection: whether a transaction of the app's is open on it. */
+  isInAppTransaction?(): boolean;
+  /** For H2: the `pg` client behind the connection. */
+  readonly client?: unknown;
+}
+
+/** Adapts a database client for `SqlStore`. */
+export interface SqlDriver {
+  /** Whose SQL the server speaks. */
+  readonly dialect: 'postgres' | 'mysql' | 'mariadb' | 'sqlite';
+  /** Borrows a connection. The store has at most two at a time. */
+  connect(): Promise<SqlConnection>;
+  /** How to make a missing table, as a sentence with no full stop. Default: run `createTableSql()`. */
+  readonly migrationAdvice?: string;
+}

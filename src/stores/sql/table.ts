@@ -1,0 +1,112 @@
+import type { Backend, Locks, Reading, WriteResult, WriteTerms } from '../optimistic/backend.js';
+import { ConflictError, LockTimeoutError } from '../optimistic/conflicts.js';
+import type { Connections } from './connections.js';
+import { type Dialect, inKeyOrder, type Locking, type RowGroups, rowsToWrite } from './dialects/dialect.js';
+import type { SessionSettings } from './engine.js';
+import { readBudgets } from './read.js';
+import { type BudgetRows, contentOf, rowCodec } from './row.js';
+import type { Session, Spelling } from './session.js';
+
+/** Long enough for a healthy server to lock a few rows that are free. */
+const PROBE_WAIT_MS = 20;
+
+/** A rate limit table that exists, as the backend of the optimistic loop. */
+export class Table implements Backend<BudgetRows> {
+  readonly codec = rowCodec;
+  readonly locks: Locks<BudgetRows> | undefined;
+  /** After a failed check, the server that answers next may be another one, without the table. */
+  hasFailed = false;
+
+  constructor(
+    private readonly connections: Connections,
+    private readonly spelling: Spelling,
+    readonly dialect: Dialect,
+    private readonly durable: boolean,
+  ) {
+    const { locking } = dialect;
+    this.locks = locking && {
+      update: (keys, lockWaitMs, decide) =>
+        this.runForChecks(keys, lockWaitMs, (session) =>
+          session.transaction(async () => {
+            const guesses = decide(await locking.lock(session, keys));
+            await locking.write(session, rowsToWrite(inKeyOrder([guesses])));
+          }),
+        ),
+      findLocked: (keys) => this.findLocked(locking, keys),
+    };
+  }
+
+  /** Runs `work` once, on a borrowed connection. `keys` are the budgets that it is about. */
+  run<T>(
+    work: (session: Session) => Promise<T>,
+    keys: readonly string[] = [],
+    settings?: Partial<SessionSettings>,
+  ): Promise<T> {
+    const { engine, prepare } = this.dialect;
+    const prepared = prepare ? (session: Session) => prepare(session, keys).then(() => work(session)) : work;
+    return this.connections.run(engine, this.spelling, prepared, settings);
+  }
+
+  read(keys: readonly string[]): Promise<Reading<BudgetRows>> {
+    const work = (session: Session): Promise<Reading<BudgetRows>> =>
+      readBudgets(session, this.dialect.selectRows, keys);
+    return keys.length > 0 ? this.runForChecks(keys, undefined, work) : this.run(work);
+  }
+
+  async writeIfUnchanged(groups: RowGroups, terms: WriteTerms): Promise<WriteResult<BudgetRows> | undefined> {
+    const { writeIfUnchanged, prepare } = this.dialect;
+    if (!writeIfUnchanged) return undefined;
+    const keys = prepare ? groups.flat().map(({ key }) => key) : [];
+    return this.runForChecks(keys, terms.lockWaitMs, (session) => writeIfUnchanged(session, groups, terms));
+  }
+
+  private async runForChecks<T>(
+    keys: readonly string[],
+    lockWaitMs: number | undefined,
+    work: (session: Session) => Promise<T>,
+  ): Promise<T> {
+    try {
+      return await this.run(work, keys, { lockWaitMs, durable: this.durable });
+    } catch (error) {
+      if (!(error instanceof ConflictError)) this.hasFailed = true;
+      throw error;
+    }
+  }
+
+  private findLocked(locking: Locking, keys: readonly string[]): Promise<Map<string, string>> {
+    return this.runForChecks(keys, PROBE_WAIT_MS, async (session) => {
+      const locked = new Map<string, string>();
+      if (!locking.selectUnlocked) return locked;
+      const { found } = await readBudgets(session, this.dialect.selectRows, keys);
+      const records = await session.select(locking.selectUnlocked(session, keys));
+      const unlocked = new Set(records.map(({ store_key }) => store_key));
+      const missing: string[] = [];
+      for (const [key, [row]] of found) {
+        if (!row) missing.push(key);
+        else if (!unlocked.has(key)) locked.set(key, contentOf(row));
+      }
+      for (const key of await findBeingInserted(session, locking, missing)) locked.set(key, '');
+      return locked;
+    });
+  }
+}
+
+/** No read shows a row that another transaction has inserted and not committed. Trying to lock it does. */
+async function findBeingInserted(
+  session: Session,
+  locking: Locking,
+  keys: readonly string[],
+): Promise<string[]> {
+  try {
+    if (keys.length > 0) await session.transaction(() => locking.lock(session, keys));
+    return [];
+  } catch (error) {
+    if (!(error instanceof LockTimeoutError)) throw error;
+    if (keys.length === 1) return [...keys];
+    const middle = keys.length >> 1;
+    return [
+      ...(await findBeingInserted(session, locking, keys.slice(0, middle))),
+      ...(await findBeingInserted(session, locking, keys.slice(middle))),
+    ];
+  }
+}

@@ -1,0 +1,40 @@
+import { type DataSource, InstanceChecker } from 'typeorm';
+import { invalid } from '../../core/errors.js';
+import { oneOf, parseOptions, type Parsers } from '../../core/options.js';
+import { canSpeak, DIALECT_NAMES, type DialectName } from '../sql/dialects/detect.js';
+import { SQL_OPTION_PARSERS, type SqlStoreOptions } from '../sql/options.js';
+
+/** Options of `TypeOrmStore`. */
+export interface TypeOrmStoreOptions extends SqlStoreOptions {
+  /** Whose SQL to speak. Default: detected from the `DataSource`. */
+  readonly dialect?: DialectName;
+}
+
+export const PLACE = 'new TypeOrmStore()';
+
+const { tableName, createTable, durable } = SQL_OPTION_PARSERS;
+const PARSERS: Parsers<TypeOrmStoreOptions> = {
+  tableName,
+  createTable,
+  dialect: oneOf(DIALECT_NAMES),
+  durable,
+};
+
+/** Checks the arguments of `new TypeOrmStore()`. */
+export function resolveOptions(dataSource: DataSource, options: TypeOrmStoreOptions): TypeOrmStoreOptions {
+  if (!InstanceChecker.isDataSource(dataSource)) {
+    // Only its kind is shown: connection options and URLs hold passwords.
+    const kind: unknown = dataSource && Object(dataSource).constructor?.name;
+    throw invalid('dataSource', kind, PLACE, 'Pass a TypeORM DataSource, such as new DataSource({ ... }).');
+  }
+  const { type } = dataSource.options;
+  if (type === 'mongodb') {
+    throw invalid('DataSource type', type, PLACE, 'Use the DataSource of a SQL database, or a RedisStore.');
+  }
+
+  const parsed = parseOptions(PARSERS, options, PLACE);
+  if (parsed.dialect && !canSpeak(type, parsed.dialect)) {
+    throw invalid('dialect', parsed.dialect, PLACE, `It cannot work on a ${type} DataSource. Leave it out.`);
+  }
+  return parsed;
+}

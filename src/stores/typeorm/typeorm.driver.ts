@@ -1,0 +1,113 @@
+import {
+  type DataSource,
+  MssqlParameter,
+  type QueryResult,
+  type QueryRunner,
+  QueryRunnerAlreadyReleasedError,
+} from 'typeorm';
+import { StoreUnavailableError } from '../../core/errors.js';
+import { ConflictError } from '../optimistic/conflicts.js';
+import { dialectOfDriver } from '../sql/dialects/detect.js';
+import type { SqlConnection, SqlQueries, SqlValue } from '../sql/driver.js';
+import type { SqlSource } from '../sql/set-up.js';
+
+/** A connection that is one of TypeORM's query runners. */
+export interface TypeOrmConnection extends SqlConnection {
+  readonly runner: QueryRunner;
+}
+
+type IsolationLevel = Parameters<QueryRunner['startTransaction']>[0];
+
+/** What the clients behind TypeORM's drivers have for ending a call that hangs. */
+interface Client {
+  end(): Promise<void>;
+  destroy(): void;
+  break(): Promise<void>;
+}
+
+const endPg = (client: Client): void => void client.end();
+const destroyMysql = (client: Client): void => client.destroy();
+
+/** By the `type` of the `DataSource`. SQL Server's client has a `requestTimeout` of its own. */
+const DESTROYERS: Partial<Record<string, (client: Client) => void>> = {
+  postgres: endPg,
+  cockroachdb: endPg,
+  mysql: destroyMysql,
+  mariadb: destroyMysql,
+  // Interrupts the call, after which the transaction is rolled back.
+  oracle: (client) => void client.break().catch(() => undefined),
+};
+
+const MAX_KEY_LENGTH = 34;
+/** What the `mssql` client takes for `nvarchar(max)`. */
+const MSSQL_MAX_LENGTH = 65_535;
+
+/** Borrows connections to the master from a `DataSource`. */
+export function typeOrmDriver(dataSource: DataSource): SqlSource['driver'] {
+  const { type } = dataSource.options;
+  const { engine } = dialectOfDriver(type);
+  const destroy = DESTROYERS[type];
+
+  async function connect(): Promise<TypeOrmConnection> {
+    if (!dataSource.isInitialized) throw new StoreUnavailableError('the DataSource is not initialized');
+    const runner = dataSource.createQueryRunner('master');
+    // Each statement to Aurora's Data API is an HTTP call, so there is no connection to borrow.
+    const client = type.startsWith('aurora') ? undefined : await runner.connect();
+    const queries = queriesOf(runner, type === 'mssql');
+    return {
+      ...queries,
+      runner,
+      client,
+      release: () => runner.release(),
+      // TypeORM itself releases a connection that has failed.
+      destroy: destroy && (() => void (runner.isReleased || destroy(client))),
+      // Where the store can, it begins its own: TypeORM replays one on CockroachDB, with its stale values.
+      transaction: engine.transaction ? undefined : (work) => inTransaction(runner, () => work(queries)),
+      isInAppTransaction: engine.sharesConnection ? () => runner.isTransactionActive : undefined,
+    };
+  }
+  return { dialect: type, connect };
+}
+
+function queriesOf(runner: QueryRunner, isMssql: boolean): SqlQueries {
+  const query = (text: string, values?: SqlValue[]): Promise<QueryResult> =>
+    runner.query(text, isMssql ? values?.map(withFixedType) : values, true);
+  return {
+    select: (text, values) => query(text, values).then(({ records }) => records, rethrow),
+    execute: (text, values) => query(text, values).then(({ affected }) => affected ?? 0, rethrow),
+  };
+}
+
+function rethrow(error: unknown): never {
+  // The connection was lost between two statements, so the second was never sent.
+  throw error instanceof QueryRunnerAlreadyReleasedError ? new ConflictError(error.message) : error;
+}
+
+/** The client would declare a text by its own length, and SQL Server keeps a plan for each declaration. */
+function withFixedType(value: SqlValue): unknown {
+  const isState = typeof value === 'string' && value.length > MAX_KEY_LENGTH;
+  return isState ? new MssqlParameter(value, 'nvarchar', MSSQL_MAX_LENGTH) : value;
+}
+
+async function inTransaction<T>(runner: QueryRunner, work: () => Promise<T>): Promise<T> {
+  try {
+    await runner.startTransaction(isolationLevelOf(runner.connection));
+    const result = await work();
+    await runner.commitTransaction();
+    return result;
+  } catch (error) {
+    // After a deadlock, the server has already rolled back.
+    await runner.rollbackTransaction().catch(() => undefined);
+    throw error;
+  }
+}
+
+/** Any level serves, since rows are read once they are locked. READ COMMITTED has the fewest conflicts. */
+function isolationLevelOf({ driver, options }: DataSource): IsolationLevel {
+  // On SQL Server the level stays on the connection, so it must be the one that the app's connections have.
+  const ofConnections = options.type === 'mssql' && options.options?.connectionIsolationLevel;
+  if (ofConnections) return ofConnections.replace('_', ' ') as IsolationLevel;
+  // A driver that lists its levels refuses others.
+  const { supportedIsolationLevels: levels } = driver as { supportedIsolationLevels?: readonly string[] };
+  return !levels || levels.includes('READ COMMITTED') ? 'READ COMMITTED' : undefined;
+}

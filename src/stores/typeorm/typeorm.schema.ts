@@ -1,0 +1,60 @@
+import type { DataSource, QueryRunner, Table } from 'typeorm';
+import type { Schema } from '../sql/schema.js';
+import type { Session } from '../sql/session.js';
+import { defineTable } from './rate-limit.entity.js';
+import type { TypeOrmConnection } from './typeorm.driver.js';
+
+/** ORA-00942. */
+const NO_SUCH_TABLE = 942;
+
+/** The table as TypeORM names, finds and makes it, so that it agrees with the entity and the migration. */
+export function typeOrmSchema(dataSource: DataSource, tableName: string | undefined): Schema {
+  const { driver } = dataSource;
+  const table = defineTable(dataSource, tableName);
+  return {
+    name: table.name,
+    table: quotedPath(dataSource, table),
+    quote: (name) => driver.escape(name),
+    placeholder: (index) => driver.createParameter(`p${index}`, index),
+    migrationAdvice: "Run the CreateRateLimitsTable migration from 'nestjs-rate-limits/typeorm'",
+
+    async exists(session) {
+      if (await session.wait(runnerOf(session).hasTable(table))) return true;
+      // On Oracle, TypeORM looks only among the tables that the user owns.
+      return dataSource.options.type === 'oracle' && isReadable(session);
+    },
+
+    async create(session) {
+      await session.flush();
+      await session.wait(runnerOf(session).createTable(table));
+    },
+  };
+}
+
+function runnerOf({ connection }: Session): QueryRunner {
+  return (connection as TypeOrmConnection).runner;
+}
+
+function quotedPath({ driver }: DataSource, table: Table): string {
+  const { tableName, schema, database } = driver.parseTableName(table);
+  let rest = driver.buildTableName(tableName, schema, database);
+  const path: string[] = [];
+  while (rest) {
+    // The driver joins the names that it needs with dots, and a name may have dots of its own.
+    const name = [database, schema].find((name) => name && rest.startsWith(`${name}.`)) ?? rest.split('.')[0];
+    // SQL Server leaves the default schema empty: database..table.
+    path.push(name && driver.escape(name));
+    rest = rest.slice(name.length + 1);
+  }
+  return path.join('.');
+}
+
+async function isReadable(session: Session): Promise<boolean> {
+  try {
+    await session.select(`SELECT 1 FROM ${session.table} WHERE 1 = 0`);
+    return true;
+  } catch (error) {
+    if (Object(error).errorNum === NO_SUCH_TABLE) return false;
+    throw error;
+  }
+}
