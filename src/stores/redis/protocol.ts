@@ -6,12 +6,12 @@ import { Problem } from './lua/budget-value.js';
 import { Verdict } from './lua/commands-script.js';
 
 // The script's keys are a receipt, then the budget of each charge. Its argument is a JSON array: the call's
-// serial number and deadline, then runs of commands that differ only in their keys. Its reply is the
-// server's time and, unless the call was late, four numbers for each charge.
+// serial number, its deadline and each charge's lease, then runs of commands that differ only in their keys
+// and leases. Its reply is the server's time and, unless the call was late, four numbers for each charge.
 
 /** The script's argument. No client's name is in it. `false` stands for none, as `null` is true in Lua. */
 export function encodeCall(serial: number, deadlineMs: number, jobs: readonly Job[]): string {
-  const fields: unknown[] = [serial, deadlineMs];
+  const fields: unknown[] = [serial, deadlineMs, leaseIdsOf(jobs)];
   let timesAt = 0;
   jobs.forEach((job, index) => {
     if (index === 0 || !areAlike(job, jobs[index - 1])) {
@@ -24,12 +24,18 @@ export function encodeCall(serial: number, deadlineMs: number, jobs: readonly Jo
   return JSON.stringify(fields);
 }
 
+function leaseIdsOf(jobs: readonly Job[]): number[] | false {
+  if (!jobs.some(({ charges }) => charges.some(({ leaseId }) => leaseId))) return false;
+  const leaseIds: number[] = [];
+  for (const { charges } of jobs) for (const { leaseId = 0 } of charges) leaseIds.push(leaseId);
+  return leaseIds;
+}
+
 function termsOf(charge: Charge): unknown[] {
   const { strategy, limit, windowMs, cost, blockMs, shadow, lapsesAtMs } = charge;
-  const { leaseId = false, resolutionMs = false, periodsMs = false, blockStepsMs = false } = charge;
+  const { resolutionMs = false, periodsMs = false, blockStepsMs = false } = charge;
   const terms: unknown[] = [strategy, limit < Infinity && limit, windowMs, cost, blockMs, shadow, lapsesAtMs];
-  if (leaseId || resolutionMs || periodsMs || blockStepsMs)
-    terms.push(leaseId, resolutionMs, periodsMs, blockStepsMs);
+  if (resolutionMs || periodsMs || blockStepsMs) terms.push(resolutionMs, periodsMs, blockStepsMs);
   return terms;
 }
 
@@ -54,7 +60,6 @@ function haveSameTerms(a: Charge, b: Charge): boolean {
     a.blockMs === b.blockMs &&
     a.shadow === b.shadow &&
     a.lapsesAtMs === b.lapsesAtMs &&
-    a.leaseId === b.leaseId &&
     a.resolutionMs === b.resolutionMs &&
     a.periodsMs === b.periodsMs &&
     a.blockStepsMs === b.blockStepsMs

@@ -96,7 +96,11 @@ export const LOAD_BUDGET = `
 
 /** Writes the state if it has changed, in the oldest format that can hold it, and then sets `wrote`. */
 export const SAVE_BUDGET = `
-  if spent ~= oldSpent or untilMs ~= oldUntilMs or blockedUntilMs ~= oldBlockedUntilMs or credit ~= oldCredit
+  if hasLeases and value and untilMs + blockedUntilMs + strikes == 0 then
+    -- The last place was given back.
+    wrote = true
+    call('DEL', key)
+  elseif spent ~= oldSpent or untilMs ~= oldUntilMs or blockedUntilMs ~= oldBlockedUntilMs or credit ~= oldCredit
     or newLog or leases ~= oldLeases or strikesUntilMs ~= oldStrikesUntilMs
   then
     wrote = true

@@ -7,6 +7,10 @@ import { DIVIDE } from './token-bucket.js';
 /** A charge's verdict is the sum of the first two where they hold, or else a `Problem` times the third. */
 export const Verdict = { fits: 1, isBlocked: 2, problem: 4 } as const;
 
+/** A receipt starts with its call's serial number and the end of its TTL. The reply follows, in MessagePack. */
+const RECEIPT_HEAD = '<dd';
+const RECEIPT_HEAD_BYTES = 16;
+
 /** Sets `serverMs`. */
 export const READ_CLOCK = `
   local time = redis.call('TIME')
@@ -19,9 +23,9 @@ const RUN_COMMAND = `
   -- All or nothing: several charges first get a dry run, which shows that all can be read and fit.
   for dryRuns = (#charges > 1 and kind ~= 'peek') and 1 or 0, 0, -1 do
     for i = 1, #charges do
-      local key = KEYS[keysBefore + i]
+      local key, leaseId = KEYS[keysBefore + i], leaseIds and leaseIds[keysBefore + i - 1]
       local strategy, limit, windowMs, cost, blockMs, shadow, lapsesAtMs,
-        leaseId, resolutionMs, periodsMs, blockStepsMs = fields(charges[i])
+        resolutionMs, periodsMs, blockStepsMs = fields(charges[i])
       limit = limit or math.huge
       local fits, isBlocked, used, risesAtMs, lapsesOrRetryAtMs = true, false, 0, 0, 0
       if isOffCalendar then
@@ -48,13 +52,14 @@ export const COMMANDS_SCRIPT = `
   local call, try, floor, min, max = redis.call, redis.pcall, math.floor, math.min, math.max
   local fields, pack, unpack, format = unpack, struct.pack, struct.unpack, string.format
   local batch, receiptKey = cjson.decode(ARGV[1]), KEYS[1]
-  local serial, deadlineMs = batch[1], batch[2]
+  local serial, deadlineMs, leaseIds = batch[1], batch[2], batch[3]
   ${READ_CLOCK}
 
   -- A client that lost its connection sends its calls again. They get their first reply.
   local receipt = call('GET', receiptKey)
-  local lastSerial = receipt and unpack('<d', receipt) or 0
-  if serial == lastSerial then return cmsgpack.unpack(string.sub(receipt, 9)) end
+  local lastSerial, keptUntilMs = 0, 0
+  if receipt then lastSerial, keptUntilMs = unpack('${RECEIPT_HEAD}', receipt) end
+  if serial == lastSerial then return (select(2, cmsgpack.unpack_one(receipt, ${RECEIPT_HEAD_BYTES}))) end
   if serial < lastSerial or serverMs > deadlineMs then return { serverMs } end
 
   local reply, wrote, problem = { serverMs, nil, nil, nil, nil }, false
@@ -63,7 +68,7 @@ export const COMMANDS_SCRIPT = `
   ${SEEK}
 
   local keysBefore = 1
-  for runAt = 3, #batch, 6 do
+  for runAt = 4, #batch, 6 do
     local times, kind, appMs, refusedElsewhere, calendarMs, charges = fields(batch, runAt, runAt + 5)
     local nowMs = appMs or serverMs
     local isOffCalendar = calendarMs and (nowMs < calendarMs[1] or nowMs >= calendarMs[2])
@@ -74,7 +79,14 @@ export const COMMANDS_SCRIPT = `
   end
 
   if wrote then
-    local ttlMs = format('%d', deadlineMs - serverMs + ${HOUSEKEEPING_GRACE_MS})
-    call('SET', receiptKey, pack('<d', serial) .. cmsgpack.pack(reply), 'PX', ttlMs)
+    -- Setting a TTL is much of a lone check's work, so it is set long enough for the next calls too.
+    local keepsTtl = keptUntilMs >= deadlineMs + ${HOUSEKEEPING_GRACE_MS}
+    if not keepsTtl then keptUntilMs = deadlineMs + ${2 * HOUSEKEEPING_GRACE_MS} end
+    receipt = pack('${RECEIPT_HEAD}', serial, keptUntilMs) .. cmsgpack.pack(reply)
+    if keepsTtl then
+      call('SETRANGE', receiptKey, '0', receipt)
+    else
+      call('SET', receiptKey, receipt, 'PX', format('%d', keptUntilMs - serverMs))
+    end
   end
   return reply`;

@@ -17,14 +17,17 @@ const SKIP_LAPSED = `
 /** Takes the lapsed leases and the charge's own out of the list. Sets `own` to that, if it was there. */
 const TAKE_OUT = `
   ${SKIP_LAPSED}
-  local id, ownAt, own = pack('<d', leaseId or 0), liveAt - 1
-  -- The same bytes can turn up in the middle of another lease.
-  repeat ownAt = string.find(leases, id, ownAt + 1, true) until not ownAt or ownAt % ${LEASE_BYTES} == 1
+  local ownAt, own = liveAt < #leases and liveAt - 1
+  while ownAt do
+    ownAt = string.find(leases, pack('<d', leaseId or 0), ownAt + 1, true)
+    -- The same bytes can turn up in the middle of another lease.
+    if ownAt and ownAt % ${LEASE_BYTES} == 1 then break end
+  end
   if ownAt then
     own = string.sub(leases, ownAt, ownAt + ${LEASE_BYTES - 1})
     held = held - select(2, unpack('${LEASE}', own))
     leases = string.sub(leases, liveAt, ownAt - 1) .. string.sub(leases, ownAt + ${LEASE_BYTES})
-  else
+  elseif liveAt > 1 then
     leases = string.sub(leases, liveAt)
   end
   spent = held
@@ -37,8 +40,8 @@ const PUT_BACK = `
   atMs = max(atMs, ownMs)
   local before = #leases
   while before > 0 and unpack('<d', leases, before - 7) > atMs do before = before - ${LEASE_BYTES} end
-  leases = string.sub(leases, 1, before) .. pack('${LEASE}', leaseId or 0, ownCost, atMs)
-    .. string.sub(leases, before + 1)
+  own = pack('${LEASE}', leaseId or 0, ownCost, atMs)
+  leases = before == #leases and leases .. own or string.sub(leases, 1, before) .. own .. string.sub(leases, before + 1)
   spent, untilMs = spent + ownCost, max(untilMs, atMs)`;
 
 /** Sets `used`, and `atMs` to when the lease lapses if it is still held. */
