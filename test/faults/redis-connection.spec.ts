@@ -117,6 +117,24 @@ describeWith('redis', 'RedisStore on a troubled connection', (server) => {
     }
   });
 
+  it.each([
+    ['was not applied, while a receipt would still be there', 55_000, 'abandoned'],
+    ['may have been applied, once a receipt would be gone', 65_000, undefined],
+  ])('says that a late check %s', async (_, lateMs, reason) => {
+    const { store, client, charge } = await open('ioredis', TIMEOUT_MS);
+    await store.execute(command('consume', charge));
+    const receiptTtlsMs = await Promise.all((await client.keys('*receipt*')).map((key) => client.pttl(key)));
+    expect(Math.max(...receiptTtlsMs)).toBeGreaterThan(55_000);
+
+    const check = command('consume', charge);
+    jest.spyOn(client, 'evalsha').mockImplementation(async () => {
+      check.abandoned = true;
+      return [Date.now() + lateMs];
+    });
+    const error = await store.execute(check).catch((thrown) => thrown);
+    expect([error.name, error.reason]).toEqual(['StoreUnavailableError', reason]);
+  });
+
   it('reports a server that is out of memory as an error of the store, not of a budget', async () => {
     const { store, client, charge, spent } = await open('ioredis', 30_000);
     await client.config('SET', 'maxmemory', '1');

@@ -125,7 +125,10 @@ describe('the batcher before a store that serves 50 commands in 20 ms, with a ti
   afterEach(() => jest.restoreAllMocks());
 
   /** Each step is one batch long. `arrivals` gives its commands, by who sends them. */
-  async function simulate(arrivals: (step: number) => Record<string, any[]>, stepMs = (_step) => 20) {
+  async function simulate(
+    arrivals: (step: number) => Record<string, any[]>,
+    stepMs: (step: number) => number = () => 20,
+  ) {
     let nowMs = 0;
     jest.spyOn(performance, 'now').mockImplementation(() => nowMs);
     let finishBatch: (() => void) | undefined;

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { performance } from 'node:perf_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { CommandSkippedError } from '../../core/errors.js';
+import { CommandSkippedError, StoreUnavailableError } from '../../core/errors.js';
 import type { StoreResult } from '../../core/store.js';
 import { abandonedError, Batcher, type BatchRunner, TIMEOUT_SHARE } from '../batcher.js';
 import { defineScript, isReply, type ScriptClient } from './client.js';
@@ -19,6 +19,8 @@ const MIN_BATCH_SIZE = 32;
 const MAX_BATCH_SIZE = 512;
 /** One connection keeps calls in order. A cluster's redirections may not, so there one call is in flight. */
 const MAX_IN_FLIGHT = 4;
+/** How long a receipt outlasts its call's deadline. A cluster has one for each client, and so keeps it briefly. */
+const RECEIPT_MS = { server: 60_000, cluster: 2000 };
 const MOVING_SLOT_PAUSE_MS = 20;
 
 /**
@@ -62,7 +64,11 @@ export class BatchSender {
   /** A call on keys with these hash tags that changes nothing. It loads the script, and learns the time. */
   async ping(...hashTags: string[]): Promise<void> {
     const keys = hashTags.map((hashTag) => this.receiptKey(hashTag, 0));
-    const [serverMs] = (await this.client.run(SCRIPT, keys, encodeCall(++this.serial, 0, []))) as unknown[];
+    const [serverMs] = (await this.client.run(
+      SCRIPT,
+      keys,
+      encodeCall([++this.serial, 0, 0], []),
+    )) as unknown[];
     this.clock.observe(Number(serverMs));
   }
 
@@ -82,12 +88,13 @@ export class BatchSender {
       for (const charge of charges) keys.push(`${keyPrefix}${hashTag || hashTagOf(charge)}${charge.scope}`);
     }
     const [{ sinceMs }] = jobs;
-    const argument = encodeCall(serial, this.clock.deadlineMs(sinceMs, context.timeoutMs), jobs);
+    const deadlineMs = this.clock.deadlineMs(sinceMs, context.timeoutMs);
+    const receiptMs = hashTag ? RECEIPT_MS.cluster : RECEIPT_MS.server;
+    const argument = encodeCall([serial, deadlineMs, receiptMs], jobs);
+    let reply: number[];
     try {
       // A client can be set to give integers as strings.
-      const reply = ((await this.client.run(SCRIPT, keys, argument)) as unknown[]).map(Number);
-      this.clock.observe(reply[0]);
-      if (reply.length > 1) return decodeReply(jobs, reply);
+      reply = ((await this.client.run(SCRIPT, keys, argument)) as unknown[]).map(Number);
     } catch (error) {
       if (!isSlotMoving(error)) throw error;
       await sleep(MOVING_SLOT_PAUSE_MS);
@@ -97,11 +104,18 @@ export class BatchSender {
       // With the same serial number, in case one of the client's own attempts got through.
       return this.send(jobs, receiptKey, hashTag, serial);
     }
+    this.clock.observe(reply[0]);
+    if (reply.length > 1) return decodeReply(jobs, reply);
 
-    // Nothing was applied: the call was late, or the server's clock is not where it was thought to be.
+    // The call was late, or the server's clock is not where it was thought to be. It applied nothing, unless
+    // it is a repeat that came too late for its receipt.
+    const error =
+      deadlineMs > 0 && reply[0] >= deadlineMs + receiptMs
+        ? new StoreUnavailableError('Redis answered too late to tell whether it had applied the check')
+        : abandonedError();
     const awaited = jobs.filter((job) => !job.abandoned);
     const answers = awaited.length > 0 ? await this.send(awaited, receiptKey, hashTag) : [];
-    return jobs.map((job) => answers[awaited.indexOf(job)] ?? abandonedError());
+    return jobs.map((job) => answers[awaited.indexOf(job)] ?? error);
   }
 }
 

@@ -6,12 +6,15 @@ import { Problem } from './lua/budget-value.js';
 import { Verdict } from './lua/commands-script.js';
 
 // The script's keys are a receipt, then the budget of each charge. Its argument is a JSON array: the call's
-// serial number, its deadline and each charge's lease, then runs of commands that differ only in their keys
-// and leases. Its reply is the server's time and, unless the call was late, four numbers for each charge.
+// header and each charge's lease, then runs of commands that differ only in their keys and leases. Its reply
+// is the server's time and, unless the call was late, four numbers for each charge.
+
+/** `receiptMs` is how long after the deadline a repeat of the call still gets its first reply. */
+export type CallHeader = readonly [serial: number, deadlineMs: number, receiptMs: number];
 
 /** The script's argument. No client's name is in it. `false` stands for none, as `null` is true in Lua. */
-export function encodeCall(serial: number, deadlineMs: number, jobs: readonly Job[]): string {
-  const fields: unknown[] = [serial, deadlineMs, leaseIdsOf(jobs)];
+export function encodeCall(header: CallHeader, jobs: readonly Job[]): string {
+  const fields: unknown[] = [...header, leaseIdsOf(jobs)];
   let timesAt = 0;
   jobs.forEach((job, index) => {
     if (index === 0 || !areAlike(job, jobs[index - 1])) {

@@ -1,4 +1,3 @@
-import { HOUSEKEEPING_GRACE_MS } from '../../../core/state.js';
 import { APPLY_CHARGE } from './apply-command.js';
 import { LOAD_BUDGET, READ_LOG, SAVE_BUDGET } from './budget-value.js';
 import { SEEK } from './sliding-window.js';
@@ -10,6 +9,8 @@ export const Verdict = { fits: 1, isBlocked: 2, problem: 4 } as const;
 /** A receipt starts with its call's serial number and the end of its TTL. The reply follows, in MessagePack. */
 const RECEIPT_HEAD = '<dd';
 const RECEIPT_HEAD_BYTES = 16;
+/** Setting a TTL is slow, so it is set this much longer than needed, and serves the next calls too. */
+const RECEIPT_SPARE_MS = 1000;
 
 /** Sets `serverMs`. */
 export const READ_CLOCK = `
@@ -52,7 +53,7 @@ export const COMMANDS_SCRIPT = `
   local call, try, floor, min, max = redis.call, redis.pcall, math.floor, math.min, math.max
   local fields, pack, unpack, format = unpack, struct.pack, struct.unpack, string.format
   local batch, receiptKey = cjson.decode(ARGV[1]), KEYS[1]
-  local serial, deadlineMs, leaseIds = batch[1], batch[2], batch[3]
+  local serial, deadlineMs, receiptMs, leaseIds = fields(batch, 1, 4)
   ${READ_CLOCK}
 
   -- A client that lost its connection sends its calls again. They get their first reply.
@@ -68,7 +69,7 @@ export const COMMANDS_SCRIPT = `
   ${SEEK}
 
   local keysBefore = 1
-  for runAt = 4, #batch, 6 do
+  for runAt = 5, #batch, 6 do
     local times, kind, appMs, refusedElsewhere, calendarMs, charges = fields(batch, runAt, runAt + 5)
     local nowMs = appMs or serverMs
     local isOffCalendar = calendarMs and (nowMs < calendarMs[1] or nowMs >= calendarMs[2])
@@ -79,9 +80,8 @@ export const COMMANDS_SCRIPT = `
   end
 
   if wrote then
-    -- Setting a TTL is much of a lone check's work, so it is set long enough for the next calls too.
-    local keepsTtl = keptUntilMs >= deadlineMs + ${HOUSEKEEPING_GRACE_MS}
-    if not keepsTtl then keptUntilMs = deadlineMs + ${2 * HOUSEKEEPING_GRACE_MS} end
+    local keepsTtl = keptUntilMs >= deadlineMs + receiptMs
+    if not keepsTtl then keptUntilMs = deadlineMs + receiptMs + ${RECEIPT_SPARE_MS} end
     receipt = pack('${RECEIPT_HEAD}', serial, keptUntilMs) .. cmsgpack.pack(reply)
     if keepsTtl then
       call('SETRANGE', receiptKey, '0', receipt)
