@@ -6,15 +6,17 @@ import type { Settings } from '../settings.js';
 const SILENCE_SHARE = 0.5;
 
 /**
- * A client that notices when one node of a cluster stops answering. It needs no timer: the proof is that
- * another node has answered a call which was sent well after. So a stalled process loses no node, and
- * neither does a cluster that is down as a whole, which is the limiter's to handle.
+ * A client that notices when one node of a cluster stops answering. It needs no timer: a node is lost when
+ * its answer is overdue, and the others have since answered twice, one call after the other. By then this
+ * process has read all that had arrived, so a stall of its own loses no node. Neither does a cluster that is
+ * down as a whole, which is the limiter's to handle.
  */
 export class NodeWatch implements ScriptClient {
   readonly isCluster: boolean;
-  /** The nodes that owe an answer. Each is lost once a call sent after this moment is answered. */
+  /** For each node that owes an answer, when that becomes overdue. */
   private readonly dueMs = new Map<string, number>();
   private readonly lost = new Set<string>();
+  private lastAnswerMs = 0;
 
   constructor(
     private readonly client: ScriptClient,
@@ -35,26 +37,27 @@ export class NodeWatch implements ScriptClient {
 
   async run(script: Script, keys: string[], argument: string): Promise<unknown> {
     const node = this.nodeOf(keys[0]);
-    const sentAtMs = performance.now();
-    if (!this.dueMs.has(node))
-      this.dueMs.set(node, sentAtMs + this.settings.context.timeoutMs * SILENCE_SHARE);
+    const previousAnswerMs = this.lastAnswerMs;
+    if (node && !this.dueMs.has(node))
+      this.dueMs.set(node, performance.now() + this.settings.context.timeoutMs * SILENCE_SHARE);
     try {
       const reply = await this.client.run(script, keys, argument);
-      this.answered(node, sentAtMs);
+      this.recordAnswer(node, previousAnswerMs);
       return reply;
     } catch (error) {
-      if (isReply(error, 'TRYAGAIN')) this.answered(node, sentAtMs);
-      // A node that failed a call, and has answered none since, gets no more time.
-      else if (this.dueMs.has(node)) this.dueMs.set(node, sentAtMs);
+      if (isReply(error, 'TRYAGAIN')) this.recordAnswer(node, previousAnswerMs);
+      // A node that failed a call, and has answered none since it was sent, is overdue at once.
+      else if (this.dueMs.has(node)) this.dueMs.set(node, previousAnswerMs);
       throw error;
     }
   }
 
-  private answered(node: string, sentAtMs: number): void {
+  private recordAnswer(node: string, previousAnswerMs: number): void {
+    this.lastAnswerMs = performance.now();
     this.dueMs.delete(node);
     this.lost.delete(node);
     for (const [other, dueMs] of this.dueMs) {
-      if (sentAtMs <= dueMs || this.lost.has(other)) continue;
+      if (previousAnswerMs <= dueMs || this.lost.has(other)) continue;
       this.lost.add(other);
       this.onLost(other);
     }
