@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { Cluster } from 'ioredis';
 import { RedisStore } from 'nestjs-rate-limits/redis';
 import { hashTagOf, slotOf } from '../../src/stores/redis/slots.js';
@@ -97,6 +98,51 @@ describeWith('redisCluster', 'RedisStore across the slots of a cluster', (server
     for (const [i, answer] of answers.entries()) {
       expect(await first.used(charges(i))).toEqual([Number(isAdmitted(answer)), 10]);
     }
+  });
+
+  it('admits exactly the maximum when two processes race for the same two slots, each nearer to one', async () => {
+    const { client, keyPrefix } = await open('ioredisCluster', server().url);
+    const charges = ['address', 'account'].map((name) => ({
+      scope: name,
+      client: name,
+      limit: 5,
+      blockMs: 1000,
+    }));
+    const stores = charges.map((far) => {
+      async function evalsha(...args) {
+        if (args[2].includes(hashTagOf(far as any))) await sleep(50);
+        return client.evalsha(...args);
+      }
+      return new RedisStore({ isCluster: true, eval: client.eval.bind(client), evalsha }, { keyPrefix });
+    });
+    for (const store of stores) {
+      await store.open(context(30_000));
+      await store.execute(command('peek', charges));
+    }
+    const answers = await Promise.all(times(20, (i) => stores[i % 2].execute(command('consume', charges))));
+    expect(answers.filter(isAdmitted)).toHaveLength(5);
+  });
+
+  it.each([
+    ['fails', () => Promise.reject(new Error('lost')), { message: 'lost' }],
+    ["is past the calendar's periods", () => [2 ** 42, 2, 0, 0, 0], { nowMs: 2 ** 42, fits: [false, false] }],
+  ])('gives back what one slot was charged when the next %s', async (_, answerInstead, expected) => {
+    const { client, run, used } = await open('ioredisCluster', server().url);
+    const period = { strategy: 'fixedWindow', periodsMs: [0, 2 ** 42] };
+    const charges = ['first', 'next'].map((name) => ({ ...period, scope: name, client: name }));
+    const evalsha = client.evalsha.bind(client);
+    jest
+      .spyOn(client, 'evalsha')
+      .mockImplementation(async (...args: any[]) =>
+        args[3].endsWith('next') && args.at(-1).includes('consume') ? answerInstead() : evalsha(...args),
+      );
+
+    const answer = await run('consume', charges).then(
+      ({ nowMs, outcomes }) => ({ nowMs, fits: outcomes.map(({ fits }) => fits) }),
+      ({ message }) => ({ message }),
+    );
+    expect(answer).toEqual(expected);
+    expect(await used(charges)).toEqual([0, 0]);
   });
 
   it('admits a check that looked too large when a place is given back ahead of it', async () => {

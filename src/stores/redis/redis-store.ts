@@ -44,7 +44,7 @@ export class RedisStore implements RateLimitStore {
   /** Loads the script into Redis. */
   async open(context: StoreContext): Promise<void> {
     this.settings.context = context;
-    await (this.queue ? new BatchSender(this.client, this.settings).ping('') : this.chooseOnce());
+    await (this.queue instanceof ClusterRouter ? this.queue.prepare() : this.chooseOnce());
   }
 
   /** Applies a command in the next script call. */

@@ -2,22 +2,38 @@ import type { Charge, StoreResult } from '../../../core/store.js';
 import type { Batcher } from '../../batcher.js';
 import type { Job } from '../job.js';
 
-/** A command's place in a queue. */
+/** A command's place in a line. */
 export interface Turn {
-  /** Resolves when all earlier commands have ended their turns. */
+  /** Resolves when all who came earlier have ended their turns. */
   readonly begun: Promise<unknown>;
   readonly end: () => void;
 }
 
-/** The way to one client's budgets, which share a slot. It exists while commands are using it. */
+class Line {
+  private lastEnded: Promise<unknown> = Promise.resolve();
+
+  join(): Turn {
+    const begun = this.lastEnded;
+    let end!: () => void;
+    const ended = new Promise<void>((resolve) => (end = resolve));
+    this.lastEnded = begun.then(() => ended);
+    return { begun, end };
+  }
+}
+
+/**
+ * The way to one client's budgets, which share a slot. It exists while commands are using it. They announce
+ * what they will do in the order that they came, and are sent in the order that they announced it.
+ */
 export class ClientQueue {
   /** The commands that are using it. */
   length = 0;
-  /** Rises with each command sent whose effect `unitsSent` does not fully tell, and when the time moves. */
+  /** Rises with each announcement whose effect `unitsAnnounced` does not fully tell, and when the time moves. */
   surprises = 0;
   private lastNowMs: number | undefined;
-  private lastTurnEnded: Promise<unknown> = Promise.resolve();
   private readonly unitsByScope = new Map<string, number>();
+  private readonly announcing = new Line();
+  private readonly sending = new Line();
 
   constructor(
     readonly hashTag: string,
@@ -26,26 +42,29 @@ export class ClientQueue {
     private readonly batcher: Batcher<Job>,
   ) {}
 
-  takeTurn(): Turn {
-    const begun = this.lastTurnEnded;
-    let end!: () => void;
-    const ended = new Promise<void>((resolve) => (end = resolve));
-    this.lastTurnEnded = begun.then(() => ended);
-    return { begun, end };
+  /** Gives a command its turn to announce. */
+  arrive(): Turn {
+    return this.announcing.join();
   }
 
-  /** The units that this queue has so far sent to be spent on a charge's budget. */
-  unitsSent({ scope }: Charge): number {
-    return this.unitsByScope.get(scope) ?? 0;
-  }
-
-  /** `fitting` lists the charges that a `consume` is expected to spend, where that is known. */
-  send(job: Job, fitting?: readonly Charge[]): Promise<StoreResult> {
+  /** Gives a job its turn to be sent. `fitting` lists the charges that it should spend, where that is known. */
+  announce(job: Job, fitting?: readonly Charge[]): Turn {
     if ((!fitting && job.kind !== 'peek') || job.nowMs !== this.lastNowMs) this.surprises++;
     this.lastNowMs = job.nowMs;
     for (const charge of fitting ?? (spends(job) ? job.charges : [])) {
-      this.unitsByScope.set(charge.scope, this.unitsSent(charge) + charge.cost);
+      this.unitsByScope.set(charge.scope, this.unitsAnnounced(charge) + charge.cost);
     }
+    return this.sending.join();
+  }
+
+  /** The units that commands have so far said they would spend on a charge's budget. */
+  unitsAnnounced({ scope }: Charge): number {
+    return this.unitsByScope.get(scope) ?? 0;
+  }
+
+  async send(job: Job, turn: Turn = this.announce(job)): Promise<StoreResult> {
+    await turn.begun;
+    turn.end();
     return this.batcher.submit(job);
   }
 }

@@ -37,6 +37,11 @@ export class ClusterRouter {
     this.sender = new BatchSender(this.nodes, settings);
   }
 
+  /** Loads the script into one node, and learns its time. */
+  prepare(): Promise<void> {
+    return this.sender.ping('');
+  }
+
   async submit(job: Job): Promise<StoreResult> {
     const [{ scope }] = job.charges;
     const parts = this.split(job.charges);
@@ -60,7 +65,9 @@ export class ClusterRouter {
     await Promise.allSettled(this.pending.values());
   }
 
-  private split(charges: readonly Charge[]): Part[] {
+  /** The lowest maximum comes first. It is the likeliest to refuse, and every process picks the same order. */
+  private split(given: readonly Charge[]): Part[] {
+    const charges = [...given].sort((a, b) => a.limit - b.limit);
     const hashTags = charges.map(hashTagOf);
     return [...new Set(hashTags)].map((hashTag) => ({
       queue: this.queues.get(hashTag) ?? this.createQueue(hashTag),

@@ -13,22 +13,23 @@ export interface Part {
  * A command whose charges may lie in several slots, such as one for an address and one for an account. No
  * script can charge those together, so a check takes two steps:
  *
- * 1. It peeks at all its budgets, and adds what this process has sent to them since. That foretells whether
- *    all will fit, with no wait for the answers to earlier checks.
- * 2. It sends all its parts at once, and tells them to spend nothing if one is not going to fit.
+ * 1. It peeks at all its budgets, and adds what earlier checks of this process have since announced that they
+ *    will spend. That foretells whether all will fit, with no wait for the answers to those checks.
+ * 2. If they will, it charges one slot after the other. If not, it tells every slot to spend nothing, so that
+ *    each only gives its answer and starts its block.
  *
- * Redis has the last word. If another process took the room meanwhile, the parts that spent are refunded.
- * If there is room after all, the parts are sent again to spend it.
+ * Redis has the last word. If another process took the room meanwhile, the slots that spent are refunded.
+ * If there is room after all, the check is sent again to spend it.
  */
 export class SplitCommand {
-  private readonly turns: readonly Turn[];
+  private readonly turns: Turn[];
   private readonly outcomes = new Map<Charge, Outcome>();
 
   constructor(
     private readonly job: Job,
     readonly parts: readonly Part[],
   ) {
-    this.turns = parts.map(({ queue }) => queue.takeTurn());
+    this.turns = parts.map(({ queue }) => queue.arrive());
   }
 
   async apply(): Promise<StoreResult> {
@@ -49,7 +50,7 @@ export class SplitCommand {
 
   /** Lets the commands behind this one go ahead. */
   endTurns(): void {
-    for (const { end } of this.turns) end();
+    for (const { end } of this.turns.splice(0)) end();
   }
 
   /** The charges that should fit, once it is this command's turn. */
@@ -66,12 +67,12 @@ export class SplitCommand {
   private peek(): Promise<{ charge: Charge; stillFits: () => boolean }[][]> {
     return Promise.all(
       this.parts.map(async ({ queue, charges }) => {
-        const unitsBefore = charges.map((charge) => queue.unitsSent(charge));
+        const unitsBefore = charges.map((charge) => queue.unitsAnnounced(charge));
         const { outcomes } = await queue.send(this.job.part('peek', charges));
         return charges.map((charge, i) => {
           const { fits, remaining } = outcomes[i];
           const stillFits = (): boolean =>
-            fits && queue.unitsSent(charge) - unitsBefore[i] + charge.cost <= remaining;
+            fits && queue.unitsAnnounced(charge) - unitsBefore[i] + charge.cost <= remaining;
           return { charge, stillFits };
         });
       }),
@@ -80,17 +81,32 @@ export class SplitCommand {
 
   private async sendParts(refusedElsewhere: boolean, fitting?: readonly Charge[]): Promise<StoreResult> {
     const { job, parts, outcomes } = this;
+    const turns = parts.map(({ queue, charges }) =>
+      queue.announce(
+        job.part(job.kind, charges),
+        fitting?.filter((charge) => charges.includes(charge)),
+      ),
+    );
+    this.endTurns();
+    this.turns.push(...turns);
+
     const results: StoreResult[] = [];
     const errors: unknown[] = [];
-    const answers = parts.map(({ queue, charges }) => {
-      const ownFitting = fitting?.filter((charge) => charges.includes(charge));
-      return queue.send(job.part(job.kind, charges, refusedElsewhere), ownFitting).then(
+    const answers: Promise<unknown>[] = [];
+    for (const [index, { queue, charges }] of parts.entries()) {
+      const answer = queue.send(job.part(job.kind, charges, refusedElsewhere), turns[index]).then(
         (result) => results.push(this.record(charges, result)),
         (error: unknown) => errors.push(error),
       );
-    });
-    this.endTurns();
+      answers.push(answer);
+      if (job.kind !== 'consume' || refusedElsewhere) continue;
+      // Sent together, two processes' checks could each take the last unit of one slot, and both be refused.
+      await answer;
+      if (errors.length > 0) break;
+      refusedElsewhere = charges.some((charge) => this.refuses(charge));
+    }
     await Promise.all(answers);
+    this.endTurns();
     if (errors.length > 0) return this.fail(errors, results.length > 0);
 
     // The nodes' clocks can differ, so that only some of them are outside the periods that were sent.
@@ -109,7 +125,11 @@ export class SplitCommand {
   }
 
   private isRefused(): boolean {
-    return [...this.outcomes].some(([{ shadow }, { fits }]) => !fits && !shadow);
+    return this.job.charges.some((charge) => this.refuses(charge));
+  }
+
+  private refuses(charge: Charge): boolean {
+    return !charge.shadow && this.outcomes.get(charge)?.fits === false;
   }
 
   /** A command counts as skipped only if all of it was, or what was applied has been taken back. */
