@@ -73,9 +73,27 @@ export class MemoryStore {
     return copyState(this.states[0]);
   }
 
-  /** Sets a budget's state, and keeps its arrays. A block made on command stays one while the state is blocked. */
+  /** Sets a budget's state, and keeps its arrays. */
   replace(charge: Charge, state: BudgetState, nowMs: number = this.clock()): void {
+    this.update(charge, nowMs, (held) =>
+      Object.assign(held, { leases: undefined, strikes: undefined }, state),
+    );
+  }
+
+  /** When a budget's last block ends, or 0. */
+  blockedUntilMs(budget: Pick<Charge, 'scope' | 'client'>): number {
+    this.load(budget, 0);
+    return this.states[0].blockedUntilMs;
+  }
+
+  /**
+   * Changes a budget's state in place. `change` must neither keep the state nor call this store. A block made
+   * on command stays one for as long as the state is blocked.
+   */
+  update(charge: Charge, nowMs: number, change: (state: BudgetState) => void): void {
     const place = this.load(charge, 0);
+    const state = this.states[0];
+    change(state);
     const isUsedUp = state.spent - (state.log?.[1] ?? 0) >= charge.limit;
     const rank = rankOf(state, isUsedUp ? Rank.Exhausted : Rank.Open, nowMs);
     this.sweeper.noteWrite();
