@@ -23,7 +23,7 @@ export async function startWorker(subject, options) {
     });
 
   await call('open', subject, options);
-  return { call, pause: () => child.kill('SIGSTOP'), resume: () => child.kill('SIGCONT') };
+  return { call };
 }
 
 export async function stopWorkers() {

@@ -1,36 +1,42 @@
 // Keeps results.json, and draws the figures of docs/benchmarks.md from it. Run it alone to redraw them.
 import { execFileSync } from 'node:child_process';
-import { existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { availableParallelism, cpus, totalmem, type } from 'node:os';
 import { fileURLToPath } from 'node:url';
 import { format, resolveConfig } from 'prettier';
 import { CASES } from './cases/index.mjs';
 import { drawChart } from './chart.mjs';
-import { cellsOf, isMet } from './rows.mjs';
-import { findProgram } from './servers.mjs';
+import { misses } from './rows.mjs';
+import { drawTable, TABLES } from './tables.mjs';
+import { testSupport } from './test-support.mjs';
+
+const { findProgram } = testSupport('programs');
 
 const pathOf = (relative) => fileURLToPath(new URL(relative, import.meta.url));
 const RESULTS = pathOf('results.json');
 const PAGE = pathOf('../docs/benchmarks.md');
 const CHART = pathOf('../docs/benchmarks.svg');
-const FIGURES = /(?<=<!-- figures -->\n).*(?=<!-- end of figures -->)/s;
+/** A part of the page that the run writes, and its name. */
+const SLOT = /<!-- (\w+) -->\n.*?<!-- end -->/gs;
 
-const PACKAGES = ['rate-limiter-flexible', '@nestjs/throttler', '@nestjs/core', 'ioredis'];
-const SERVERS = { Redis: 'redis-server', PostgreSQL: 'postgres', MariaDB: 'mariadbd' };
+const PACKAGES = [
+  'rate-limiter-flexible',
+  '@joint-ops/hitlimit',
+  '@nestjs/throttler',
+  'express-rate-limit',
+  'redis-semaphore',
+  '@nestjs/core',
+];
+const SERVERS = { Redis: 'redis-server', PostgreSQL: 'postgres', MariaDB: 'mariadbd', MongoDB: 'mongod' };
 
 const readJson = (path) => JSON.parse(readFileSync(path, 'utf8'));
-const readResults = () => (existsSync(RESULTS) ? readJson(RESULTS) : {});
-
-async function writeFormatted(filepath, content) {
-  writeFileSync(filepath, await format(content, { ...(await resolveConfig(filepath)), filepath }));
-}
 
 function describeMachine() {
   const servers = Object.entries(SERVERS).flatMap(([title, program]) => {
     const path = findProgram(program);
-    return path
-      ? `${title} ${/\d+(\.\d+)+/.exec(execFileSync(path, ['--version'], { encoding: 'utf8' }).replace(path, ''))[0]}`
-      : [];
+    if (!path) return [];
+    const banner = execFileSync(path, ['--version'], { encoding: 'utf8' }).replace(path, '');
+    return `${title} ${/\d+(\.\d+)+/.exec(banner)[0]}`;
   });
   const packages = PACKAGES.map(
     (name) => `${name} ${readJson(pathOf(`../node_modules/${name}/package.json`)).version}`,
@@ -39,45 +45,54 @@ function describeMachine() {
   return `${hardware}, ${type()}, Node ${process.versions.node}; ${[...servers, ...packages].join(', ')}`;
 }
 
-function tableOf({ name, title, rows }) {
-  const lines = rows.map(cellsOf).map(({ label, value, spread, target, verdict, detail }) => {
-    const cells = [label, value, spread, target, verdict === 'missed' ? '**missed**' : verdict, detail];
-    return `| ${cells.join(' | ')} |`;
-  });
-  const head = `| \`${name}\` | Median | Spread | Target | Result | Medians compared |\n|-|-:|-|-|-|-|`;
-  return `### ${title}\n\n${head}\n${lines.join('\n')}`;
+/** Where the figures come from, how many meet their targets, and which cases have none. */
+function describeRuns(results, rows) {
+  const names = CASES.map(({ name }) => name);
+  const listed = (some) => some.map((name) => `\`${name}\``).join(', ');
+  const namesBySetting = new Map();
+  for (const name of names.filter((name) => results[name])) {
+    const setting = `${results[name].rounds} rounds on ${results[name].machine}`;
+    namesBySetting.set(setting, [...(namesBySetting.get(setting) ?? []), name]);
+  }
+  const runs = [...namesBySetting]
+    .sort(([, a], [, b]) => b.length - a.length)
+    .map(([setting, some], index) => `${index === 0 ? 'Measured' : `But ${listed(some)}:`} in ${setting}.`);
+  const verdicts = rows
+    .filter(({ target }) => target)
+    .flatMap(({ figures, target }) => Object.values(figures).map((figure) => !misses(figure, target)));
+  const missing = names.filter((name) => !results[name]);
+  return [
+    ...runs,
+    verdicts.length > 0 &&
+      `${verdicts.filter(Boolean).length} of ${verdicts.length} figures with a target meet it.`,
+    missing.length > 0 && `Not measured: ${listed(missing)}.`,
+  ]
+    .filter(Boolean)
+    .join('\n');
 }
 
-async function redraw(results) {
-  const cases = CASES.filter(({ name }) => results[name]).map(({ name, title }) => ({
-    name,
-    title,
-    ...results[name],
-  }));
-  const judged = cases.flatMap(({ rows }) => rows.filter(({ target }) => target));
-  const machines = [...new Set(cases.map(({ machine }) => machine))].map((machine) => {
-    const names = cases.filter((each) => each.machine === machine).map(({ name }) => `\`${name}\``);
-    return `${names.length < cases.length ? `${names.join(', ')}: measured` : 'Measured'} by \`npm run bench\` on ${machine}.`;
-  });
-  const missing = CASES.filter(({ name }) => !results[name]).map(({ name }) => `\`${name}\``);
-  const figures = [
-    ...machines,
-    `${judged.filter(isMet).length} of ${judged.length} targets are met.${missing.length > 0 ? ` Not measured: ${missing.join(', ')}.` : ''}`,
-    '![Throughput as a multiple of the peer’s, for each store and load](benchmarks.svg)',
-    ...cases.map(tableOf),
-  ];
-  await writeFormatted(
-    PAGE,
-    readFileSync(PAGE, 'utf8').replace(FIGURES, () => `\n${figures.join('\n\n')}\n\n`),
-  );
-  writeFileSync(CHART, drawChart(cases));
+function redraw(results) {
+  const rows = CASES.flatMap(({ name }) => results[name]?.rows ?? []);
+  const rowsOf = (table) => rows.filter((row) => row.table === table);
+  const hasChart = rowsOf('peers').length > 0;
+  if (hasChart) writeFileSync(CHART, drawChart(rowsOf('peers')));
+
+  const contentOf = (slot) => {
+    if (slot === 'runs') return describeRuns(results, rows);
+    if (slot === 'chart') return hasChart && '![The table below as a chart, with spreads](benchmarks.svg)';
+    // Prettier would pad each cell to its column's width, and double the page.
+    return rowsOf(slot).length > 0 && `<!-- prettier-ignore -->\n${drawTable(TABLES[slot], rowsOf(slot))}`;
+  };
+  const fill = (_, slot) => `<!-- ${slot} -->\n\n${contentOf(slot) || 'Not measured.'}\n\n<!-- end -->`;
+  writeFileSync(PAGE, readFileSync(PAGE, 'utf8').replace(SLOT, fill));
 }
 
 /** Replaces one case's figures, and leaves the others as they are. */
-export async function saveResult(name, rows) {
-  const results = { ...readResults(), [name]: { machine: describeMachine(), rows } };
-  await writeFormatted(RESULTS, JSON.stringify(results));
-  await redraw(results);
+export async function saveResult(name, rows, { rounds }) {
+  const results = { ...readJson(RESULTS), [name]: { machine: describeMachine(), rounds, rows } };
+  const style = { ...(await resolveConfig(RESULTS)), filepath: RESULTS };
+  writeFileSync(RESULTS, await format(JSON.stringify(results), style));
+  redraw(results);
 }
 
-if (process.argv[1] === fileURLToPath(import.meta.url)) await redraw(readResults());
+if (process.argv[1] === fileURLToPath(import.meta.url)) redraw(readJson(RESULTS));

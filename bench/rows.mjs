@@ -1,5 +1,5 @@
-// A row is one figure: { label, unit, median, low, high, detail?, target?: { atLeast | atMost }, against? }.
-import { TITLES } from './contestants.mjs';
+// A row is `{ table, label, figures, target?, beside? }`. It has a figure for each strategy that it measured,
+// or one named `value`. A figure is `{ median, low, high, unit }`, and a target `{ atLeast }` or `{ atMost }`.
 
 export function median(numbers) {
   const sorted = numbers.toSorted((a, b) => a - b);
@@ -7,62 +7,65 @@ export function median(numbers) {
 }
 
 const rounded = (number) => Number(number.toPrecision(3));
-const shown = (number) => rounded(number).toLocaleString('en', { maximumSignificantDigits: 3 });
 
-export function row(label, samples, unit, target) {
+export const shown = (number, digits = 3) =>
+  number.toLocaleString('en', { maximumSignificantDigits: digits });
+
+export function figure(samples, unit) {
   const [middle, low, high] = [median(samples), Math.min(...samples), Math.max(...samples)].map(rounded);
-  return { label, unit, median: middle, low, high, target };
+  return { median: middle, low, high, unit };
 }
 
 /** The ratio of two series, taken round by round. */
-export function ratioRow(label, ours, theirs, unit, target) {
-  const ratios = ours.map((value, round) => value / theirs[round]);
+export function ratio(ours, theirs) {
+  return figure(
+    ours.map((value, round) => value / theirs[round]),
+    'x',
+  );
+}
+
+export const atLeast = (least) => least && { atLeast: least };
+
+export function byStrategy(contestants, figureOf) {
+  return Object.fromEntries(contestants.map((each, index) => [each.policy.strategy, figureOf(each, index)]));
+}
+
+/** Our contestants against the fastest of some others, from the rates of a race. */
+export function againstFastest(rates, contestants, others) {
+  const rateOf = (contestant) => median(rates.get(contestant));
+  const ranked = others.toSorted((a, b) => rateOf(b) - rateOf(a));
   return {
-    ...row(label, ratios, 'x', target),
-    detail: `${shown(median(ours))} vs ${shown(median(theirs))} ${unit}`,
+    figures: byStrategy(contestants, (each) => ratio(rates.get(each), rates.get(ranked[0]))),
+    beside: ranked
+      .map((other) => `${others.length > 1 ? `${other.library} ` : ''}${shown(rateOf(other))}`)
+      .join(', '),
   };
 }
 
-const series = (samples, field) => samples.map((sample) => sample[field]);
-
-/** Our throughput over another's, from the samples of a race. These rows make the chart. */
-export function speedRow(samples, ours, theirs, atLeast) {
-  const [a, b] = [ours, theirs].map((name) => series(samples[name], 'perSecond'));
-  const label = `${TITLES[ours]} / ${TITLES[theirs]}`;
-  return { ...ratioRow(label, a, b, 'a second', atLeast && { atLeast }), against: theirs };
+/** One contestant against another, from the rates of a race. */
+export function against(rates, contestant, other) {
+  const theirs = rates.get(other);
+  return { figures: { value: ratio(rates.get(contestant), theirs) }, beside: shown(median(theirs)) };
 }
 
-export function latencyRow(samples, ours, theirs, atMost) {
-  const [a, b] = [ours, theirs].map((name) => series(samples[name], 'p99Ms'));
-  return ratioRow(`p99 latency, ${TITLES[ours]} / ${TITLES[theirs]}`, a, b, 'ms', atMost && { atMost });
+export const misses = ({ median }, target) => median < target?.atLeast || median > target?.atMost;
+
+export const withUnit = (number, unit) => shown(number) + (unit === 'x' || unit === '%' ? unit : ` ${unit}`);
+
+export const spreadOf = ({ low, high }) => (low === high ? '' : ` (${shown(low, 2)}–${shown(high, 2)})`);
+
+export function targetOf({ figures, target }) {
+  if (!target) return '';
+  const [{ unit }] = Object.values(figures);
+  return 'atLeast' in target ? `≥ ${withUnit(target.atLeast, unit)}` : `≤ ${withUnit(target.atMost, unit)}`;
 }
 
-/** Time per check of a large subject over that of a small one. */
-export function growthRow(label, large, small, atMost) {
-  const [a, b] = [large, small].map((samples) => samples.map(({ perSecond }) => 1e6 / perSecond));
-  return ratioRow(label, a, b, 'µs', { atMost });
-}
-
-export function isMet({ median, target }) {
-  return median >= (target.atLeast ?? -Infinity) && median <= (target.atMost ?? Infinity);
-}
-
-/** A row's figures as text. */
-export function cellsOf(row) {
-  const { label, unit, median, low, high, target, detail = '' } = row;
-  const withUnit = (number) => shown(number) + (unit === 'x' || unit === '%' ? unit : ` ${unit}`);
-  return {
-    label,
-    value: withUnit(median),
-    spread: low === high ? '' : `${shown(low)} to ${shown(high)}`,
-    target: target ? `${'atLeast' in target ? '≥' : '≤'} ${withUnit(target.atLeast ?? target.atMost)}` : '',
-    verdict: target ? (isMet(row) ? 'met' : 'missed') : '',
-    detail,
-  };
-}
-
+/** A row for the terminal. */
 export function describeRow(row, { judged }) {
-  const { label, value, spread, target, verdict, detail } = cellsOf(row);
-  const goal = `${target} ${judged ? verdict : ''}`;
-  return `${label.padEnd(60)}${value.padStart(10)}  ${spread.padEnd(17)}${goal.padEnd(20)}${detail}`.trimEnd();
+  const lines = Object.entries(row.figures).map(([name, each]) => {
+    const verdict = judged && misses(each, row.target) ? '  MISSED' : '';
+    return `    ${name.padEnd(15)}${withUnit(each.median, each.unit)}${spreadOf(each)}${verdict}`;
+  });
+  const notes = [row.target && `target ${targetOf(row)}`, row.beside && `against ${row.beside}`];
+  return [`  ${[row.label, ...notes].filter(Boolean).join('; ')}`, ...lines].join('\n');
 }

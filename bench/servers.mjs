@@ -1,50 +1,65 @@
-// The throwaway servers of the tests, each started when a case first needs it.
+// What cases can need: the throwaway servers of the tests, each started on first use, wrk and the release.
 import { mkdtempSync, rmSync } from 'node:fs';
-import { createRequire } from 'node:module';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { testSupport } from './test-support.mjs';
 
-const require = createRequire(import.meta.url);
-require('../test/support/register.js');
-const { isInstalled, startServer } = require('../test/support/servers/start.ts');
-export const { findProgram } = require('../test/support/programs.ts');
-const { hasBetterSqlite3 } = require('../test/support/data-sources.ts');
+const { isInstalled, startServer } = testSupport('servers/start');
+const { findProgram } = testSupport('programs');
+const { hasBetterSqlite3 } = testSupport('data-sources');
+const { buildRelease, hasRelease, RELEASE_FOLDER, RELEASE_HISTORY } = testSupport('release');
 
-export const { openDataSource } = require('../test/support/data-sources.ts');
-export const { eventually } = require('../test/support/eventually.ts');
+export { RELEASE_HISTORY };
 
 export const STORE_TITLES = {
   memory: 'Memory',
   redis: 'Redis',
   postgres: 'PostgreSQL',
   mariadb: 'MariaDB',
+  mongodb: 'MongoDB',
   sqlite: 'SQLite',
 };
+
+const kindOf = (store) => (store === 'mongodb' ? testSupport('servers/mongodb').mongodb : store);
 
 const servers = new Map();
 let directory;
 let places = 0;
 
-/** Whether this machine has a store, or `wrk`. */
 export function isAvailable(need) {
   if (need === 'memory') return true;
   if (need === 'sqlite') return hasBetterSqlite3;
-  return need === 'wrk' ? Boolean(findProgram('wrk')) : isInstalled(need);
+  if (need === RELEASE_HISTORY) return hasRelease();
+  return need === 'wrk' ? Boolean(findProgram('wrk')) : isInstalled(kindOf(need));
 }
 
-/** Room in a store that nobody has used: `name` is for a table or a key prefix. */
-export async function newPlace(store) {
+/** The same contestant, on the released package. */
+export function released(contestant) {
+  buildRelease();
+  return { ...contestant, packageFolder: RELEASE_FOLDER };
+}
+
+export async function urlOf(store) {
+  if (!servers.has(store)) servers.set(store, startServer(kindOf(store)));
+  return (await servers.get(store)).url;
+}
+
+/** Room in a store that nobody has used: `name` is for a table or a key prefix. `url` may be a relay's. */
+export async function newPlace(store, url) {
   const name = `bench_${++places}`;
   if (store === 'memory') return { store };
-  if (store === 'sqlite') {
-    directory ??= mkdtempSync(join(tmpdir(), 'rate-limits-bench-'));
-    return { store, name, url: join(directory, `${name}.sqlite`) };
-  }
-  if (!servers.has(store)) servers.set(store, await startServer(store));
-  return { store, name, url: servers.get(store).url };
+  if (store !== 'sqlite') return { store, name, url: url ?? (await urlOf(store)) };
+  directory ??= mkdtempSync(join(tmpdir(), 'rate-limits-bench-'));
+  return { store, name, url: join(directory, `${name}.sqlite`) };
 }
 
-export async function stopServers() {
-  await Promise.all([...servers.values()].map((server) => server.stop()));
+/** Stops every server but those that are needed next, whose housekeeping would otherwise disturb the others. */
+export async function stopServers(except = []) {
+  for (const [store, server] of servers) {
+    if (except.includes(store)) continue;
+    servers.delete(store);
+    await server.then(({ stop }) => stop()).catch(() => {}); // One that did not start has failed its case.
+  }
   if (directory) rmSync(directory, { recursive: true });
+  directory = undefined;
 }

@@ -1,7 +1,9 @@
 -- For wrk: requests from so many addresses in turn, and a summary as JSON. `addressOf` in http.mjs agrees.
 local requests, sent = {}, 0
 
+-- Arguments: how many addresses, and how many requests earlier runs sent.
 function init(args)
+  sent = tonumber(args[2])
   for i = 0, tonumber(args[1]) - 1 do
     local address = string.format('198.18.%d.%d', math.floor(i / 256), i % 256)
     requests[i + 1] = wrk.format(nil, nil, { ['X-Forwarded-For'] = address })

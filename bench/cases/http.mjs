@@ -2,10 +2,19 @@ import assert from 'node:assert/strict';
 import { execFile } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
-import { refilledSince, roomyLimit, STRATEGIES } from '../contestants.mjs';
+import {
+  everyStrategy,
+  EXPRESS_RATE_LIMIT,
+  HEADERS_ONLY,
+  HITLIMIT,
+  ours,
+  refilledSince,
+  roomyLimit,
+  THROTTLER,
+} from '../contestants.mjs';
 import { startWorker } from '../processes.mjs';
-import { interleave } from '../rounds.mjs';
-import { speedRow } from '../rows.mjs';
+import { raceEntrants } from '../rounds.mjs';
+import { against, againstFastest, atLeast } from '../rows.mjs';
 
 const CLIENTS = 10_000;
 const CONNECTIONS = 64;
@@ -15,20 +24,27 @@ const addressOf = (index) => `198.18.${index >> 8}.${index & 255}`;
 
 async function enterApp(contestant, platform) {
   const sinceMs = Date.now();
+  const title = `${JSON.stringify(contestant)} on ${platform}`;
   const limit = roomyLimit(1000);
   const worker = await startWorker('http-app', { contestant, platform, limit });
   const url = await worker.call('url');
   let answered = 0;
   let runs = 0;
 
-  async function measure(seconds = 1) {
+  async function measure(seconds) {
     const options = ['-t1', `-c${CONNECTIONS}`, `-d${seconds}s`, '--timeout', '30s', '-s', SCRIPT];
-    const { stdout } = await promisify(execFile)('wrk', [...options, url, '--', String(CLIENTS)]);
+    const { stdout } = await promisify(execFile)('wrk', [
+      ...options,
+      url,
+      '--',
+      String(CLIENTS),
+      String(answered),
+    ]);
     const { requests, microseconds, failures } = JSON.parse(stdout.trim().split('\n').at(-1));
-    assert(requests > 0 && failures === 0, `${contestant} on ${platform} failed requests:\n${stdout}`);
+    assert(requests > 0 && failures === 0, `${title} failed requests:\n${stdout}`);
     answered += requests;
     runs++;
-    return { perSecond: (requests * 1e6) / microseconds };
+    return (requests * 1e6) / microseconds;
   }
 
   async function verify() {
@@ -40,44 +56,58 @@ async function enterApp(contestant, platform) {
     const isRight =
       counted <= answered + runs * CONNECTIONS &&
       counted >= answered - CLIENTS * refilledSince(sinceMs, contestant, limit);
-    assert(isRight, `${contestant} on ${platform} counted ${counted} of ${answered} requests.`);
+    assert(isRight, `${title} counted ${counted} of ${answered} requests.`);
     const response = await fetch(url, { headers: { 'X-Forwarded-For': addressOf(0) } });
-    assert(response.headers.has('X-RateLimit-Remaining'), `${contestant} on ${platform} wrote no headers.`);
+    assert(response.headers.has('X-RateLimit-Remaining'), `${title} wrote no headers.`);
   }
 
   return { measure, verify };
 }
 
-async function raceApps(contestants, platform, { httpRounds, httpWarmUpSeconds }) {
+/** Like `race`, with one load: rounds of a second, the shortest that wrk runs. */
+export async function raceApps(contestants, platform, { rounds, httpWarmUpSeconds }) {
   const entrants = await Promise.all(contestants.map((contestant) => enterApp(contestant, platform)));
   if (httpWarmUpSeconds > 0) for (const { measure } of entrants) await measure(httpWarmUpSeconds);
-  const samples = await interleave(entrants, httpRounds);
-  return Object.fromEntries(contestants.map((contestant, index) => [contestant, samples[index]]));
+  return raceEntrants(contestants, entrants, [1], rounds);
 }
 
-const httpCase = (platform, title, targets = {}) => ({
-  name: `http-${platform}`,
-  title: `HTTP on ${title}, 10,000 clients`,
-  needs: 'wrk',
-  async run(settings) {
-    const others = ['headersOnly', 'throttler'];
-    const samples = await raceApps([...STRATEGIES, ...others], platform, settings);
-    return others.flatMap((other) =>
-      STRATEGIES.map((strategy) => speedRow(samples, strategy, other, targets[other])),
-    );
-  },
+const httpRow = (title, rates, contestants, other, least) => ({
+  table: 'http',
+  label: `${title} / ${other.library}`,
+  target: atLeast(least),
+  ...againstFastest(rates, contestants, [other]),
 });
 
-export const HTTP_CASES = [
-  httpCase('fastify', 'Fastify', { headersOnly: 0.9, throttler: 1.8 }),
-  httpCase('express', 'Express'),
-  {
-    name: 'http-observed',
-    title: 'HTTP on Fastify, with metrics and the dashboard',
-    needs: 'wrk',
-    async run(settings) {
-      const samples = await raceApps(['observed', 'fixedWindow'], 'fastify', settings);
-      return [speedRow(samples, 'observed', 'fixedWindow', 0.9)];
-    },
+const fastify = {
+  name: 'http-fastify',
+  needs: ['wrk'],
+  async run(settings) {
+    const contestants = everyStrategy();
+    const [plain] = contestants;
+    const observed = { ...plain, library: 'observed' };
+    const [rates] = await raceApps([...contestants, observed, HEADERS_ONLY, THROTTLER], 'fastify', settings);
+    return [
+      httpRow('Fastify', rates, contestants, HEADERS_ONLY, 0.93),
+      httpRow('Fastify', rates, contestants, THROTTLER),
+      {
+        table: 'options',
+        label: 'Metrics and the dashboard / neither: HTTP on Fastify',
+        target: atLeast(0.9),
+        ...against(rates, observed, plain),
+      },
+    ];
   },
-];
+};
+
+const express = {
+  name: 'http-express',
+  needs: ['wrk'],
+  async run(settings) {
+    const contestant = ours('fixedWindow');
+    const others = [HEADERS_ONLY, THROTTLER, HITLIMIT, EXPRESS_RATE_LIMIT];
+    const [rates] = await raceApps([contestant, ...others], 'express', settings);
+    return others.map((other) => httpRow('Express', rates, [contestant], other));
+  },
+};
+
+export const HTTP_CASES = [fastify, express];

@@ -1,15 +1,18 @@
-import { FULL_LOG_CASES } from './full-log.mjs';
+import { GROWTH_CASES } from './growth.mjs';
 import { HTTP_CASES } from './http.mjs';
-import { LARGE_TABLE_CASES } from './large-table.mjs';
-import { MEMORY_CASES, MEMORY_GROWTH_CASES } from './memory.mjs';
-import { SHARED_STORE_CASES } from './shared-stores.mjs';
+import { MEMORY_SIZE_CASES } from './memory-size.mjs';
+import { OPTION_CASES } from './options.mjs';
+import { OVERLOAD_CASES } from './overload.mjs';
+import { PEER_CASES } from './peers.mjs';
+import { RELEASE_CASES } from './release.mjs';
 
-/** A case is `{ name, title, needs?, run(settings) }`, and `run` gives rows. Large tables slow a server, so they come last. */
+/** A case is `{ name, needs, run(settings) }`, and `run` gives rows. The tables list them in this order. */
 export const CASES = [
-  ...MEMORY_CASES,
+  ...PEER_CASES,
+  ...OPTION_CASES,
   ...HTTP_CASES,
-  ...SHARED_STORE_CASES,
-  ...MEMORY_GROWTH_CASES,
-  ...FULL_LOG_CASES,
-  ...LARGE_TABLE_CASES,
+  ...OVERLOAD_CASES,
+  ...RELEASE_CASES,
+  ...MEMORY_SIZE_CASES,
+  ...GROWTH_CASES,
 ];

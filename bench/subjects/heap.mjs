@@ -1,19 +1,12 @@
 // A memory store that meets each client once. Keys are made on the spot, so the store pays for keeping them.
 import assert from 'node:assert/strict';
-import { performance } from 'node:perf_hooks';
 import { setImmediate } from 'node:timers/promises';
+import { heapBytes } from './heap-bytes.mjs';
 import { openLimiter } from './limiters.mjs';
 import { runCount, runFor } from './load.mjs';
 
 /** About what one turn of a busy server's event loop handles. */
 const CHECKS_PER_TURN = 100;
-
-function heapBytes() {
-  globalThis.gc();
-  globalThis.gc(); // Array buffers are freed in the background, which the second collection waits for.
-  const { heapUsed, arrayBuffers } = process.memoryUsage();
-  return heapUsed + arrayBuffers;
-}
 
 /** The longest turn of the event loop, whatever held it: our work, garbage collection or the system. */
 async function longestTurnMs(durationMs, work) {

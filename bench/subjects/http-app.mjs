@@ -1,8 +1,10 @@
-// A Nest app with one route behind one global guard. Clients are told apart by the platform's `req.ip`.
+// A Nest app with one route behind one limiter. Clients are told apart by the platform's `req.ip`.
 import 'reflect-metadata';
 import { Controller, Get } from '@nestjs/common';
 import { APP_GUARD, NestFactory } from '@nestjs/core';
+import { EXPRESS_RATE_LIMIT, HEADERS_ONLY, HITLIMIT, THROTTLER } from '../contestants.mjs';
 import { sum } from '../sum.mjs';
+import { load } from './ours.mjs';
 
 class HelloController {
   hello() {
@@ -40,10 +42,33 @@ async function throttler({ maxRequests, windowSeconds }) {
   };
 }
 
-async function ours(strategy, limit) {
-  const { RateLimitModule, RateLimitService } = await import('nestjs-rate-limits');
+/** Its guard calls `setHeader`, which only Express has. By default it would write six headers to our three. */
+async function hitlimit({ maxRequests, windowSeconds }) {
+  const { HitLimitGuard, HitLimitModule } = await import('@joint-ops/hitlimit/nest');
+  const options = { limit: maxRequests, window: windowSeconds * 1000, headers: { standard: false } };
   return {
-    imports: [RateLimitModule.forRoot({ ...limit, strategy })],
+    imports: [HitLimitModule.register(options)],
+    providers: [{ provide: APP_GUARD, useExisting: HitLimitGuard }],
+    counted: (app) => sum([...app.get(HitLimitGuard).store.hits.values()].map(({ count }) => count)),
+  };
+}
+
+async function expressRateLimit({ maxRequests, windowSeconds }) {
+  const { rateLimit } = await import('express-rate-limit');
+  const middleware = rateLimit({ limit: maxRequests, windowMs: windowSeconds * 1000, validate: false });
+  return {
+    middleware,
+    async counted(_app, addresses) {
+      const clients = await Promise.all(addresses.map((address) => middleware.getKey(address)));
+      return sum(clients.map((client) => client?.totalHits ?? 0));
+    },
+  };
+}
+
+async function ours(limit, contestant) {
+  const { RateLimitModule, RateLimitService } = await load(contestant);
+  return {
+    imports: [RateLimitModule.forRoot({ ...limit, ...contestant.policy })],
     async counted(app, addresses) {
       const decisions = await Promise.all(addresses.map((ip) => app.get(RateLimitService).peek({ ip })));
       return sum(decisions.map(({ limit, remaining }) => limit - remaining));
@@ -51,15 +76,15 @@ async function ours(strategy, limit) {
   };
 }
 
-/** A fixed window with both kinds of metrics and the dashboard. Its count is the one that Prometheus scrapes. */
-async function observed(limit) {
+/** Ours with both kinds of metrics and the dashboard. Its count is the one that Prometheus scrapes. */
+async function observed(limit, contestant) {
   const { RateLimitPrometheusModule } = await import('nestjs-rate-limits/prometheus');
   const { RateLimitOpenTelemetryModule } = await import('nestjs-rate-limits/opentelemetry');
   const { RateLimitDashboardModule } = await import('nestjs-rate-limits/dashboard');
   const { register } = await import('prom-client');
   return {
     imports: [
-      ...(await ours('fixedWindow', limit)).imports,
+      ...(await ours(limit, contestant)).imports,
       RateLimitPrometheusModule.forRoot(),
       RateLimitOpenTelemetryModule.forRoot(),
       RateLimitDashboardModule.forRoot({ guard: { canActivate: () => false } }),
@@ -79,11 +104,20 @@ async function adapterFor(platform) {
   return adapter;
 }
 
+const LIMITERS = {
+  ours,
+  observed,
+  [HEADERS_ONLY.library]: headersOnly,
+  [THROTTLER.library]: throttler,
+  [HITLIMIT.library]: hitlimit,
+  [EXPRESS_RATE_LIMIT.library]: expressRateLimit,
+};
+
 export async function open({ contestant, platform, limit }) {
-  const guards = { headersOnly, throttler, observed };
-  const { counted, ...parts } = await (guards[contestant]?.(limit) ?? ours(contestant, limit));
+  const { counted, middleware, ...parts } = await LIMITERS[contestant.library](limit, contestant);
   const root = { module: class {}, controllers: [HelloController], ...parts };
   const app = await NestFactory.create(root, await adapterFor(platform), { logger: ['error', 'warn'] });
+  if (middleware) app.use(middleware);
   await app.listen(0, '127.0.0.1');
   return { url: () => app.getUrl(), counted: (addresses) => counted(app, addresses) };
 }

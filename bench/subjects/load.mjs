@@ -1,40 +1,33 @@
-import { createHistogram, performance } from 'node:perf_hooks';
-import { unsound } from './limiters.mjs';
+// Closed loads: each of so many callers sends its next check when it has its answer. Both give checks a second.
 
 /** In memory, reading the time after every check would be a good part of its cost. */
 const CHECKS_PER_READING = 500;
 
-/** Keeps so many checks in flight for so long: each caller sends its next when it has its answer. */
-export async function runFor(durationMs, inFlight, { check, isSound }, nextKey, { inMemory }) {
-  const step = inMemory ? CHECKS_PER_READING : 1;
-  const latencyNs = createHistogram();
+/** `nextStep` tells a caller how many checks to make before it asks again, or 0 to stop. */
+async function run(inFlight, { check, isSound }, nextKey, nextStep) {
   const startMs = performance.now();
   let checks = 0;
   const caller = async () => {
-    for (let nowMs = performance.now(); nowMs < startMs + durationMs; checks += step) {
-      for (let i = 0; i < step; i++) {
+    for (let step = nextStep(); step > 0; step = nextStep()) {
+      for (checks += step; step > 0; step--) {
         const answer = await check(nextKey());
-        if (!isSound(answer)) throw unsound(answer);
+        if (!isSound(answer)) throw new Error(`A check was refused or degraded: ${JSON.stringify(answer)}`);
       }
-      const sentMs = nowMs;
-      nowMs = performance.now();
-      latencyNs.record(Math.ceil(((nowMs - sentMs) * 1e6) / step) || 1);
     }
   };
   await Promise.all(Array.from({ length: inFlight }, caller));
-  return {
-    perSecond: (checks * 1000) / (performance.now() - startMs),
-    p99Ms: latencyNs.percentile(99) / 1e6,
-  };
+  return (checks * 1000) / (performance.now() - startMs);
 }
 
-/** Makes so many checks, untimed. */
-export async function runCount(count, { check, isSound }, nextKey) {
-  const caller = async () => {
-    while (count-- > 0) {
-      const answer = await check(nextKey());
-      if (!isSound(answer)) throw unsound(answer);
-    }
-  };
-  await Promise.all(Array.from({ length: 64 }, caller));
+export function runFor(durationMs, inFlight, limiter, nextKey, { inMemory }) {
+  const step = inMemory ? CHECKS_PER_READING : 1;
+  let endMs; // Set by the first call, so that even a process that is held up makes a check.
+  return run(inFlight, limiter, nextKey, () => {
+    const nowMs = performance.now();
+    return nowMs < (endMs ??= nowMs + durationMs) ? step : 0;
+  });
+}
+
+export function runCount(count, limiter, nextKey, inFlight = 64) {
+  return run(inFlight, limiter, nextKey, () => (count-- > 0 ? 1 : 0));
 }

@@ -3,8 +3,15 @@ import { type AddressInfo, connect, createServer, type Socket } from 'node:net';
 
 export type Relay = Awaited<ReturnType<typeof startRelay>>;
 
+interface RelayOptions {
+  latencyMs?: number;
+  /** Decides when each reply is passed on, in place of `latencyMs`. */
+  hold?(deliver: () => void): void;
+}
+
 /** A loopback relay in front of a server. It counts round trips, and can delay or lose what passes. */
-export async function startRelay(serverUrl: string, { latencyMs = 0 } = {}) {
+export async function startRelay(serverUrl: string, options: RelayOptions = {}) {
+  const { latencyMs, hold = (deliver) => (latencyMs ? setTimeout(deliver, latencyMs) : deliver()) } = options;
   const target = new URL(serverUrl);
   const sockets = new Set<Socket>();
 
@@ -19,9 +26,7 @@ export async function startRelay(serverUrl: string, { latencyMs = 0 } = {}) {
     });
     upstream.on('data', (bytes) => {
       isAnswered = true;
-      if (relay.losesReplies) return;
-      if (latencyMs > 0) setTimeout(() => client.write(bytes), latencyMs);
-      else client.write(bytes);
+      if (!relay.losesReplies) hold(() => client.write(bytes));
     });
     for (const [socket, other] of [
       [client, upstream],
