@@ -28,6 +28,15 @@ export interface Guess<Stored> {
   readonly next: Stored | undefined;
 }
 
+/** Checks of one fixed window that all fit, on a guess. They fit on any count that leaves room for `cost`. */
+export interface Increment<Stored> extends Guess<Stored> {
+  readonly next: Stored;
+  readonly cost: number;
+  readonly limit: number;
+  /** The end of the window. */
+  readonly untilMs: number;
+}
+
 /** What a conditional write must keep to, besides its guesses. */
 export interface WriteTerms {
   /** Nothing is written unless the server's time is in `[fromMs, toMs)`. */
@@ -75,6 +84,15 @@ export interface Backend<Stored> {
     groups: readonly (readonly Guess<Stored>[])[],
     terms: WriteTerms,
   ): Promise<WriteResult<Stored> | undefined>;
+  /**
+   * Adds each cost to a budget that is only a count, and has room for it in that window or ended by
+   * `decidedAtMs`. It resolves to the new counts of those that it charged, which need not be all that it could.
+   * This spares fixed windows the second round trip of a wrong guess.
+   */
+  increment?(
+    increments: readonly Increment<Stored>[],
+    terms: WriteTerms,
+  ): Promise<ReadonlyMap<string, number>>;
   /** Without them, a batch that keeps missing tries again after random pauses. */
   readonly locks?: Locks<Stored>;
 }

@@ -1,7 +1,6 @@
 import { type BudgetState, emptyState } from '../../core/state.js';
 import { COMMANDS, type StoreCommand, type StoreResult } from '../../core/store.js';
 import { applyCommand } from '../../strategies/apply-command.js';
-import { abandonedError } from '../batcher.js';
 import type { Codec, Guess } from './backend.js';
 
 /** A command on its way through the loop. */
@@ -17,11 +16,6 @@ export interface Proposal<Stored> {
   readonly jobs: readonly Job[];
   readonly answers: readonly (StoreResult | Error)[];
   readonly guesses: readonly Guess<Stored>[];
-}
-
-/** The budgets of these jobs, in the order in which every process locks them. */
-export function keysOf(jobs: readonly Job[]): string[] {
-  return [...new Set(jobs.flatMap(({ keys }) => keys))].sort();
 }
 
 /** Splits jobs into groups that share no budget. The jobs of any one budget stay in order. */
@@ -56,7 +50,6 @@ export function decide<Stored>(
 ): Proposal<Stored> {
   const budgets = new Map<string, { state?: BudgetState; mayHaveChanged?: boolean }>();
   const answers = jobs.map(({ command, keys }) => {
-    if (command.abandoned) return abandonedError();
     const { reads, writes } = COMMANDS[command.kind];
     const nowMs = command.nowMs ?? serverMs;
     const own = keys.map((key) => budgets.get(key) ?? budgets.set(key, {}).get(key)!);

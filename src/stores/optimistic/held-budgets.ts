@@ -20,8 +20,8 @@ export class HeldBudgets {
     return this.held.size === 0;
   }
 
-  has(key: string): boolean {
-    return this.held.has(key);
+  hasAny(keys: readonly string[]): boolean {
+    return !this.isEmpty && keys.some((key) => this.held.has(key));
   }
 
   /** After a wait for these budgets ran out, finds those that stay locked and unchanged for `pauseMs` more. */

@@ -1,13 +1,12 @@
 import { performance } from 'node:perf_hooks';
-import { budgetDigest } from '../../core/digest.js';
-import { CommandSkippedError } from '../../core/errors.js';
 import { HOUSEKEEPING_GRACE_MS } from '../../core/state.js';
 import type { StoreCommand, StoreResult } from '../../core/store.js';
-import { abandonedError } from '../batcher.js';
-import type { Backend, Locks, Reading } from './backend.js';
+import type { Backend, Locks, Reading, WriteTerms } from './backend.js';
+import { Batch } from './batch.js';
 import { backOff, ConflictError, LockTimeoutError } from './conflicts.js';
-import { changesAnything, decide, independentGroups, type Job, keysOf, type Proposal } from './decide.js';
+import { changesAnything, decide, independentGroups, type Proposal } from './decide.js';
 import { HeldBudgets } from './held-budgets.js';
+import { asIncrement, storedBefore } from './increments.js';
 import { RememberedBudgets } from './remembered-budgets.js';
 import { ServerClock } from './server-clock.js';
 
@@ -18,17 +17,6 @@ const CONTENDED_MS = 1000;
 const MAX_LOCK_WAIT_MS = 2500;
 /** A process that froze holds many rows. Once one is known, each of the others gets this share of the wait. */
 const SHORT_WAIT_SHARE = 1 / 8;
-
-/** What one batch has learned so far. */
-interface Batch<Stored> {
-  /** The jobs that have no answer yet. */
-  open: readonly Job[];
-  /** What their budgets are taken to hold. */
-  readonly assumed: Map<string, Stored>;
-  /** Whether the database has just vouched for all of that. */
-  isConfirmed: boolean;
-  lockWaitMs: number;
-}
 
 /**
  * Runs batches of commands on a database that other processes share, most in one round trip. It decides on
@@ -62,18 +50,19 @@ export class OptimisticLoop<Stored> {
 
   /** Answers each command, in order. An error means that its command failed, and no other need have. */
   async run(commands: readonly StoreCommand[]): Promise<(StoreResult | Error)[]> {
-    const jobs: Job[] = commands.map((command) => ({ command, keys: command.charges.map(budgetDigest) }));
+    const batch = new Batch<Stored>(commands, this.lockWaitMs * (this.held?.isEmpty ? 1 : SHORT_WAIT_SHARE));
     try {
       if (!this.clock.isKnown) await this.readClock();
-      await this.answerAll(this.startBatch(jobs));
+      if (this.held?.isEmpty === false) await this.held.recheck(batch.keys);
+      this.recall(batch);
+      for (let attempt = 1; batch.prune(this.held); attempt++) await this.attempt(batch, attempt);
     } catch (error) {
-      for (const job of jobs) job.answer ??= error as Error;
+      for (const job of batch.open) job.answer ??= error as Error;
     }
-    return jobs.map(({ answer }) => answer!);
+    return batch.jobs.map(({ answer }) => answer!);
   }
 
-  private startBatch(jobs: readonly Job[]): Batch<Stored> {
-    const assumed = new Map<string, Stored>();
+  private recall({ jobs, assumed }: Batch<Stored>): void {
     const serverMs = this.clock.nowMs();
     for (const { command, keys } of jobs) {
       for (const key of keys) {
@@ -83,65 +72,73 @@ export class OptimisticLoop<Stored> {
           assumed.set(key, stored);
       }
     }
-    const lockWaitMs = Math.ceil(this.lockWaitMs * (this.held?.isEmpty ? 1 : SHORT_WAIT_SHARE));
-    return { open: jobs, assumed, isConfirmed: false, lockWaitMs };
-  }
-
-  private async answerAll(batch: Batch<Stored>): Promise<void> {
-    if (this.held?.isEmpty === false) await this.held.recheck(keysOf(batch.open));
-    for (let attempt = 1; this.keepOpenJobs(batch); attempt++) {
-      try {
-        await this.attempt(batch, attempt);
-      } catch (error) {
-        batch.isConfirmed = false;
-        if (error instanceof LockTimeoutError) await this.findHeld(batch);
-        await backOff(error, attempt);
-      }
-    }
   }
 
   private async attempt(batch: Batch<Stored>, attempt: number): Promise<void> {
     const { locks } = this.backend;
     if (attempt > MAX_GUESSES) {
-      if (locks)
-        this.contended = { keys: new Set(keysOf(batch.open)), untilMs: performance.now() + CONTENDED_MS };
+      if (locks) this.contended = { keys: new Set(batch.keys), untilMs: performance.now() + CONTENDED_MS };
       else await backOff(new ConflictError('other processes kept changing the same budgets'), attempt);
     }
-    if (locks && this.isContended(batch)) return this.lock(batch, locks);
-    if (!(await this.guess(batch)) && this.keepOpenJobs(batch)) return this.lock(batch, locks!);
+    try {
+      await (locks && this.isContended(batch) ? this.lock(batch, locks) : this.guess(batch, attempt === 1));
+    } catch (error) {
+      batch.isConfirmed = false;
+      if (error instanceof LockTimeoutError) await this.findHeld(batch);
+      await backOff(error, attempt);
+    }
   }
 
-  /** Tries the batch without locks. False if the backend leaves it to them. */
-  private async guess(batch: Batch<Stored>): Promise<boolean> {
+  private async guess(batch: Batch<Stored>, mayIncrement: boolean): Promise<void> {
     const fromMs = this.clock.nowMs();
-    const proposals: Proposal<Stored>[] = [];
+    let proposals: Proposal<Stored>[] = [];
     for (const jobs of independentGroups(batch.open)) {
       const proposal = decide(jobs, batch.assumed, this.backend.codec, fromMs);
       if (batch.isConfirmed && !changesAnything(proposal)) this.accept(proposal);
       else proposals.push(proposal);
     }
-    if (proposals.length === 0) return true;
+    if (proposals.length === 0) return;
     // Refusals and peeks write nothing, so all that they need is a look at the database.
-    if (!proposals.some(changesAnything)) return this.learn(batch, await this.read(keysOf(batch.open)));
+    if (!proposals.some(changesAnything)) return batch.confirm(await this.read(batch.keys));
 
     const decidedAtMs = Math.floor(Math.min(...batch.open.map(({ command }) => command.nowMs ?? fromMs)));
     const terms = { fromMs, toMs: fromMs + this.slackMs, decidedAtMs, lockWaitMs: batch.lockWaitMs };
+    if (mayIncrement) proposals = await this.increment(proposals, terms);
+    if (proposals.length > 0) await this.write(batch, proposals, terms);
+  }
+
+  /** Charges a batch of nothing but fixed windows whatever their counts are, and gives back what is left. */
+  private async increment(proposals: Proposal<Stored>[], terms: WriteTerms): Promise<Proposal<Stored>[]> {
+    const { codec } = this.backend;
+    const increments = proposals.map(asIncrement);
+    if (!this.backend.increment || !increments.every((increment) => increment !== undefined))
+      return proposals;
+    const counts = await this.backend.increment(increments, terms);
+    return proposals.filter(({ jobs }, index) => {
+      const { key } = increments[index];
+      if (!counts.has(key)) return true;
+      const before = new Map([[key, storedBefore(increments[index], counts.get(key)!, codec)]]);
+      this.accept(decide(jobs, before, codec, terms.fromMs));
+      return false;
+    });
+  }
+
+  private async write(batch: Batch<Stored>, proposals: Proposal<Stored>[], terms: WriteTerms): Promise<void> {
     const askedAtMs = performance.now();
-    const result = await this.backend.writeIfUnchanged(
-      proposals.map(({ guesses }) => guesses),
-      terms,
-    );
-    if (!result) return false;
+    const groups = proposals.map(({ guesses }) => guesses);
+    const result = await this.backend.writeIfUnchanged(groups, terms);
+    if (!result) return batch.prune(this.held) ? this.lock(batch, this.backend.locks!) : undefined;
     if (result.reading) this.clock.observe(result.reading.serverMs, askedAtMs);
-    proposals.forEach((proposal, index) => result.missed.has(index) || this.accept(proposal));
-    return this.learn(batch, result.reading);
+    for (const [index, proposal] of proposals.entries()) if (!result.missed.has(index)) this.accept(proposal);
+    batch.confirm(result.reading);
   }
 
   private async lock(batch: Batch<Stored>, locks: Locks<Stored>): Promise<void> {
     const askedAtMs = performance.now();
     let proposal!: Proposal<Stored>;
-    await locks.update(keysOf(batch.open), batch.lockWaitMs, ({ found, serverMs }) => {
+    await locks.update(batch.keys, batch.lockWaitMs, ({ found, serverMs }) => {
       this.clock.observe(serverMs, askedAtMs);
+      batch.prune(this.held);
       proposal = decide(batch.open, found, this.backend.codec, this.clock.nowMs());
       return proposal.guesses;
     });
@@ -149,11 +146,10 @@ export class OptimisticLoop<Stored> {
   }
 
   private async findHeld(batch: Batch<Stored>): Promise<void> {
-    const keys = keysOf(batch.open);
+    const { keys } = batch;
     await this.held?.findAmong(keys, this.lockWaitMs * SHORT_WAIT_SHARE);
     // If no row is held, the server is just slow, and the same wait would run out again.
-    if (!keys.some((key) => this.held?.has(key)))
-      batch.lockWaitMs = Math.min(2 * batch.lockWaitMs, MAX_LOCK_WAIT_MS);
+    if (!this.held?.hasAny(keys)) batch.lockWaitMs = Math.min(2 * batch.lockWaitMs, MAX_LOCK_WAIT_MS);
   }
 
   private async read(keys: readonly string[]): Promise<Reading<Stored>> {
@@ -163,29 +159,12 @@ export class OptimisticLoop<Stored> {
     return reading;
   }
 
-  private learn(batch: Batch<Stored>, reading: Reading<Stored> | undefined): true {
-    for (const [key, stored] of reading?.found ?? []) batch.assumed.set(key, stored);
-    return (batch.isConfirmed = true);
-  }
-
   private accept({ jobs, answers, guesses }: Proposal<Stored>): void {
     jobs.forEach((job, index) => (job.answer = answers[index]));
     for (const { key, assumed, next } of guesses) {
       const stored = next ?? assumed;
       if (stored) this.remembered.set(key, stored);
     }
-  }
-
-  /** Turns away the jobs that nobody waits for or whose budget is held, and tells whether any is left. */
-  private keepOpenJobs(batch: Batch<Stored>): boolean {
-    const held = this.held?.isEmpty === false ? this.held : undefined;
-    batch.open = batch.open.filter((job) => {
-      if (job.command.abandoned) job.answer ??= abandonedError();
-      if (held && job.keys.some((key) => held.has(key)))
-        job.answer ??= new CommandSkippedError('locked', "another connection holds this budget's row");
-      return !job.answer;
-    });
-    return batch.open.length > 0;
   }
 
   private isContended({ open }: Batch<Stored>): boolean {

@@ -1,7 +1,7 @@
 import { ConflictError } from '../optimistic/conflicts.js';
 import type { SqlDriver } from './driver.js';
 import type { Engine, SessionSettings } from './engine.js';
-import { Session, type Spelling } from './session.js';
+import { Session, type Spelling, UnpreparedError } from './session.js';
 
 /** The server gets at least this long, however soon the limiter stops waiting. */
 const MIN_TICK_MS = 500;
@@ -16,6 +16,8 @@ export class NoAutocommitError extends ConflictError {}
 
 /** Borrows connections from the app's pool, and gives up those that hang. */
 export class Connections {
+  /** Whether statements may be prepared by name, which a pooler on the way to the server would break. */
+  prepares = false;
   private readonly active = new Set<Session>();
   private watchdog?: NodeJS.Timeout;
   private tickMs = MIN_TICK_MS;
@@ -45,7 +47,12 @@ export class Connections {
     work: (session: Session) => Promise<T>,
     { lockWaitMs = this.tickMs, durable = true }: Partial<SessionSettings> = {},
   ): Promise<T> {
-    const session = new Session(engine, spelling, { lockWaitMs, durable, idleMs: 2 * this.tickMs });
+    const session = new Session(engine, spelling, {
+      lockWaitMs: Math.ceil(lockWaitMs),
+      durable,
+      idleMs: 2 * this.tickMs,
+      prepares: this.prepares,
+    });
     this.active.add(session);
     try {
       await session.connect(this.driver);
@@ -53,6 +60,7 @@ export class Connections {
       this.stalls = 0;
       return result;
     } catch (error) {
+      if (error instanceof UnpreparedError) this.prepares = false;
       if (error instanceof NoAutocommitError) {
         this.needsTransactions = true;
         await endImplicitTransaction(session);

@@ -9,10 +9,15 @@ export type SqlRow = Readonly<Record<string, unknown>>;
  * in `errno` on MySQL and MariaDB. A statement must never be sent twice.
  */
 export interface SqlQueries {
-  /** Runs a statement that gives rows. It may also write. */
-  select(text: string, values?: SqlValue[]): Promise<readonly SqlRow[]>;
+  /**
+   * Runs a statement that gives rows. It may also write. With a `name`, the text is one of a few that come
+   * again and again, and may be kept prepared on the connection. Only a connection with a `client` gets names.
+   */
+  select(text: string, values?: SqlValue[], name?: string): Promise<readonly SqlRow[]>;
   /** Runs a statement that gives no rows, and resolves to how many it changed. */
   execute(text: string, values?: SqlValue[]): Promise<number>;
+  /** For MySQL and MariaDB: runs a statement, and resolves to its `insertId`. It speeds up fixed windows. */
+  executeForInsertId?(text: string): Promise<number>;
 }
 
 /** A connection to the primary, lent to the store. A statement outside a transaction commits by itself. */
@@ -29,7 +34,7 @@ export interface SqlConnection extends SqlQueries {
   transaction?<T>(work: (queries: SqlQueries) => Promise<T>): Promise<T>;
   /** For SQLite, where the app has the same connection: whether a transaction of the app's is open on it. */
   isInAppTransaction?(): boolean;
-  /** For H2: the `pg` client behind the connection. */
+  /** The `pg` client behind the connection, if it is one. The store tells from it whether a pooler is in the way. */
   readonly client?: unknown;
 }
 

@@ -14,9 +14,9 @@ export interface DriverError {
 }
 
 /** The errors that the store acts on. After each of them, the statement has certainly taken no effect. */
-export type ErrorKind = 'conflict' | 'lockTimeout' | 'readOnly';
+export type ErrorKind = 'conflict' | 'lockTimeout' | 'readOnly' | 'unprepared';
 
-/** What the store asks of the server for one piece of work. None of it may stay on the connection. */
+/** What the store asks of the server for one piece of work. No setting of the server's may outlast it. */
 export interface SessionSettings {
   /** How long a statement waits for another connection's lock. */
   readonly lockWaitMs: number;
@@ -24,6 +24,8 @@ export interface SessionSettings {
   readonly idleMs: number;
   /** Whether a commit waits for the disk. */
   readonly durable: boolean;
+  /** Whether the few statements that most checks send are prepared, and kept on the connection. */
+  readonly prepares: boolean;
 }
 
 /** What follows from the server and the way to it, whichever dialect is spoken. */

@@ -31,7 +31,7 @@ const DIGEST_LENGTH = 32;
 /** Twice what the longest sliding log needs. */
 const MAX_PARTS = 32;
 /** The most that the `spent` column holds. */
-const MAX_INTEGER = 2 ** 31 - 1;
+export const MAX_INTEGER = 2 ** 31 - 1;
 /** `purge_at_ms` is indexed. Rounding it up lets most writes leave the index alone. */
 const PURGE_GRAIN_MS = 10_000;
 /** What a remembered row takes in memory besides its `state`: the object, its key and its place in a map. */

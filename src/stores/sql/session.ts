@@ -1,3 +1,4 @@
+import { digest } from '../../core/digest.js';
 import { describeError, StoreUnavailableError } from '../../core/errors.js';
 import { ConflictError, LockTimeoutError } from '../optimistic/conflicts.js';
 import type { SqlConnection, SqlDriver, SqlQueries, SqlRow, SqlValue } from './driver.js';
@@ -12,6 +13,19 @@ export interface Spelling {
   quote(name: string): string;
   /** The placeholder for the value at this index, from 0. */
   placeholder(index: number): string;
+}
+
+/** The server does not have the prepared statements that the client believes it has. */
+export class UnpreparedError extends ConflictError {}
+
+const ERROR_CLASSES = { conflict: ConflictError, lockTimeout: LockTimeoutError, unprepared: UnpreparedError };
+
+const names = new Map<string, string>();
+
+/** A name follows from its text, so that whichever server knows it runs the right statement. */
+function nameOf(text: string): string {
+  if (!names.has(text)) names.set(text, `rate_limits_${digest(text)}`);
+  return names.get(text)!;
 }
 
 /** One piece of work on one borrowed connection. */
@@ -60,9 +74,18 @@ export class Session {
     if (this.isUsable) await released;
   }
 
-  async select(statement: Statement): Promise<readonly SqlRow[]> {
+  /** `prepare` is for a statement whose text is one of a few. */
+  async select(statement: Statement, { prepare = false } = {}): Promise<readonly SqlRow[]> {
     if (this.unsent.length > 0) await this.flush();
-    return this.wait(this.queries.select(...this.render(statement)));
+    const [text, values] = this.render(statement);
+    return this.wait(
+      this.queries.select(text, values, prepare && this.settings.prepares ? nameOf(text) : undefined),
+    );
+  }
+
+  /** Undefined, with nothing sent, if the driver cannot tell. */
+  executeForInsertId(text: string): Promise<number> | undefined {
+    return this.queries.executeForInsertId && this.wait(this.queries.executeForInsertId(text));
   }
 
   /** Resolves to how many rows the statement changed. */
@@ -145,8 +168,9 @@ export class Session {
     const kind = this.engine.kindOf(Object(error));
     // After a failover the old primary may live on as a replica. Only a new connection finds the new one.
     if (kind === 'readOnly') this.destroy();
-    if (kind === 'conflict') return new ConflictError(describeError(error), { cause: error });
-    return kind === 'lockTimeout' ? new LockTimeoutError(describeError(error), { cause: error }) : error;
+    return kind && kind !== 'readOnly'
+      ? new ERROR_CLASSES[kind](describeError(error), { cause: error })
+      : error;
   }
 
   private destroy(): void {

@@ -4,6 +4,7 @@ import { ConflictError, retryConflicts } from '../optimistic/conflicts.js';
 import type { Connections } from './connections.js';
 import { type DialectName, dialectOfDriver, dialectOfVersion, overrideDialect } from './dialects/detect.js';
 import type { Dialect } from './dialects/dialect.js';
+import { postgres } from './dialects/postgres.js';
 import { sqliteOutlivingRollbacks } from './dialects/uncommitted.js';
 import type { SqlDriver } from './driver.js';
 import type { SqlStoreOptions } from './options.js';
@@ -60,15 +61,25 @@ async function detectDialect(source: SqlSource, connections: Connections): Promi
   let detected = dialectOfDriver(driver.dialect);
   checkDurable(source, detected);
   if (driver.dialect === 'postgres') {
-    const [{ version }] = await connections.run(detected.engine, source.schema(), (session) =>
-      session.select('SELECT version() AS "version"'),
-    );
-    detected = dialectOfVersion(String(version));
+    detected = await connections.run(detected.engine, source.schema(), async (session) => {
+      const [{ version }] = await session.select('SELECT version() AS "version"');
+      const dialect = dialectOfVersion(String(version));
+      connections.prepares = dialect === postgres && (await isDirect(session));
+      return dialect;
+    });
     checkDurable(source, detected);
   }
   return detected.engine.sharesConnection
     ? sqliteOutlivingRollbacks()
     : overrideDialect(detected, options.dialect);
+}
+
+/** A pooler such as PgBouncer tells its client a process id of its own making, and not the server's. */
+async function isDirect(session: Session): Promise<boolean> {
+  const { processID } = Object(session.connection.client) as { processID?: number };
+  if (processID === undefined) return false;
+  const [{ pid }] = await session.select('SELECT pg_backend_pid() AS pid');
+  return Number(pid) === processID;
 }
 
 function checkDurable({ options, place }: SqlSource, { engine }: Dialect): void {

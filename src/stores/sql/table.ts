@@ -1,7 +1,14 @@
 import type { Backend, Locks, Reading, WriteResult, WriteTerms } from '../optimistic/backend.js';
 import { ConflictError, LockTimeoutError } from '../optimistic/conflicts.js';
 import type { Connections } from './connections.js';
-import { type Dialect, inKeyOrder, type Locking, type RowGroups, rowsToWrite } from './dialects/dialect.js';
+import {
+  type Dialect,
+  inKeyOrder,
+  type Locking,
+  type RowGroups,
+  type RowIncrement,
+  rowsToWrite,
+} from './dialects/dialect.js';
 import type { SessionSettings } from './engine.js';
 import { readBudgets } from './read.js';
 import { type BudgetRows, contentOf, rowCodec } from './row.js';
@@ -58,6 +65,16 @@ export class Table implements Backend<BudgetRows> {
     if (!writeIfUnchanged) return undefined;
     const keys = prepare ? groups.flat().map(({ key }) => key) : [];
     return this.runForChecks(keys, terms.lockWaitMs, (session) => writeIfUnchanged(session, groups, terms));
+  }
+
+  async increment(
+    increments: readonly RowIncrement[],
+    terms: WriteTerms,
+  ): Promise<ReadonlyMap<string, number>> {
+    const { increment } = this.dialect;
+    const areCounts = increments.every(({ assumed, next }) => !assumed?.[0]?.state && !next[0].state);
+    if (!increment || !areCounts) return new Map();
+    return this.runForChecks([], terms.lockWaitMs, (session) => increment(session, increments, terms));
   }
 
   private async runForChecks<T>(

@@ -8,7 +8,7 @@ import {
 import { StoreUnavailableError } from '../../core/errors.js';
 import { ConflictError } from '../optimistic/conflicts.js';
 import { dialectOfDriver } from '../sql/dialects/detect.js';
-import type { SqlConnection, SqlQueries, SqlValue } from '../sql/driver.js';
+import type { SqlConnection, SqlQueries, SqlRow, SqlValue } from '../sql/driver.js';
 import type { SqlSource } from '../sql/set-up.js';
 
 /** A connection that is one of TypeORM's query runners. */
@@ -18,8 +18,9 @@ export interface TypeOrmConnection extends SqlConnection {
 
 type IsolationLevel = Parameters<QueryRunner['startTransaction']>[0];
 
-/** What the clients behind TypeORM's drivers have for ending a call that hangs. */
+/** What the clients behind TypeORM's drivers have between them. */
 interface Client {
+  query(statement: { name: string; text: string; values?: SqlValue[] }): Promise<{ rows: SqlRow[] }>;
   end(): Promise<void>;
   destroy(): void;
   break(): Promise<void>;
@@ -53,7 +54,7 @@ export function typeOrmDriver(dataSource: DataSource): SqlSource['driver'] {
     const runner = dataSource.createQueryRunner('master');
     // Each statement to Aurora's Data API is an HTTP call, so there is no connection to borrow.
     const client = type.startsWith('aurora') ? undefined : await runner.connect();
-    const queries = queriesOf(runner, type === 'mssql');
+    const queries = queriesOf(runner, client, type === 'mssql');
     return {
       ...queries,
       runner,
@@ -69,11 +70,17 @@ export function typeOrmDriver(dataSource: DataSource): SqlSource['driver'] {
   return { dialect: type, connect };
 }
 
-function queriesOf(runner: QueryRunner, isMssql: boolean): SqlQueries {
+function queriesOf(runner: QueryRunner, client: Client, isMssql: boolean): SqlQueries {
   const query = (text: string, values?: SqlValue[]): Promise<QueryResult> =>
     runner.query(text, isMssql ? values?.map(withFixedType) : values, true);
   return {
-    select: (text, values) => query(text, values).then(({ records }) => records, rethrow),
+    select(text, values, name) {
+      if (!name) return query(text, values).then(({ records }) => records, rethrow);
+      // TypeORM has no way to name a statement, so this one goes to its pg client.
+      runner.connection.logger.logQuery(text, values, runner);
+      return client.query({ name, text, values }).then(({ rows }) => rows);
+    },
+    executeForInsertId: (text) => query(text).then(({ raw }) => Number(raw.insertId), rethrow),
     execute: (text, values) => query(text, values).then(({ affected }) => affected ?? 0, rethrow),
   };
 }

@@ -81,5 +81,6 @@ function overDataApi(dialect: Dialect): Dialect {
     engine: { nowMs, firstRows, bindText, maxRowsLength: 62_000, kindOf: generic.engine.kindOf },
     maxBatchSize: 64,
     writeIfUnchanged: undefined,
+    increment: undefined,
   };
 }

@@ -1,10 +1,11 @@
-import type { Guess, Reading, WriteResult, WriteTerms } from '../../optimistic/backend.js';
+import type { Guess, Increment, Reading, WriteResult, WriteTerms } from '../../optimistic/backend.js';
 import type { Engine } from '../engine.js';
 import type { SelectRows } from '../read.js';
-import type { BudgetRows, Row } from '../row.js';
+import { type BudgetRows, MAX_INTEGER, type Row } from '../row.js';
 import type { Session } from '../session.js';
 
 export type RowGuess = Guess<BudgetRows>;
+export type RowIncrement = Increment<BudgetRows>;
 export type RowGroups = readonly (readonly RowGuess[])[];
 
 /** The statements of a locking transaction. */
@@ -29,6 +30,12 @@ export interface Dialect {
     groups: RowGroups,
     terms: WriteTerms,
   ): Promise<WriteResult<BudgetRows> | undefined>;
+  /** As in `Backend`, for rows that are only a count. */
+  increment?(
+    session: Session,
+    increments: readonly RowIncrement[],
+    terms: WriteTerms,
+  ): Promise<ReadonlyMap<string, number>>;
   readonly locking?: Locking;
   /** Saves a row whose `state` may be any text, in place of any with its key. */
   put(session: Session, row: Row): Promise<void>;
@@ -47,8 +54,13 @@ export function noneWritten(groups: RowGroups, reading: Reading<BudgetRows>): Wr
 }
 
 /** The guesses of all the groups, in the order in which every process locks their rows. */
-export function inKeyOrder(groups: RowGroups): RowGuess[] {
+export function inKeyOrder<T extends RowGuess>(groups: readonly (readonly T[])[]): T[] {
   return groups.flat().sort((a, b) => (a.key < b.key ? -1 : 1));
+}
+
+/** The highest count that still has room for an increment, in the limit and in its column. */
+export function highestCountFor({ cost, limit }: RowIncrement): number {
+  return Math.min(limit, MAX_INTEGER) - cost;
 }
 
 /** The rows that the guesses would write. */

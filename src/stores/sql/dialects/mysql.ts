@@ -1,28 +1,22 @@
 import { RateLimitConfigError } from '../../../core/errors.js';
-import type { WriteTerms } from '../../optimistic/backend.js';
 import { type Engine, errorKinds, limitClause } from '../engine.js';
 import { readBudgets, type SelectRows } from '../read.js';
-import { COLUMNS, contentOf, emptyRow, type Row, VALUE_COLUMNS } from '../row.js';
+import { COLUMNS, emptyRow, type Row } from '../row.js';
 import type { Session } from '../session.js';
-import {
-  ALL_WRITTEN,
-  type Dialect,
-  inKeyOrder,
-  type Locking,
-  noneWritten,
-  type RowGuess,
-  rowsToWrite,
-} from './dialect.js';
+import { ALL_WRITTEN, type Dialect, inKeyOrder, type Locking, noneWritten } from './dialect.js';
 import { updateRow } from './generic.js';
-import { fitsOneStatement, literal, statementSized, valuesOf } from './literals.js';
+import { fitsOneStatement, statementSized, valuesOf } from './literals.js';
+import {
+  AUTOCOMMITS,
+  byKey,
+  isAmong,
+  NOW_MS,
+  onMariaDbWithin,
+  SKIP_LOCKED,
+  TAKE_NEW_VALUES,
+} from './mysql-terms.js';
+import { conditionalWrite, increment } from './mysql-write.js';
 
-// UNIX_TIMESTAMP(NOW(3)) would be wrong for an hour a year in a zone with summer time.
-const NOW_MS = "(TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(3)) DIV 1000)";
-/** With another `completion_type`, a `COMMIT` of the app's begins a transaction that nobody ends. */
-const AUTOCOMMITS = "(@@autocommit = 1 AND @@completion_type <> 'CHAIN')";
-/** In comments that only the versions which have it obey: MySQL 8.0.1 and MariaDB 10.6. */
-const SKIP_LOCKED = 'FOR UPDATE /*!80001 SKIP LOCKED */ /*M!100600 SKIP LOCKED */';
-const TAKE_NEW_VALUES = VALUE_COLUMNS.map((column) => `${column} = VALUES(${column})`).join();
 /** The server parses a `UNION` by recursion, so a longer one could overrun its stack. */
 const MAX_UNION_ROWS = 1024;
 
@@ -34,10 +28,8 @@ const engine: Engine = {
     commit: 'COMMIT AND NO CHAIN NO RELEASE',
     rollback: 'ROLLBACK AND NO CHAIN NO RELEASE',
   },
-  // InnoDB's own timeout is in whole seconds, and stays on the connection. Each engine ignores the other's comment.
   limitWait: (select, lockWaitMs) =>
-    `/*M! SET STATEMENT max_statement_time = ${lockWaitMs / 1000} FOR */
-     ${select.replace('SELECT', `SELECT /*+ MAX_EXECUTION_TIME(${lockWaitMs}) */`)}`,
+    `${onMariaDbWithin(lockWaitMs)} ${select.replace('SELECT', `SELECT /*+ MAX_EXECUTION_TIME(${lockWaitMs}) */`)}`,
   // Drivers escape with backslashes, which are plain characters under NO_BACKSLASH_ESCAPES. Hex needs none.
   bindText: (text, bind) => `CONVERT(UNHEX(${bind(Buffer.from(text).toString('hex'))}) USING ascii)`,
   autocommits: AUTOCOMMITS,
@@ -60,10 +52,6 @@ const engine: Engine = {
     readOnly: [1290, 1792, 1836],
   }),
 };
-
-/** InnoDB locks each row that it looks at, so it must not scan a small table rather than use the key. */
-const byKey = ({ table }: Session): string => `${table} AS r FORCE INDEX (PRIMARY)`;
-const isAmong = (keys: readonly string[]): string => `store_key IN (${keys.map(literal)})`;
 
 /** The `LIMIT` overrides any `sql_select_limit`, which would make rows look missing. */
 const select = (session: Session, columns: string, keys: readonly string[]): string =>
@@ -95,47 +83,12 @@ const locking: Locking = {
     `SELECT store_key FROM ${byKey(session)} WHERE ${isAmong(keys)} LIMIT ${keys.length} ${SKIP_LOCKED}`,
 };
 
-/**
- * Writes all of the guesses or none, and waits for no row. The condition locks the rows that were assumed to
- * exist, and counts those that are free and unchanged. It is the same for every row that the statement writes.
- */
-function conditionalWrite(session: Session, guesses: readonly RowGuess[], terms: WriteTerms): string {
-  const assumed = guesses.flatMap((guess) => guess.assumed!);
-  const missing = guesses.filter((guess) => guess.assumed!.length === 0).map(({ key }) => key);
-  const conditions = [`${NOW_MS} BETWEEN ${terms.fromMs} AND ${terms.toMs - 1}`];
-  if (!session.isInTransaction) conditions.push(AUTOCOMMITS);
-  if (assumed.length > 0) {
-    conditions.push(
-      `${assumed.length} = (SELECT COUNT(*) FROM ${byKey(session)}
-         WHERE ${isAmong(assumed.map(({ store_key }) => store_key))}
-           AND CONCAT_WS(' ', store_key, format_version, spent, until_ms, state)
-             IN (${assumed.map((row) => `'${row.store_key} ${contentOf(row)}'`)})
-         ${SKIP_LOCKED})`,
-    );
-  }
-  const [first, ...others] = rowsToWrite(guesses);
-  const rows = [
-    COLUMNS.map((column) => `${literal(first[column])} AS next_${column}`),
-    ...others.map(valuesOf),
-  ];
-  return `INSERT INTO ${session.table} (${COLUMNS})
-    SELECT * FROM (SELECT ${rows.join(' UNION ALL SELECT ')}) AS next_rows WHERE ${conditions.join(' AND ')}
-    ON DUPLICATE KEY UPDATE ${TAKE_NEW_VALUES}${missing.length > 0 ? ` + ${failIfAmong(missing)}` : ''}`;
-}
-
-/**
- * A missing row cannot be locked. If another process has made one of them meanwhile, this term overflows, and
- * the error undoes the whole statement. Otherwise it is 0. No other kind of error is raised in every `sql_mode`.
- */
-function failIfAmong(keys: readonly string[]): string {
-  return `(~0 + (${isAmong(keys)}) - ~0)`;
-}
-
 /** MySQL and MariaDB. */
 export const mysql: Dialect = {
   engine,
   maxBatchSize: 1024,
   selectRows: select,
+  increment,
   locking,
 
   async writeIfUnchanged(session, groups, terms) {

@@ -1,40 +1,24 @@
+// PostgreSQL's writes that need no transaction. Each is one statement, and has one of a few fixed texts.
 import type { WriteResult, WriteTerms } from '../../optimistic/backend.js';
-import type { SqlValue } from '../driver.js';
-import type { SessionSettings } from '../engine.js';
+import { FORMAT_VERSION } from '../../state-codec.js';
+import type { Bind } from '../engine.js';
 import { type SelectRows, toBudgets } from '../read.js';
-import { type BudgetRows, COLUMNS, contentOf, type Row, VALUE_COLUMNS } from '../row.js';
+import { type BudgetRows, COLUMNS, contentOf, VALUE_COLUMNS } from '../row.js';
 import type { Session } from '../session.js';
-import { inKeyOrder, type RowGroups, type RowGuess } from './dialect.js';
+import { highestCountFor, inKeyOrder, type RowGroups, type RowGuess, type RowIncrement } from './dialect.js';
 import { fitsOneStatement } from './literals.js';
 import { TAKE_EXCLUDED } from './on-conflict.js';
+import { array, columnArrays, localSettings, NOW_MS } from './postgres-terms.js';
 
-export const NOW_MS = "floor(date_part('epoch', clock_timestamp()) * 1000)";
 const CONTENT = "concat_ws(' ', format_version, spent, until_ms, state)";
 const NEXT_COLUMNS = VALUE_COLUMNS.map((column) => `next_${column}`).join();
+/**
+ * A prepared plan that was made for a tiny table scans all of it for each row, until the server next analyzes
+ * it. So a large batch, which is how a table grows fast, is planned afresh. That is little of its cost.
+ */
+const MAX_PREPARED_ROWS = 16;
 
-/** An expression that changes a setting until its transaction ends, be that a single statement. */
-export function setLocal(name: string, value: string | number): string {
-  return `set_config('${name}', '${value}', true)`;
-}
-
-/** One expression, never null, that applies the settings which every write needs. */
-export function localSettings({ lockWaitMs, durable }: SessionSettings): string {
-  return (
-    setLocal('lock_timeout', lockWaitMs) + (durable ? '' : ` || ${setLocal('synchronous_commit', 'off')}`)
-  );
-}
-
-/** The arguments of an `unnest` that gives these rows. Arrays are parsed faster than a `VALUES` list. */
-export function columnArrays(rows: readonly (Row | undefined)[], columns: readonly (keyof Row)[]): string {
-  const arrayOf = (column: keyof Row): string =>
-    array(
-      rows.map((row) => row?.[column] ?? null),
-      column === 'store_key' || column === 'state' ? 'text' : 'int8',
-    );
-  return columns.map(arrayOf).join();
-}
-
-/** Writes the groups whose guesses are right, and reports the rows that were guessed wrong, in one statement. */
+/** Writes the groups whose guesses are right, and reports the rows that were guessed wrong. */
 export async function writeIfUnchanged(
   session: Session,
   selectRows: SelectRows,
@@ -44,15 +28,64 @@ export async function writeIfUnchanged(
   const guesses = inKeyOrder(groups);
   if (!fitsOneStatement(guesses, session.engine)) return undefined;
   const groupOf = new Map(groups.flatMap((group, index) => group.map(({ key }) => [key, index])));
-  const records = await session.select(batchStatement(session, guesses, groupOf, terms));
+  const statement = (bind: Bind): string =>
+    guesses.length === 1 && guesses[0].assumed?.length
+      ? loneStatement(session, guesses[0], terms, bind)
+      : batchStatement(session, guesses, groupOf, terms, bind);
+  const records = await session.select(statement, { prepare: guesses.length <= MAX_PREPARED_ROWS });
 
   const serverMs = Number(records[0].now_ms);
-  const wrongKeys = records.flatMap(({ key }) => (key === null ? [] : String(key)));
-  const isInTime = serverMs >= terms.fromMs && serverMs < terms.toMs;
+  const wrongKeys = records.flatMap(({ wrong_key }) => (wrong_key === null ? [] : String(wrong_key)));
+  const isUntimely = Boolean(Number(records[0].is_untimely));
   return {
-    missed: new Set(isInTime ? wrongKeys.map((key) => groupOf.get(key)!) : groups.keys()),
+    missed: new Set(isUntimely ? groups.keys() : wrongKeys.map((key) => groupOf.get(key)!)),
     reading: { found: await toBudgets(session, selectRows, wrongKeys, records), serverMs },
   };
+}
+
+/** As `Dialect.increment`: one upsert, in which each row stands alone. */
+export async function increment(
+  session: Session,
+  increments: readonly RowIncrement[],
+  terms: WriteTerms,
+): Promise<Map<string, number>> {
+  const ordered = inKeyOrder([increments]);
+  const rows = ordered.map(({ next, cost }) => ({ ...next[0], spent: cost }));
+  const highestCounts = Object.fromEntries(ordered.map((each) => [each.key, highestCountFor(each)]));
+  const records = await session.select(
+    (bind) =>
+      `INSERT INTO ${session.table} AS r (store_key, spent, until_ms, purge_at_ms, format_version)
+       SELECT *, ${FORMAT_VERSION} FROM unnest(${columnArrays(rows, ['store_key', 'spent', 'until_ms', 'purge_at_ms'], bind)})
+       WHERE (SELECT ${localSettings(session.settings, bind)}) IS NOT NULL AND ${isInTime(NOW_MS, terms, bind)}
+       ON CONFLICT (store_key) DO UPDATE
+       SET spent = excluded.spent + CASE r.until_ms WHEN excluded.until_ms THEN r.spent ELSE 0 END,
+         until_ms = excluded.until_ms, purge_at_ms = excluded.purge_at_ms
+       WHERE r.format_version = ${FORMAT_VERSION} AND r.state IS NULL AND r.spent >= 0 AND (
+         r.until_ms BETWEEN 0 AND ${bind(terms.decidedAtMs)}::int8 OR r.until_ms = excluded.until_ms
+           AND r.spent <= (${bind(JSON.stringify(highestCounts))}::text::jsonb ->> r.store_key)::int4)
+       RETURNING store_key, spent`,
+    { prepare: true },
+  );
+  return new Map(records.map(({ store_key, spent }) => [String(store_key), Number(spent)]));
+}
+
+/** One row that is known to exist. A wrong guess takes no lock, and so has nothing to flush to the disk. */
+function loneStatement(
+  { table, settings }: Session,
+  { key, assumed, next }: RowGuess,
+  terms: WriteTerms,
+  bind: Bind,
+): string {
+  const assignments = VALUE_COLUMNS.map((column) => `${column} = ${bind(next![0][column])}`);
+  const own = `${bind(key)}::text`;
+  return `WITH updated AS (
+      UPDATE ${table} SET ${assignments}
+      WHERE store_key = ${own} AND ${CONTENT} = ${bind(contentOf(assumed![0]))}
+        AND ${localSettings(settings, bind)} IS NOT NULL AND ${isInTime(NOW_MS, terms, bind)}
+      RETURNING 1)
+    SELECT ${NOW_MS} AS now_ms, 0 AS is_untimely, wrong_key, ${COLUMNS}
+    FROM (SELECT CASE count(*) WHEN 0 THEN ${own} END AS wrong_key FROM updated) AS verdict
+    LEFT JOIN ${table} ON store_key = wrong_key`;
 }
 
 /**
@@ -64,29 +97,30 @@ function batchStatement(
   { table, settings }: Session,
   guesses: readonly RowGuess[],
   groupOf: ReadonlyMap<string, number>,
-  { fromMs, toMs, decidedAtMs }: WriteTerms,
+  terms: WriteTerms,
+  bind: Bind,
 ): string {
   const keys = guesses.map(({ key }) => key);
   const groups = keys.map((key) => groupOf.get(key)!);
   const contents = guesses.map(({ assumed }) => (assumed?.length ? contentOf(assumed[0]) : null));
   const nextRows = guesses.map(({ next }) => next?.[0]);
+  const inTime = isInTime('now_ms', terms, bind);
   const insertWhereKeyIs = (test: string): string =>
     `INSERT INTO ${table} (${COLUMNS}) SELECT key, ${NEXT_COLUMNS} FROM seen, verdict
-     WHERE store_key IS ${test} AND next_spent IS NOT NULL AND grp <> ALL(missed)
-       AND now_ms >= ${fromMs} AND now_ms < ${toMs}`;
+     WHERE store_key IS ${test} AND next_spent IS NOT NULL AND grp <> ALL(missed) AND ${inTime}`;
   return `WITH seen AS (
-      SELECT *, coalesce(assumed = ${CONTENT}, purge_at_ms <= ${decidedAtMs}, true) AS is_right
-      FROM unnest(${array(keys, 'text')}, ${array(groups, 'int4')}, ${array(contents, 'text')},
-        ${columnArrays(nextRows, VALUE_COLUMNS)}) AS guess (key, grp, assumed, ${NEXT_COLUMNS})
+      SELECT *, coalesce(assumed = ${CONTENT}, purge_at_ms <= ${bind(terms.decidedAtMs)}::int8, true) AS is_right
+      FROM unnest(${array(keys, 'text', bind)}, ${array(groups, 'int4', bind)}, ${array(contents, 'text', bind)},
+        ${columnArrays(nextRows, VALUE_COLUMNS, bind)}) AS guess (key, grp, assumed, ${NEXT_COLUMNS})
       LEFT JOIN LATERAL (SELECT ${COLUMNS} FROM ${table} WHERE store_key = key FOR UPDATE) AS stored ON true
-      WHERE (SELECT ${localSettings(settings)}) IS NOT NULL
+      WHERE (SELECT ${localSettings(settings, bind)}) IS NOT NULL
     ), verdict AS (
       SELECT coalesce(array_agg(grp), '{}') AS missed, ${NOW_MS} AS now_ms FROM seen WHERE NOT is_right
     ), updated AS (${insertWhereKeyIs('NOT NULL')} ON CONFLICT (store_key) DO UPDATE SET ${TAKE_EXCLUDED})
     ${contents.includes(null) ? `, inserted AS (${insertWhereKeyIs('NULL')})` : ''}
-    SELECT now_ms, key, ${COLUMNS} FROM verdict LEFT JOIN seen ON NOT is_right`;
+    SELECT now_ms, (NOT ${inTime})::int4 AS is_untimely, key AS wrong_key, ${COLUMNS} FROM verdict LEFT JOIN seen ON NOT is_right`;
 }
 
-function array(items: readonly SqlValue[], type: string): string {
-  return `'{${JSON.stringify(items).slice(1, -1)}}'::${type}[]`;
+function isInTime(nowMs: string, { fromMs, toMs }: WriteTerms, bind: Bind): string {
+  return `(${nowMs} BETWEEN ${bind(fromMs)}::float8 AND ${bind(toMs - 1)}::float8)`;
 }

@@ -4,17 +4,18 @@ import { COLUMNS, emptyRow, VALUE_COLUMNS } from '../row.js';
 import type { Dialect, Locking } from './dialect.js';
 import { literal, statementSized } from './literals.js';
 import { putOnConflict, TAKE_EXCLUDED } from './on-conflict.js';
-import { columnArrays, localSettings, NOW_MS, setLocal, writeIfUnchanged } from './postgres-write.js';
+import { columnArrays, localSettings, NOW_MS, setLocal } from './postgres-terms.js';
+import { increment, writeIfUnchanged } from './postgres-write.js';
 
 const engine: Engine = {
   nowMs: NOW_MS,
   firstRows: limitClause,
   transaction: { begin: ['BEGIN ISOLATION LEVEL READ COMMITTED'], commit: 'COMMIT', rollback: 'ROLLBACK' },
   applySettings(settings) {
-    const endIfFrozen = setLocal('idle_in_transaction_session_timeout', settings.idleMs);
+    const endIfFrozen = setLocal('idle_in_transaction_session_timeout', `'${settings.idleMs}'`);
     // The table grows faster than its statistics, which would have the planner read all of it.
-    const useIndex = setLocal('enable_seqscan', 'off');
-    return `SELECT ${localSettings(settings)}, ${endIfFrozen}, ${useIndex}`;
+    const useIndex = setLocal('enable_seqscan', "'off'");
+    return `SELECT ${localSettings(settings, literal)}, ${endIfFrozen}, ${useIndex}`;
   },
   canDeferFlush: true,
   joinsStatements: true,
@@ -23,6 +24,7 @@ const engine: Engine = {
     conflict: ['23505', '40001', '40P01', '25P03'],
     lockTimeout: ['55P03'],
     readOnly: ['25006'],
+    unprepared: ['26000', '42P05'],
   }),
 };
 
@@ -43,7 +45,7 @@ const locking: Locking = {
   async write(session, rows) {
     for (const some of statementSized(rows, session.engine)) {
       await session.send(
-        `INSERT INTO ${session.table} (${COLUMNS}) SELECT * FROM unnest(${columnArrays(some, COLUMNS)})
+        `INSERT INTO ${session.table} (${COLUMNS}) SELECT * FROM unnest(${columnArrays(some, COLUMNS, literal)})
          ON CONFLICT (store_key) DO UPDATE SET ${TAKE_EXCLUDED}`,
       );
     }
@@ -59,6 +61,7 @@ export const postgres: Dialect = {
   maxBatchSize: 1024,
   selectRows,
   writeIfUnchanged: (session, groups, terms) => writeIfUnchanged(session, selectRows, groups, terms),
+  increment,
   locking,
   put: putOnConflict,
 
@@ -82,4 +85,5 @@ export const cockroach: Dialect = {
   },
   maxBatchSize: 256,
   writeIfUnchanged: undefined,
+  increment: undefined,
 };

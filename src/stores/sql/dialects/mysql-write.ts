@@ -1,0 +1,79 @@
+// The writes of MySQL and MariaDB that need no transaction.
+import type { WriteTerms } from '../../optimistic/backend.js';
+import { COLUMNS, contentOf } from '../row.js';
+import type { Session } from '../session.js';
+import { highestCountFor, type RowGuess, type RowIncrement, rowsToWrite } from './dialect.js';
+import { literal, valuesOf } from './literals.js';
+import {
+  AUTOCOMMITS,
+  byKey,
+  isAmong,
+  NOW_MS,
+  onMariaDbWithin,
+  SKIP_LOCKED,
+  TAKE_NEW_VALUES,
+} from './mysql-terms.js';
+
+/**
+ * Writes all of the guesses or none, and waits for no row. The condition locks the rows that were assumed to
+ * exist, and counts those that are free and unchanged. It is the same for every row that the statement writes.
+ */
+export function conditionalWrite(session: Session, guesses: readonly RowGuess[], terms: WriteTerms): string {
+  const assumed = guesses.flatMap((guess) => guess.assumed!);
+  const missing = guesses.filter((guess) => guess.assumed!.length === 0).map(({ key }) => key);
+  const conditions = [mayWrite(session, terms)];
+  if (assumed.length > 0) {
+    conditions.push(
+      `${assumed.length} = (SELECT COUNT(*) FROM ${byKey(session)}
+         WHERE ${isAmong(assumed.map(({ store_key }) => store_key))}
+           AND CONCAT_WS(' ', store_key, format_version, spent, until_ms, state)
+             IN (${assumed.map((row) => `'${row.store_key} ${contentOf(row)}'`)})
+         ${SKIP_LOCKED})`,
+    );
+  }
+  const [first, ...others] = rowsToWrite(guesses);
+  const rows = [
+    COLUMNS.map((column) => `${literal(first[column])} AS next_${column}`),
+    ...others.map(valuesOf),
+  ];
+  return `INSERT INTO ${session.table} (${COLUMNS})
+    SELECT * FROM (SELECT ${rows.join(' UNION ALL SELECT ')}) AS next_rows WHERE ${conditions.join(' AND ')}
+    ON DUPLICATE KEY UPDATE ${TAKE_NEW_VALUES}${missing.length > 0 ? ` + ${failIfAmong(missing)}` : ''}`;
+}
+
+/**
+ * A missing row cannot be locked. If another process has made one of them meanwhile, this term overflows, and
+ * the error undoes the whole statement. Otherwise it is 0. No other kind of error is raised in every `sql_mode`.
+ */
+function failIfAmong(keys: readonly string[]): string {
+  return `(~0 + (${isAmong(keys)}) - ~0)`;
+}
+
+/**
+ * As `Dialect.increment`, for one row that is known to exist. There is no `RETURNING`, but a reply carries the
+ * last value that was given to `LAST_INSERT_ID()`, or else 0.
+ */
+export async function increment(
+  session: Session,
+  increments: readonly RowIncrement[],
+  terms: WriteTerms,
+): Promise<Map<string, number>> {
+  const [{ key, assumed, next, cost, untilMs }] = increments;
+  if (increments.length > 1 || !assumed) return new Map();
+  // MySQL cannot limit the wait of an UPDATE, so there a subquery first takes the row if it is free.
+  const spent = await session.executeForInsertId(
+    `${onMariaDbWithin(session.settings.lockWaitMs)} UPDATE ${session.table}
+     SET spent = LAST_INSERT_ID(IF(until_ms = ${untilMs}, spent, 0) + ${cost}),
+       until_ms = ${untilMs}, purge_at_ms = ${next[0].purge_at_ms}
+     WHERE ${isAmong([key])} AND format_version = ${next[0].format_version} AND state IS NULL AND spent >= 0
+       AND (until_ms BETWEEN 0 AND ${terms.decidedAtMs} OR until_ms = ${untilMs} AND spent <= ${highestCountFor(increments[0])})
+       AND ${mayWrite(session, terms)}
+       /*!80001 AND (SELECT * FROM (SELECT COUNT(*) FROM ${session.table} WHERE ${isAmong([key])} FOR UPDATE SKIP LOCKED) AS free) = 1 */`,
+  );
+  return new Map(spent ? [[key, spent]] : []);
+}
+
+/** Whether the statement is in time, and will be committed. */
+function mayWrite({ isInTransaction }: Session, { fromMs, toMs }: WriteTerms): string {
+  return `${NOW_MS} BETWEEN ${fromMs} AND ${toMs - 1}${isInTransaction ? '' : ` AND ${AUTOCOMMITS}`}`;
+}
