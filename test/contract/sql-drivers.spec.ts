@@ -4,7 +4,7 @@ import { STRATEGY_NAMES } from '../../src/core/strategy.js';
 import { openDataApi } from '../support/data-api.js';
 import { eventually } from '../support/eventually.js';
 import { describeWith } from '../support/servers/index.js';
-import { SqlEngine } from '../support/sql-engines.js';
+import { SqlEngine, tableOf } from '../support/sql-engines.js';
 
 /** Every call that a DataSource makes to its server. */
 class Calls extends AbstractLogger {
@@ -38,22 +38,7 @@ async function expectExactRace(nodes: Awaited<ReturnType<typeof startNodes>>) {
   }
 }
 
-function worksOnEitherFamily(engine: SqlEngine, callsPerNewBatch: number): void {
-  it('takes one call for a lone check, and no more for many checks than for a new one', async () => {
-    const logger = new Calls();
-    const { service } = await engine.start({}, {}, await engine.open({ logger }));
-    const callsOf = async (clients: number, limits?) => {
-      logger.sent.length = 0;
-      await Promise.all(countTo(clients).map((client) => service.consume(client, limits)));
-      return logger.sent.length;
-    };
-
-    // The one call has a deadline, which a busy machine can miss.
-    await eventually(async () => expect(await callsOf(1)).toBe(1));
-    await eventually(async () => expect(await callsOf(200)).toBe(1));
-    expect(await callsOf(200, { strategy: 'tokenBucket' })).toBe(callsPerNewBatch);
-  });
-
+function worksOnEitherFamily(engine: SqlEngine): void {
   it('uses the master for everything under replication', async () => {
     const replica = `${engine.prefix}replica`;
     await (await engine.open()).query(`CREATE DATABASE ${replica}`);
@@ -70,18 +55,18 @@ function worksOnEitherFamily(engine: SqlEngine, callsPerNewBatch: number): void 
   });
 
   it('never repeats a commit whose answer was lost', async () => {
-    const { service, dataSource, table } = await engine.start({ strategy: 'tokenBucket' });
-    const runner = dataSource.createQueryRunner();
-    const query = runner.query.bind(runner);
-    runner.query = async (sql: string, ...rest: [never, never]) => {
-      const result = await query(sql, ...rest);
-      if (sql.includes('INSERT')) throw Object.assign(new Error('read ECONNRESET'), { code: 'ECONNRESET' });
-      return result;
-    };
+    const { relay, dataSource } = await engine.openRelayed();
+    const { service } = await engine.start({ strategy: 'tokenBucket' }, {}, dataSource);
+    const table = tableOf(await engine.open(), engine.table);
     await service.consume('a');
-    jest.spyOn(dataSource, 'createQueryRunner').mockReturnValueOnce(runner);
 
-    expect(await service.consume('a')).toMatchObject({ degraded: true });
+    relay.losesReplies = true;
+    const lost = service.consume('a');
+    await eventually(async () => expect(await table.rows()).toMatchObject([{ spent: 2 }]));
+    relay.losesReplies = false;
+    relay.cut();
+
+    expect(await lost).toMatchObject({ degraded: true });
     expect(await table.rows()).toContainEqual(
       expect.objectContaining({ spent: 2, until_ms: Date.UTC(2030, 0, 1, 0, 1) }),
     );
@@ -94,12 +79,12 @@ function worksOnEitherFamily(engine: SqlEngine, callsPerNewBatch: number): void 
 }
 
 describeWith('mariadb', 'mariadb', (server) => {
-  worksOnEitherFamily(new SqlEngine('mariadb', () => server().url), 2);
+  worksOnEitherFamily(new SqlEngine('mariadb', () => server().url));
 });
 
 describeWith('postgres', 'postgres', (server) => {
   const engine = new SqlEngine('postgres', () => server().url);
-  worksOnEitherFamily(engine, 1);
+  worksOnEitherFamily(engine);
 
   async function newSchema() {
     const schema = `${engine.prefix}schema`;

@@ -4,17 +4,44 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import type { RateLimitModuleOptions } from 'nestjs-rate-limits';
 import { TypeOrmStore, type TypeOrmStoreOptions } from 'nestjs-rate-limits/typeorm';
-import type { DataSource } from 'typeorm';
+import type { DataSource, QueryRunner } from 'typeorm';
+import type { Charge, CommandKind, StoreContext } from '../../src/core/store.js';
 import { parseRow, type Row } from '../../src/stores/sql/row.js';
 import type { Table } from '../../src/stores/sql/table.js';
 import { startService } from './app.js';
 import { describeWithBetterSqlite3, openDataSource, type SqlTarget } from './data-sources.js';
+import { type Relay, startRelay } from './relay.js';
 import { describeWith } from './servers/index.js';
+
+export const START_MS = Date.UTC(2030, 0, 1);
+
+/** A token bucket of 5 a minute, but for `fields`. */
+export function chargeOf(fields: Partial<Charge> = {}): Charge {
+  const { strategy = 'tokenBucket' } = fields;
+  const rule = { strategy, limit: 5, windowMs: 60_000 };
+  return {
+    ...rule,
+    scope: strategy,
+    client: 'a',
+    cost: 1,
+    blockMs: 0,
+    shadow: false,
+    lapsesAtMs: 0,
+    ...fields,
+  };
+}
+
+export function commandOf(kind: CommandKind, charges: Charge[], nowMs = START_MS) {
+  return { kind, charges, nowMs, abandoned: false };
+}
 
 /** One test's corner of a database: every table that it makes starts with `prefix`, and is dropped after it. */
 export class SqlEngine {
   prefix = '';
   private opened: DataSource[] = [];
+  private stores: TypeOrmStore[] = [];
+  private relays: Relay[] = [];
+  private holders: QueryRunner[] = [];
 
   constructor(
     readonly target: SqlTarget,
@@ -37,6 +64,34 @@ export class SqlEngine {
     return dataSource;
   }
 
+  /** A DataSource whose connections pass through a relay. */
+  async openRelayed(options: object = {}, latencyMs = 0) {
+    const relay = await startRelay(this.url()!, { latencyMs });
+    this.relays.push(relay);
+    return { relay, dataSource: await this.open({ url: relay.url, ...options }) };
+  }
+
+  /** A transaction of another connection's, which has run `statement` and ends when told to. */
+  async hold(statement: string) {
+    const runner = (await this.open()).createQueryRunner();
+    this.holders.push(runner);
+    await runner.startTransaction();
+    await runner.query(statement);
+    return { release: () => runner.rollbackTransaction() };
+  }
+
+  /** A store with no limiter above it. */
+  async openStore(
+    dataSource: DataSource,
+    options: TypeOrmStoreOptions = {},
+    context: Partial<StoreContext> = {},
+  ) {
+    const store = new TypeOrmStore(dataSource, { dialect: this.dialect, ...options });
+    this.stores.push(store);
+    await store.open({ clock: () => START_MS, timeoutMs: 30_000, warn() {}, ...context });
+    return store;
+  }
+
   /** The module on a store, and the means to look at its table. */
   async start(options: RateLimitModuleOptions = {}, store: TypeOrmStoreOptions = {}, given?: DataSource) {
     const dataSource = given ?? (await this.open());
@@ -46,12 +101,18 @@ export class SqlEngine {
   }
 
   private async cleanUp(): Promise<void> {
+    for (const runner of this.holders.splice(0)) {
+      if (runner.isTransactionActive) await runner.rollbackTransaction();
+      await runner.release();
+    }
+    for (const store of this.stores.splice(0)) await store.close();
     const [first] = this.opened;
     for (const name of ['rate_limits', 'migrations', 'Other-Name']) {
       // A test need not have made it.
       await first?.query(`DROP TABLE ${first.driver.escape(this.prefix + name)}`).catch(() => {});
     }
     for (const dataSource of this.opened.splice(0)) await dataSource.destroy();
+    for (const relay of this.relays.splice(0)) await relay.close();
   }
 }
 

@@ -33,6 +33,8 @@ export interface Increment<Stored> extends Guess<Stored> {
   readonly next: Stored;
   readonly cost: number;
   readonly limit: number;
+  /** The count afterwards, if the guess is right. */
+  readonly spent: number;
   /** The end of the window. */
   readonly untilMs: number;
 }
@@ -74,8 +76,11 @@ export interface Locks<Stored> {
  */
 export interface Backend<Stored> {
   readonly codec: Codec<Stored>;
-  /** Finds every one of the keys, if only as nothing. With no keys, it reads just the time. */
-  read(keys: readonly string[]): Promise<Reading<Stored>>;
+  /**
+   * Finds every one of the keys, if only as nothing. With no keys, it reads just the time. `lockWaitMs` is
+   * given when a write is to follow, and lets it wait that long for the writes of others.
+   */
+  read(keys: readonly string[], lockWaitMs?: number): Promise<Reading<Stored>>;
   /**
    * Writes each group whole if all of its guesses are right, and otherwise not at all. No two groups share a
    * key. It may miss more groups than it has to. With `locks`, it may leave the batch to them: undefined.

@@ -10,15 +10,16 @@ export function asIncrement<Stored>({
 }: Proposal<Stored>): Increment<Stored> | undefined {
   const [{ key, assumed, next }] = guesses;
   if (guesses.length > 1 || next === undefined) return undefined;
-  const increment = { key, assumed, next, cost: 0, limit: Infinity, untilMs: 0 };
+  const increment = { key, assumed, next, cost: 0, limit: Infinity, spent: 0, untilMs: 0 };
   for (const [index, { command }] of jobs.entries()) {
     const [{ strategy, cost, limit }] = command.charges;
     const answer = answers[index];
     if (command.kind !== 'consume' || strategy !== 'fixedWindow' || !('outcomes' in answer)) return undefined;
     // It is 0 for a check that spent nothing.
-    const [{ lapsesAtMs }] = answer.outcomes;
+    const [{ lapsesAtMs, used }] = answer.outcomes;
     if (lapsesAtMs === 0 || lapsesAtMs !== (increment.untilMs ||= lapsesAtMs)) return undefined;
     increment.cost += cost;
+    increment.spent = used!;
     increment.limit = Math.min(increment.limit, limit);
   }
   return increment.cost <= increment.limit ? increment : undefined;
@@ -29,6 +30,6 @@ export function storedBefore<Stored>(
   { key, cost, untilMs }: Increment<Stored>,
   spent: number,
   codec: Codec<Stored>,
-): Stored {
-  return codec.encode(key, { ...emptyState(), spent: spent - cost, untilMs }, undefined)!;
+): Map<string, Stored> {
+  return new Map([[key, codec.encode(key, { ...emptyState(), spent: spent - cost, untilMs }, undefined)!]]);
 }

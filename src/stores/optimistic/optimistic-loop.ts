@@ -4,6 +4,7 @@ import type { StoreCommand, StoreResult } from '../../core/store.js';
 import type { Backend, Locks, Reading, WriteTerms } from './backend.js';
 import { Batch } from './batch.js';
 import { backOff, ConflictError, LockTimeoutError } from './conflicts.js';
+import { Contention } from './contention.js';
 import { changesAnything, decide, independentGroups, type Proposal } from './decide.js';
 import { HeldBudgets } from './held-budgets.js';
 import { asIncrement, storedBefore } from './increments.js';
@@ -12,8 +13,6 @@ import { ServerClock } from './server-clock.js';
 
 /** One wrong guess is a stale memory. Several in a row are other processes at work on the same budget. */
 const MAX_GUESSES = 3;
-/** For this long after that, a batch with one of those budgets locks without guessing. */
-const CONTENDED_MS = 1000;
 const MAX_LOCK_WAIT_MS = 2500;
 /** A process that froze holds many rows. Once one is known, each of the others gets this share of the wait. */
 const SHORT_WAIT_SHARE = 1 / 8;
@@ -27,7 +26,7 @@ export class OptimisticLoop<Stored> {
   private readonly clock = new ServerClock();
   private readonly remembered: RememberedBudgets<Stored>;
   private readonly held: HeldBudgets | undefined;
-  private contended = { keys: new Set<string>(), untilMs: 0 };
+  private readonly contention = new Contention();
   /** How late a write may reach the server. Past the purge's grace, a missing budget might not be blank. */
   private readonly slackMs: number;
   private readonly lockWaitMs: number;
@@ -77,11 +76,14 @@ export class OptimisticLoop<Stored> {
   private async attempt(batch: Batch<Stored>, attempt: number): Promise<void> {
     const { locks } = this.backend;
     if (attempt > MAX_GUESSES) {
-      if (locks) this.contended = { keys: new Set(batch.keys), untilMs: performance.now() + CONTENDED_MS };
+      if (locks) this.contention.noteContended(batch.keys);
       else await backOff(new ConflictError('other processes kept changing the same budgets'), attempt);
     }
     try {
-      await (locks && this.isContended(batch) ? this.lock(batch, locks) : this.guess(batch, attempt === 1));
+      if (locks && this.contention.shouldLock(batch.open)) return await this.lock(batch, locks);
+      if (attempt === 1 && this.contention.shouldReadFirst(batch.open))
+        batch.confirm(await this.read(batch.keys, batch.lockWaitMs));
+      await this.guess(batch);
     } catch (error) {
       batch.isConfirmed = false;
       if (error instanceof LockTimeoutError) await this.findHeld(batch);
@@ -89,7 +91,7 @@ export class OptimisticLoop<Stored> {
     }
   }
 
-  private async guess(batch: Batch<Stored>, mayIncrement: boolean): Promise<void> {
+  private async guess(batch: Batch<Stored>): Promise<void> {
     const fromMs = this.clock.nowMs();
     let proposals: Proposal<Stored>[] = [];
     for (const jobs of independentGroups(batch.open)) {
@@ -103,7 +105,7 @@ export class OptimisticLoop<Stored> {
 
     const decidedAtMs = Math.floor(Math.min(...batch.open.map(({ command }) => command.nowMs ?? fromMs)));
     const terms = { fromMs, toMs: fromMs + this.slackMs, decidedAtMs, lockWaitMs: batch.lockWaitMs };
-    if (mayIncrement) proposals = await this.increment(proposals, terms);
+    if (!batch.isConfirmed) proposals = await this.increment(proposals, terms);
     if (proposals.length > 0) await this.write(batch, proposals, terms);
   }
 
@@ -114,11 +116,15 @@ export class OptimisticLoop<Stored> {
     if (!this.backend.increment || !increments.every((increment) => increment !== undefined))
       return proposals;
     const counts = await this.backend.increment(increments, terms);
-    return proposals.filter(({ jobs }, index) => {
-      const { key } = increments[index];
-      if (!counts.has(key)) return true;
-      const before = new Map([[key, storedBefore(increments[index], counts.get(key)!, codec)]]);
-      this.accept(decide(jobs, before, codec, terms.fromMs));
+    return proposals.filter((proposal, index) => {
+      const { key, spent } = increments[index];
+      const count = counts.get(key);
+      if (count === undefined) return true;
+      if (count === spent) this.accept(proposal);
+      else
+        this.accept(
+          decide(proposal.jobs, storedBefore(increments[index], count, codec), codec, terms.fromMs),
+        );
       return false;
     });
   }
@@ -128,6 +134,7 @@ export class OptimisticLoop<Stored> {
     const groups = proposals.map(({ guesses }) => guesses);
     const result = await this.backend.writeIfUnchanged(groups, terms);
     if (!result) return batch.prune(this.held) ? this.lock(batch, this.backend.locks!) : undefined;
+    if (!batch.isConfirmed) this.contention.noteMisses(result.missed.size, groups.length);
     if (result.reading) this.clock.observe(result.reading.serverMs, askedAtMs);
     for (const [index, proposal] of proposals.entries()) if (!result.missed.has(index)) this.accept(proposal);
     batch.confirm(result.reading);
@@ -152,9 +159,9 @@ export class OptimisticLoop<Stored> {
     if (!this.held?.hasAny(keys)) batch.lockWaitMs = Math.min(2 * batch.lockWaitMs, MAX_LOCK_WAIT_MS);
   }
 
-  private async read(keys: readonly string[]): Promise<Reading<Stored>> {
+  private async read(keys: readonly string[], lockWaitMs?: number): Promise<Reading<Stored>> {
     const askedAtMs = performance.now();
-    const reading = await this.backend.read(keys);
+    const reading = await this.backend.read(keys, lockWaitMs);
     this.clock.observe(reading.serverMs, askedAtMs);
     return reading;
   }
@@ -165,10 +172,5 @@ export class OptimisticLoop<Stored> {
       const stored = next ?? assumed;
       if (stored) this.remembered.set(key, stored);
     }
-  }
-
-  private isContended({ open }: Batch<Stored>): boolean {
-    const { keys, untilMs } = this.contended;
-    return performance.now() < untilMs && open.some((job) => job.keys.some((key) => keys.has(key)));
   }
 }

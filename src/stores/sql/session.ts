@@ -53,7 +53,7 @@ export class Session {
   }
 
   get isInAppTransaction(): boolean {
-    return this.connection.isInAppTransaction?.() ?? false;
+    return Boolean(this.engine.sharesConnection && this.connection.isInAppTransaction?.());
   }
 
   quote(name: string): string {

@@ -54,10 +54,12 @@ export class Table implements Backend<BudgetRows> {
     return this.connections.run(engine, this.spelling, prepared, settings);
   }
 
-  read(keys: readonly string[]): Promise<Reading<BudgetRows>> {
+  read(keys: readonly string[], lockWaitMs?: number): Promise<Reading<BudgetRows>> {
+    const { selectRows, selectRowsToWrite = selectRows } = this.dialect;
     const work = (session: Session): Promise<Reading<BudgetRows>> =>
-      readBudgets(session, this.dialect.selectRows, keys);
-    return keys.length > 0 ? this.runForChecks(keys, undefined, work) : this.run(work);
+      readBudgets(session, lockWaitMs ? selectRowsToWrite : selectRows, keys);
+    // Reading only the time is housekeeping.
+    return keys.length > 0 ? this.runForChecks(keys, lockWaitMs, work) : this.run(work);
   }
 
   async writeIfUnchanged(groups: RowGroups, terms: WriteTerms): Promise<WriteResult<BudgetRows> | undefined> {

@@ -8,13 +8,8 @@ import {
 import { StoreUnavailableError } from '../../core/errors.js';
 import { ConflictError } from '../optimistic/conflicts.js';
 import { dialectOfDriver } from '../sql/dialects/detect.js';
-import type { SqlConnection, SqlQueries, SqlRow, SqlValue } from '../sql/driver.js';
+import type { SqlConnection, SqlRow, SqlValue } from '../sql/driver.js';
 import type { SqlSource } from '../sql/set-up.js';
-
-/** A connection that is one of TypeORM's query runners. */
-export interface TypeOrmConnection extends SqlConnection {
-  readonly runner: QueryRunner;
-}
 
 type IsolationLevel = Parameters<QueryRunner['startTransaction']>[0];
 
@@ -46,43 +41,65 @@ const MSSQL_MAX_LENGTH = 65_535;
 /** Borrows connections to the master from a `DataSource`. */
 export function typeOrmDriver(dataSource: DataSource): SqlSource['driver'] {
   const { type } = dataSource.options;
-  const { engine } = dialectOfDriver(type);
-  const destroy = DESTROYERS[type];
-
-  async function connect(): Promise<TypeOrmConnection> {
-    if (!dataSource.isInitialized) throw new StoreUnavailableError('the DataSource is not initialized');
-    const runner = dataSource.createQueryRunner('master');
-    // Each statement to Aurora's Data API is an HTTP call, so there is no connection to borrow.
-    const client = type.startsWith('aurora') ? undefined : await runner.connect();
-    const queries = queriesOf(runner, client, type === 'mssql');
-    return {
-      ...queries,
-      runner,
-      client,
-      release: () => runner.release(),
-      // TypeORM itself releases a connection that has failed.
-      destroy: destroy && (() => void (runner.isReleased || destroy(client))),
-      // Where the store can, it begins its own: TypeORM replays one on CockroachDB, with its stale values.
-      transaction: engine.transaction ? undefined : (work) => inTransaction(runner, () => work(queries)),
-      isInAppTransaction: engine.sharesConnection ? () => runner.isTransactionActive : undefined,
-    };
-  }
-  return { dialect: type, connect };
+  return {
+    dialect: type,
+    async connect() {
+      if (!dataSource.isInitialized) throw new StoreUnavailableError('the DataSource is not initialized');
+      const runner = dataSource.createQueryRunner('master');
+      // Each statement to Aurora's Data API is an HTTP call, so there is no connection to borrow.
+      return new TypeOrmConnection(
+        runner,
+        type.startsWith('aurora') ? undefined : await runner.connect(),
+        type,
+      );
+    },
+  };
 }
 
-function queriesOf(runner: QueryRunner, client: Client, isMssql: boolean): SqlQueries {
-  const query = (text: string, values?: SqlValue[]): Promise<QueryResult> =>
-    runner.query(text, isMssql ? values?.map(withFixedType) : values, true);
-  return {
-    select(text, values, name) {
-      if (!name) return query(text, values).then(({ records }) => records, rethrow);
-      // TypeORM has no way to name a statement, so this one goes to its pg client.
-      runner.connection.logger.logQuery(text, values, runner);
-      return client.query({ name, text, values }).then(({ rows }) => rows);
-    },
-    executeForInsertId: (text) => query(text).then(({ raw }) => Number(raw.insertId), rethrow),
-    execute: (text, values) => query(text, values).then(({ affected }) => affected ?? 0, rethrow),
-  };
+/** A connection that is one of TypeORM's query runners. */
+export class TypeOrmConnection implements SqlConnection {
+  readonly destroy?: () => void;
+  readonly transaction?: SqlConnection['transaction'];
+
+  constructor(
+    readonly runner: QueryRunner,
+    readonly client: Client,
+    private readonly type: string,
+  ) {
+    const destroy = DESTROYERS[type];
+    // TypeORM itself releases a connection that has failed.
+    if (destroy) this.destroy = () => void (runner.isReleased || destroy(client));
+    // Where the store can, it begins its own: TypeORM replays one on CockroachDB, with its stale values.
+    if (!dialectOfDriver(type).engine.transaction)
+      this.transaction = (work) => inTransaction(runner, () => work(this));
+  }
+
+  select(text: string, values?: SqlValue[], name?: string): Promise<SqlRow[]> {
+    if (!name) return this.query(text, values).then(({ records }) => records, rethrow);
+    // TypeORM has no way to name a statement, so this one goes to its pg client.
+    this.runner.connection.logger.logQuery(text, values, this.runner);
+    return this.client.query({ name, text, values }).then(({ rows }) => rows);
+  }
+
+  execute(text: string, values?: SqlValue[]): Promise<number> {
+    return this.query(text, values).then(({ affected }) => affected ?? 0, rethrow);
+  }
+
+  executeForInsertId(text: string): Promise<number> {
+    return this.query(text).then(({ raw }) => Number(raw.insertId), rethrow);
+  }
+
+  isInAppTransaction(): boolean {
+    return this.runner.isTransactionActive;
+  }
+
+  release(): Promise<void> {
+    return this.runner.release();
+  }
+
+  private query(text: string, values?: SqlValue[]): Promise<QueryResult> {
+    return this.runner.query(text, this.type === 'mssql' ? values?.map(withFixedType) : values, true);
+  }
 }
 
 function rethrow(error: unknown): never {

@@ -24,6 +24,8 @@ export interface Dialect {
   /** The most commands in one batch. */
   readonly maxBatchSize: number;
   readonly selectRows: SelectRows;
+  /** The same before a write, for an engine on which the read has to find out that a row is held. */
+  readonly selectRowsToWrite?: SelectRows;
   /** As in `Backend`. */
   writeIfUnchanged?(
     session: Session,

@@ -88,6 +88,7 @@ export const mysql: Dialect = {
   engine,
   maxBatchSize: 1024,
   selectRows: select,
+  selectRowsToWrite: selectForUpdate,
   increment,
   locking,
 

@@ -36,6 +36,12 @@ export function columnArrays(
   return columns.map(arrayOf).join();
 }
 
+/** What follows `FROM` to give these rows. */
+export function rowSource(rows: readonly Row[], columns: readonly (keyof Row)[], bind: Bind): string {
+  if (rows.length > 1) return `unnest(${columnArrays(rows, columns, bind)})`;
+  return `(VALUES (${columns.map((column) => `${bind(rows[0][column])}::${typeOf(column)}`)}))`;
+}
+
 function typeOf(column: keyof Row): string {
   return column === 'store_key' || column === 'state' ? 'text' : 'int8';
 }

@@ -1,6 +1,7 @@
 // PostgreSQL's writes that need no transaction. Each is one statement, and has one of a few fixed texts.
 import type { WriteResult, WriteTerms } from '../../optimistic/backend.js';
 import { FORMAT_VERSION } from '../../state-codec.js';
+import type { SqlRow } from '../driver.js';
 import type { Bind } from '../engine.js';
 import { type SelectRows, toBudgets } from '../read.js';
 import { type BudgetRows, COLUMNS, contentOf, VALUE_COLUMNS } from '../row.js';
@@ -8,9 +9,11 @@ import type { Session } from '../session.js';
 import { highestCountFor, inKeyOrder, type RowGroups, type RowGuess, type RowIncrement } from './dialect.js';
 import { fitsOneStatement } from './literals.js';
 import { TAKE_EXCLUDED } from './on-conflict.js';
-import { array, columnArrays, localSettings, NOW_MS } from './postgres-terms.js';
+import { array, columnArrays, localSettings, NOW_MS, rowSource } from './postgres-terms.js';
 
 const CONTENT = "concat_ws(' ', format_version, spent, until_ms, state)";
+const WRONG_ROWS = `json_agg(json_build_object(${['key', ...COLUMNS].map((name) => `'${name}', ${name}`)}))::text`;
+const COUNT_COLUMNS = ['store_key', 'spent', 'until_ms', 'purge_at_ms'] as const;
 const NEXT_COLUMNS = VALUE_COLUMNS.map((column) => `next_${column}`).join();
 /**
  * A prepared plan that was made for a tiny table scans all of it for each row, until the server next analyzes
@@ -32,14 +35,17 @@ export async function writeIfUnchanged(
     guesses.length === 1 && guesses[0].assumed?.length
       ? loneStatement(session, guesses[0], terms, bind)
       : batchStatement(session, guesses, groupOf, terms, bind);
-  const records = await session.select(statement, { prepare: guesses.length <= MAX_PREPARED_ROWS });
+  const [verdict] = await session.select(statement, { prepare: guesses.length <= MAX_PREPARED_ROWS });
 
-  const serverMs = Number(records[0].now_ms);
-  const wrongKeys = records.flatMap(({ wrong_key }) => (wrong_key === null ? [] : String(wrong_key)));
-  const isUntimely = Boolean(Number(records[0].is_untimely));
+  // Rows come as JSON in one column, since a client pays for each column even when there is no row.
+  const wrong: SqlRow[] = verdict.wrong === null ? [] : JSON.parse(String(verdict.wrong));
+  const wrongKeys = wrong.map(({ key }) => String(key));
   return {
-    missed: new Set(isUntimely ? groups.keys() : wrongKeys.map((key) => groupOf.get(key)!)),
-    reading: { found: await toBudgets(session, selectRows, wrongKeys, records), serverMs },
+    missed: new Set(verdict.is_untimely ? groups.keys() : wrongKeys.map((key) => groupOf.get(key)!)),
+    reading: {
+      found: await toBudgets(session, selectRows, wrongKeys, wrong),
+      serverMs: Number(verdict.now_ms),
+    },
   };
 }
 
@@ -51,18 +57,22 @@ export async function increment(
 ): Promise<Map<string, number>> {
   const ordered = inKeyOrder([increments]);
   const rows = ordered.map(({ next, cost }) => ({ ...next[0], spent: cost }));
-  const highestCounts = Object.fromEntries(ordered.map((each) => [each.key, highestCountFor(each)]));
+  const highestCount = (bind: Bind): string => {
+    if (ordered.length === 1) return bind(highestCountFor(ordered[0]));
+    const byKey = ordered.map((each) => `"${each.key}":${highestCountFor(each)}`);
+    return `((SELECT ${bind(`{${byKey}}`)}::text::jsonb) ->> r.store_key)`;
+  };
   const records = await session.select(
     (bind) =>
-      `INSERT INTO ${session.table} AS r (store_key, spent, until_ms, purge_at_ms, format_version)
-       SELECT *, ${FORMAT_VERSION} FROM unnest(${columnArrays(rows, ['store_key', 'spent', 'until_ms', 'purge_at_ms'], bind)})
+      `INSERT INTO ${session.table} AS r (format_version, ${COUNT_COLUMNS})
+       SELECT ${FORMAT_VERSION}, * FROM ${rowSource(rows, COUNT_COLUMNS, bind)} AS next
        WHERE (SELECT ${localSettings(session.settings, bind)}) IS NOT NULL AND ${isInTime(NOW_MS, terms, bind)}
        ON CONFLICT (store_key) DO UPDATE
        SET spent = excluded.spent + CASE r.until_ms WHEN excluded.until_ms THEN r.spent ELSE 0 END,
          until_ms = excluded.until_ms, purge_at_ms = excluded.purge_at_ms
        WHERE r.format_version = ${FORMAT_VERSION} AND r.state IS NULL AND r.spent >= 0 AND (
          r.until_ms BETWEEN 0 AND ${bind(terms.decidedAtMs)}::int8 OR r.until_ms = excluded.until_ms
-           AND r.spent <= (${bind(JSON.stringify(highestCounts))}::text::jsonb ->> r.store_key)::int4)
+           AND r.spent <= ${highestCount(bind)}::int4)
        RETURNING store_key, spent`,
     { prepare: true },
   );
@@ -83,9 +93,8 @@ function loneStatement(
       WHERE store_key = ${own} AND ${CONTENT} = ${bind(contentOf(assumed![0]))}
         AND ${localSettings(settings, bind)} IS NOT NULL AND ${isInTime(NOW_MS, terms, bind)}
       RETURNING 1)
-    SELECT ${NOW_MS} AS now_ms, 0 AS is_untimely, wrong_key, ${COLUMNS}
-    FROM (SELECT CASE count(*) WHEN 0 THEN ${own} END AS wrong_key FROM updated) AS verdict
-    LEFT JOIN ${table} ON store_key = wrong_key`;
+    SELECT ${NOW_MS} AS now_ms, CASE WHEN NOT EXISTS (SELECT FROM updated) THEN (
+      SELECT ${WRONG_ROWS} FROM (SELECT ${own} AS key) AS guess LEFT JOIN ${table} ON store_key = key) END AS wrong`;
 }
 
 /**
@@ -115,10 +124,11 @@ function batchStatement(
       LEFT JOIN LATERAL (SELECT ${COLUMNS} FROM ${table} WHERE store_key = key FOR UPDATE) AS stored ON true
       WHERE (SELECT ${localSettings(settings, bind)}) IS NOT NULL
     ), verdict AS (
-      SELECT coalesce(array_agg(grp), '{}') AS missed, ${NOW_MS} AS now_ms FROM seen WHERE NOT is_right
+      SELECT coalesce(array_agg(grp), '{}') AS missed, ${WRONG_ROWS} AS wrong, ${NOW_MS} AS now_ms
+      FROM seen WHERE NOT is_right
     ), updated AS (${insertWhereKeyIs('NOT NULL')} ON CONFLICT (store_key) DO UPDATE SET ${TAKE_EXCLUDED})
     ${contents.includes(null) ? `, inserted AS (${insertWhereKeyIs('NULL')})` : ''}
-    SELECT now_ms, (NOT ${inTime})::int4 AS is_untimely, key AS wrong_key, ${COLUMNS} FROM verdict LEFT JOIN seen ON NOT is_right`;
+    SELECT now_ms, NOT ${inTime} AS is_untimely, wrong FROM verdict`;
 }
 
 function isInTime(nowMs: string, { fromMs, toMs }: WriteTerms, bind: Bind): string {

@@ -4,7 +4,7 @@ import { COLUMNS, emptyRow, VALUE_COLUMNS } from '../row.js';
 import type { Dialect, Locking } from './dialect.js';
 import { literal, statementSized } from './literals.js';
 import { putOnConflict, TAKE_EXCLUDED } from './on-conflict.js';
-import { columnArrays, localSettings, NOW_MS, setLocal } from './postgres-terms.js';
+import { localSettings, NOW_MS, rowSource, setLocal } from './postgres-terms.js';
 import { increment, writeIfUnchanged } from './postgres-write.js';
 
 const engine: Engine = {
@@ -45,7 +45,7 @@ const locking: Locking = {
   async write(session, rows) {
     for (const some of statementSized(rows, session.engine)) {
       await session.send(
-        `INSERT INTO ${session.table} (${COLUMNS}) SELECT * FROM unnest(${columnArrays(some, COLUMNS, literal)})
+        `INSERT INTO ${session.table} (${COLUMNS}) SELECT * FROM ${rowSource(some, COLUMNS, literal)} AS next
          ON CONFLICT (store_key) DO UPDATE SET ${TAKE_EXCLUDED}`,
       );
     }

@@ -1,0 +1,34 @@
+import { performance } from 'node:perf_hooks';
+import type { Job } from './decide.js';
+
+/** How long a way of working that failed is avoided before it is tried again. */
+const AVOID_MS = 1000;
+/** A wrong guess for a smaller batch costs little more than the read that would have replaced it. */
+const MIN_LARGE_BATCH = 16;
+
+/** What recent batches have shown of other processes, so that the next do not repeat what failed. */
+export class Contention {
+  private contendedKeys = new Set<string>();
+  private contendedUntilMs = 0;
+  private staleUntilMs = 0;
+
+  /** Others changed these budgets again and again between a read and a write. */
+  noteContended(keys: readonly string[]): void {
+    this.contendedKeys = new Set(keys);
+    this.contendedUntilMs = performance.now() + AVOID_MS;
+  }
+
+  /** So many of a batch's groups were decided on a memory that was out of date. */
+  noteMisses(missed: number, groups: number): void {
+    if (groups >= MIN_LARGE_BATCH && missed > groups / 2) this.staleUntilMs = performance.now() + AVOID_MS;
+  }
+
+  shouldLock(jobs: readonly Job[]): boolean {
+    const isContended = (key: string): boolean => this.contendedKeys.has(key);
+    return performance.now() < this.contendedUntilMs && jobs.some(({ keys }) => keys.some(isContended));
+  }
+
+  shouldReadFirst(jobs: readonly Job[]): boolean {
+    return jobs.length >= MIN_LARGE_BATCH && performance.now() < this.staleUntilMs;
+  }
+}
