@@ -8,14 +8,16 @@ describeStores(
   ({ target, place }) => {
     /** This node spends one unit, and another stops in mid-batch with the same row locked. */
     async function freezeOtherNode(itsTimeoutMs: number) {
+      // The generic dialect takes every batch as a transaction, as the others do only under contention.
       const shared = place();
+      const locking = { ...shared, store: { ...shared.store, dialect: 'generic' } };
       const app = await startOn(await connectTo(shared), { clock: undefined });
       await app.service.consume('a', BUDGET);
       const { tableName } = shared.store as { tableName: string };
       const lockAll = () => app.dataSource!.query(`SELECT 1 FROM ${tableName} FOR UPDATE NOWAIT`);
 
       const node = forkNode();
-      await ask(node, 'connect', shared, 0);
+      await ask(node, 'connect', locking, 0);
       await ask(node, 'start', itsTimeoutMs);
       await ask(node, 'freezeBeforeCommit');
       const itsAnswer = ask(node, 'check', 'consume', ['a'], BUDGET);

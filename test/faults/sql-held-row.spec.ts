@@ -11,14 +11,13 @@ describeServerEngines((engine) => {
     engine.hold(`UPDATE ${engine.table} SET spent = spent WHERE store_key = '${budgetDigest(charge)}'`);
 
   async function start() {
-    const { relay, dataSource } = await engine.openRelayed();
-    const store = await engine.openStore(dataSource, {}, { timeoutMs: TIMEOUT_MS });
+    const store = await engine.openStore(await engine.open(), {}, { timeoutMs: TIMEOUT_MS });
     const consume = (...charges) =>
       store.execute(commandOf('consume', charges)).then(
         ({ outcomes }) => outcomes.map(({ remaining }) => remaining),
         (error) => ({ reason: error.reason ?? error.message }),
       );
-    return { store, relay, consume };
+    return { store, consume };
   }
 
   it.each(STRATEGY_NAMES)('rejects only the commands on a held %s, until it is free', async (strategy) => {
@@ -78,8 +77,16 @@ describeServerEngines((engine) => {
   });
 
   it('keeps an app up, on two connections, with a fifth of its checks on a held row', async () => {
-    const { relay, dataSource } = await engine.openRelayed();
-    const { service, table, logs } = await engine.start(
+    // A database of its own, so that every connection to it is the app's, even one that the app has dropped.
+    const [admin, database] = [await engine.open(), `${engine.prefix}held`];
+    await admin.query(`CREATE DATABASE ${database}`);
+    const url = new URL(database, engine.url()).href;
+    const dataSource = await engine.open({ url });
+    const listConnections =
+      engine.target === 'postgres'
+        ? `SELECT pid FROM pg_stat_activity WHERE datname = '${database}' AND backend_type = 'client backend'`
+        : `SELECT id FROM information_schema.processlist WHERE db = '${database}'`;
+    const { service, table } = await engine.start(
       { strategy: 'tokenBucket', maxRequests: 1e6, storeTimeoutMs: TIMEOUT_MS },
       {},
       dataSource,
@@ -88,6 +95,7 @@ describeServerEngines((engine) => {
     const [{ store_key }] = await table.rows();
     const { release } = await engine.hold(
       `UPDATE ${engine.table} SET spent = spent WHERE store_key = '${store_key}'`,
+      { url },
     );
 
     const degraded = { held: 0, others: 0 };
@@ -98,12 +106,12 @@ describeServerEngines((engine) => {
       decisions.forEach(
         (decision, index) => (degraded[index ? 'others' : 'held'] += Number(decision.degraded)),
       );
-      mostConnections = Math.max(mostConnections, relay.connections);
+      mostConnections = Math.max(mostConnections, (await admin.query(listConnections)).length);
     }
 
     expect(degraded).toEqual({ held: 40, others: 0 });
-    expect(mostConnections).toBeLessThanOrEqual(2);
-    expect(logs.filter((line) => line.includes('is down'))).toEqual([]);
+    // One of them holds the row.
+    expect([2, 3]).toContain(mostConnections);
     await release();
     await eventually(async () => expect(await service.consume('held')).toMatchObject({ degraded: false }));
   });

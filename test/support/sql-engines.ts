@@ -72,8 +72,8 @@ export class SqlEngine {
   }
 
   /** A transaction of another connection's, which has run `statement` and ends when told to. */
-  async hold(statement: string) {
-    const runner = (await this.open()).createQueryRunner();
+  async hold(statement: string, options: object = {}) {
+    const runner = (await this.open(options)).createQueryRunner();
     this.holders.push(runner);
     await runner.startTransaction();
     await runner.query(statement);

@@ -1,6 +1,7 @@
 import { performance } from 'node:perf_hooks';
 import { setTimeout as delay } from 'node:timers/promises';
 import type { Locks } from './backend.js';
+import type { Job } from './decide.js';
 
 /** How often the commands of other budgets are kept waiting while a held one is looked at again. */
 const RECHECK_MS = 100;
@@ -32,15 +33,15 @@ export class HeldBudgets {
     await this.confirm(locked);
   }
 
-  /** Lets go of those of these budgets that are free again. */
-  async recheck(keys: readonly string[]): Promise<void> {
+  /** Lets go of those of the jobs' budgets that are free again. */
+  async recheck(jobs: readonly Job[]): Promise<void> {
     const nowMs = performance.now();
     for (const [key, { checkedAtMs }] of this.held)
       if (nowMs - checkedAtMs > FORGET_MS) this.held.delete(key);
 
-    const delaysNobody = keys.every((key) => this.held.has(key));
+    const delaysNobody = jobs.every(({ keys }) => this.hasAny(keys));
     const due = new Map<string, string>();
-    for (const key of keys) {
+    for (const key of jobs.flatMap(({ keys }) => keys)) {
       const held = this.held.get(key);
       if (held && (delaysNobody || nowMs - held.checkedAtMs >= RECHECK_MS)) due.set(key, held.content);
     }

@@ -52,7 +52,7 @@ export class OptimisticLoop<Stored> {
     const batch = new Batch<Stored>(commands, this.lockWaitMs * (this.held?.isEmpty ? 1 : SHORT_WAIT_SHARE));
     try {
       if (!this.clock.isKnown) await this.readClock();
-      if (this.held?.isEmpty === false) await this.held.recheck(batch.keys);
+      if (this.held?.isEmpty === false) await this.held.recheck(batch.jobs);
       this.recall(batch);
       for (let attempt = 1; batch.prune(this.held); attempt++) await this.attempt(batch, attempt);
     } catch (error) {

@@ -1,7 +1,8 @@
+import { digest } from '../../core/digest.js';
 import { oneOf, parseOption } from '../../core/options.js';
+import { isTableNamed } from './dialects/mysql-terms.js';
 import type { SqlDriver } from './driver.js';
 import { DEFAULT_TABLE_NAME, SQL_OPTION_PARSERS } from './options.js';
-import { digest } from '../../core/digest.js';
 import { COLUMNS, type Row } from './row.js';
 import type { Session, Spelling } from './session.js';
 
@@ -85,8 +86,7 @@ function findTable(dialect: PlainDialect, tableName: string, { table, quote }: S
   if (dialect === 'postgres') return `SELECT 1 AS found WHERE to_regclass('${table}') IS NOT NULL`;
   if (dialect === 'sqlite')
     return `SELECT 1 AS found FROM ${quote(schema ?? 'main')}.sqlite_master WHERE name = '${name}' COLLATE NOCASE`;
-  return `SELECT 1 AS found FROM information_schema.tables
-    WHERE table_schema = ${schema ? `'${schema}'` : 'DATABASE()'} AND table_name = '${name}'`;
+  return `SELECT 1 AS found FROM information_schema.tables WHERE ${isTableNamed(tableName)}`;
 }
 
 /** The name that Prisma gives such an index, unless that is too long. */

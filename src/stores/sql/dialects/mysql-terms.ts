@@ -18,3 +18,9 @@ export const isAmong = (keys: readonly string[]): string => `store_key IN (${key
 /** Limits any statement's time on MariaDB. InnoDB's own timeout is in whole seconds. */
 export const onMariaDbWithin = (timeMs: number): string =>
   `/*M! SET STATEMENT max_statement_time = ${timeMs / 1000} FOR */`;
+
+/** Finds a table in `information_schema.tables`. */
+export function isTableNamed(tableName: string): string {
+  const [name, schema] = tableName.split('.').reverse();
+  return `table_schema = ${schema ? literal(schema) : 'DATABASE()'} AND table_name = ${literal(name)}`;
+}

@@ -10,6 +10,7 @@ import {
   AUTOCOMMITS,
   byKey,
   isAmong,
+  isTableNamed,
   NOW_MS,
   onMariaDbWithin,
   SKIP_LOCKED,
@@ -36,13 +37,13 @@ const engine: Engine = {
   // Well within the smallest default `max_allowed_packet`, 4 MB.
   maxRowsLength: 1_000_000,
   async checkTable(select, { table, name }) {
-    const [definition] = await select(`SHOW CREATE TABLE ${table}`);
-    const storageEngine = /^\) (?:ENGINE|TYPE)=(MyISAM|Aria|MEMORY|HEAP)\b/im.exec(
-      String(Object.values(definition)[1]),
-    )?.[1];
-    if (!storageEngine) return;
+    const [lockless] = await select(
+      `SELECT t.engine AS name FROM information_schema.tables t JOIN information_schema.engines e ON e.engine = t.engine
+       WHERE ${isTableNamed(name)} AND e.transactions = 'NO' LIMIT 1`,
+    );
+    if (!lockless) return;
     throw new RateLimitConfigError(
-      `The table ${name} uses ${storageEngine}, which has no row locks, so limits would not be exact. Run ALTER TABLE ${table} ENGINE=InnoDB.`,
+      `The table ${name} uses ${lockless.name}, which has no row locks, so limits would not be exact. Run ALTER TABLE ${table} ENGINE=InnoDB.`,
     );
   },
   kindOf: errorKinds('errno', {
