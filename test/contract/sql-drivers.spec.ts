@@ -4,7 +4,7 @@ import { STRATEGY_NAMES } from '../../src/core/strategy.js';
 import { openDataApi } from '../support/data-api.js';
 import { eventually } from '../support/eventually.js';
 import { describeWith } from '../support/servers/index.js';
-import { SqlEngine, tableOf } from '../support/sql-engines.js';
+import { chargeOf, commandOf, SqlEngine, START_MS, tableOf } from '../support/sql-engines.js';
 
 /** Every call that a DataSource makes to its server. */
 class Calls extends AbstractLogger {
@@ -75,6 +75,23 @@ function worksOnEitherFamily(engine: SqlEngine): void {
   it("is exact through TypeORM's Aurora driver", async () => {
     const dataSource = await openDataApi(await engine.open(), { entityPrefix: engine.prefix });
     await expectExactRace(await startNodes(engine, dataSource));
+  });
+
+  it("fits the largest batch, and a long log, in statements of the Data API's length", async () => {
+    const store = await engine.openStore(
+      await openDataApi(await engine.open(), { entityPrefix: engine.prefix }),
+    );
+    const consume = (charges, nowMs?) => store.execute(commandOf('consume', charges, nowMs));
+    const sixteenLimits = (client: number) =>
+      countTo(16).map((limit) => chargeOf({ strategy: 'slidingWindow', client: `${client}:${limit}` }));
+    for (const { outcomes } of await Promise.all(
+      countTo(200).map((client) => consume(sixteenLimits(client))),
+    ))
+      expect(outcomes).toMatchObject(countTo(16).map(() => ({ remaining: 4 })));
+
+    const log = [chargeOf({ strategy: 'slidingWindow', limit: 1e9, cost: 100_000, windowMs: 3e10 })];
+    const results = await Promise.all(countTo(5000).map((index) => consume(log, START_MS + index * 1e6)));
+    expect(results.at(-1)).toMatchObject({ outcomes: [{ remaining: 5e8 }] });
   });
 }
 

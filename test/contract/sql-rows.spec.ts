@@ -2,7 +2,16 @@ import { STRATEGY_NAMES } from '../../src/core/strategy.js';
 import { purgeSome, purgeStepOf } from '../../src/stores/sql/purge.js';
 import { plainRow, toRows } from '../../src/stores/sql/row.js';
 import fixture from '../fixtures/format-1/rows.json';
-import { describeSqlEngines, internalsOf, type SqlEngine } from '../support/sql-engines.js';
+import format2 from '../fixtures/format-2/rows.json';
+import {
+  chargeOf,
+  commandOf,
+  describeSqlEngines,
+  internalsOf,
+  type SqlEngine,
+  START_MS,
+  tableOf,
+} from '../support/sql-engines.js';
 
 function keepsKeysApart(engine: SqlEngine): void {
   it('gives any string a row of its own, which does not reveal it', async () => {
@@ -164,6 +173,55 @@ function keepsFormat1(engine: SqlEngine): void {
   });
 }
 
-describeSqlEngines((engine) => {
-  for (const tests of [keepsKeysApart, containsDamage, purges, holdsLongLogs, keepsFormat1]) tests(engine);
-});
+function keepsFormat2(engine: SqlEngine): void {
+  const { startMs, budgets, commands, rows, peeksAtMs, peeks } = format2;
+  const commandFor = ({ kind, budget, atMs, ...fields }) =>
+    commandOf(kind, [chargeOf({ scope: budget, ...budgets[budget], ...fields })], startMs + atMs);
+
+  it('decides from rows with leases, block steps, a huge total and a debt', async () => {
+    const dataSource = await engine.open();
+    const store = await engine.openStore(dataSource);
+    for (const row of rows) await tableOf(dataSource, engine.table).insert(row);
+
+    for (const [budget, outcome] of Object.entries(peeks)) {
+      const { outcomes } = await store.execute(commandFor({ kind: 'peek', budget, atMs: peeksAtMs }));
+      expect(outcomes).toMatchObject([outcome]);
+    }
+  });
+
+  it('still writes rows like those', async () => {
+    const dataSource = await engine.open();
+    const store = await engine.openStore(dataSource);
+    for (const command of commands) await store.execute(commandFor(command));
+    expect(await tableOf(dataSource, engine.table).rows()).toEqual(rows);
+  });
+}
+
+function keepsRecords(engine: SqlEngine): void {
+  it('purges records that have ended or were removed, none of which is ever due as a budget', async () => {
+    const dataSource = await engine.open();
+    const store = await engine.openStore(dataSource);
+    const ends = { a: undefined, b: START_MS + 1, c: START_MS - 1000, d: undefined };
+    for (const [text, expiresAtMs] of Object.entries(ends))
+      await store.records.put('figures', { id: text.repeat(32), text, expiresAtMs });
+    await store.records.remove('figures', 'd'.repeat(32));
+    const table = tableOf(dataSource, engine.table);
+    // A release that knows no records purges by this column alone.
+    for (const { purge_at_ms } of await table.rows()) expect(purge_at_ms).toBeGreaterThan(Date.UTC(9999, 0));
+
+    await internalsOf(store).purge();
+    expect(await table.rows()).toMatchObject([{ state: 'a' }, { state: 'b' }]);
+  });
+}
+
+const SUITES = [
+  keepsKeysApart,
+  containsDamage,
+  purges,
+  holdsLongLogs,
+  keepsFormat1,
+  keepsFormat2,
+  keepsRecords,
+];
+
+describeSqlEngines((engine) => SUITES.forEach((tests) => tests(engine)));

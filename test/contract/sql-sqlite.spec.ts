@@ -66,6 +66,18 @@ describeSqliteEngines((engine) => {
     expect(await orders()).toEqual([]);
   });
 
+  it('keeps a record that was put, and one removed, in a transaction that is rolled back', async () => {
+    const { runner, storage } = await startShop(engine);
+    const recordOf = (text: string) => ({ id: text.repeat(32), text, expiresAtMs: undefined });
+    await storage.records.put('overrides', recordOf('a'));
+    await runner.startTransaction();
+    await storage.records.put('overrides', recordOf('b'));
+    await storage.records.remove('overrides', recordOf('a').id);
+    await runner.rollbackTransaction();
+
+    expect(await storage.records.list('overrides')).toEqual(['b']);
+  });
+
   it('keeps charges through a rollback to a savepoint', async () => {
     const { runner, consume } = await startShop(engine);
     await runner.startTransaction();

@@ -10,6 +10,7 @@ export function openDataApi(server: DataSource, options: object): Promise<DataSo
 
     async query(sql: string, parameters?: unknown[]) {
       if (sql.includes(';')) throw new Error("Multistatements aren't supported.");
+      if (sql.length > 65_536) throw new Error('The sql must have length less than or equal to 65536.');
       const runner = this.runner ?? server.createQueryRunner();
       try {
         const { records, affected } = await runner.query(sql, parameters, true);

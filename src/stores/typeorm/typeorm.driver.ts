@@ -34,7 +34,7 @@ const DESTROYERS: Partial<Record<string, (client: Client) => void>> = {
   oracle: (client) => void client.break().catch(() => undefined),
 };
 
-const MAX_KEY_LENGTH = 34;
+const KEY = /^\w{32,34}$/;
 /** What the `mssql` client takes for `nvarchar(max)`. */
 const MSSQL_MAX_LENGTH = 65_535;
 
@@ -109,7 +109,7 @@ function rethrow(error: unknown): never {
 
 /** The client would declare a text by its own length, and SQL Server keeps a plan for each declaration. */
 function withFixedType(value: SqlValue): unknown {
-  const isState = typeof value === 'string' && value.length > MAX_KEY_LENGTH;
+  const isState = typeof value === 'string' && !KEY.test(value);
   return isState ? new MssqlParameter(value, 'nvarchar', MSSQL_MAX_LENGTH) : value;
 }
 
@@ -130,7 +130,7 @@ async function inTransaction<T>(runner: QueryRunner, work: () => Promise<T>): Pr
 function isolationLevelOf({ driver, options }: DataSource): IsolationLevel {
   // On SQL Server the level stays on the connection, so it must be the one that the app's connections have.
   const ofConnections = options.type === 'mssql' && options.options?.connectionIsolationLevel;
-  if (ofConnections) return ofConnections.replace('_', ' ') as IsolationLevel;
+  if (typeof ofConnections === 'string') return ofConnections.replace('_', ' ') as IsolationLevel;
   // A driver that lists its levels refuses others.
   const { supportedIsolationLevels: levels } = driver as { supportedIsolationLevels?: readonly string[] };
   return !levels || levels.includes('READ COMMITTED') ? 'READ COMMITTED' : undefined;
