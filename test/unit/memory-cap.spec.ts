@@ -101,6 +101,13 @@ describe('at its cap', () => {
     expect(isHeld('a')).toBe(false);
   });
 
+  it.each([100, 10_000])('evicts none of the latest newcomers, at a maxKeys of %d', (maxKeys) => {
+    const { flood, isHeld } = start(maxKeys);
+    flood('exhausted', maxKeys);
+
+    for (let round = 0; round < 60; round++) expect(flood('open', maxKeys / 25).every(isHeld)).toBe(true);
+  });
+
   it('keeps counting a client that comes back during a flood', () => {
     const { run, flood } = start(10_000);
     flood('refused', 10_000);

@@ -9,7 +9,7 @@ const CREDIT = 3;
 const ROW = 4;
 
 /**
- * A budget's mark is its rank, plus the times that eviction will spare it: one for each use, up to two. So a
+ * A budget's mark is its rank, plus the rounds of eviction that will spare it: one for each use, up to two. So a
  * client that comes back outlasts those that come once.
  */
 const RANK_BITS = 0b0111;
@@ -33,7 +33,7 @@ export class Shard {
   private marks = new Uint8Array(0);
   /** Made when the first budget needs it. */
   private extras: Extra[] | undefined;
-  /** For each rank, the slot that eviction looked at last. */
+  /** For each rank, the slot of its last eviction. */
   private readonly cursors = this.ranks.map(() => -1);
 
   /** `storeRanks` is shared by all shards, and each keeps it up to date. */
@@ -106,17 +106,25 @@ export class Shard {
     return size - this.size;
   }
 
-  /** Removes one budget of a rank that this shard holds: the next in turn that has no reprieve left. */
+  /**
+   * Removes one budget of a rank that this shard holds: the next in turn that has no reprieve left. The newest
+   * budget fills its slot, behind the cursor, and so is safe for a whole round.
+   */
   evict(rank: Rank): void {
-    const { marks, size } = this;
-    let slot = this.cursors[rank];
-    for (;;) {
-      if (++slot >= size) slot = 0;
-      if (marks[slot] === rank) break;
-      if (this.rankAt(slot) === rank) marks[slot] -= REPRIEVE;
+    let slot = this.marks.indexOf(rank, this.cursors[rank] + 1);
+    while (slot < 0 || slot >= this.size) {
+      this.startRound(rank);
+      slot = this.marks.indexOf(rank);
     }
     this.cursors[rank] = slot;
     this.remove(slot);
+  }
+
+  private startRound(rank: Rank): void {
+    const { marks, size } = this;
+    for (let slot = 0; slot < size; slot++) {
+      if (this.rankAt(slot) === rank && marks[slot] >= REPRIEVE) marks[slot] -= REPRIEVE;
+    }
   }
 
   private expiresAtMs(slot: number): number {
