@@ -38,19 +38,21 @@ export interface CommandTraits {
   readonly hasOutcomes: boolean;
   /** It can change a budget. */
   readonly writes: boolean;
+  /** What it does depends on what was stored. One that does not can heal an unreadable budget. */
+  readonly reads: boolean;
   /** What a store must declare to be sent it. */
   readonly feature: StoreFeature | undefined;
 }
 
 export const COMMANDS: Readonly<Record<CommandKind, CommandTraits>> = {
-  consume: { hasOutcomes: true, writes: true, feature: undefined },
-  peek: { hasOutcomes: true, writes: false, feature: undefined },
-  refund: { hasOutcomes: false, writes: true, feature: undefined },
-  reset: { hasOutcomes: false, writes: true, feature: undefined },
-  block: { hasOutcomes: false, writes: true, feature: undefined },
-  spend: { hasOutcomes: true, writes: true, feature: 'spend' },
-  unblock: { hasOutcomes: false, writes: true, feature: 'unblock' },
-  renew: { hasOutcomes: true, writes: true, feature: 'concurrency' },
+  consume: { hasOutcomes: true, writes: true, reads: true, feature: undefined },
+  peek: { hasOutcomes: true, writes: false, reads: true, feature: undefined },
+  refund: { hasOutcomes: false, writes: true, reads: true, feature: undefined },
+  reset: { hasOutcomes: false, writes: true, reads: false, feature: undefined },
+  block: { hasOutcomes: false, writes: true, reads: true, feature: undefined },
+  spend: { hasOutcomes: true, writes: true, reads: true, feature: 'spend' },
+  unblock: { hasOutcomes: false, writes: true, reads: true, feature: 'unblock' },
+  renew: { hasOutcomes: true, writes: true, reads: true, feature: 'concurrency' },
 };
 
 /** One atomic step on 1 to 16 distinct budgets. */
