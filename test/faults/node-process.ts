@@ -54,7 +54,7 @@ const steps = {
   freezeBeforeCommit() {
     const { logger } = connection!.dataSource!;
     logger.logQuery = (query) => {
-      if (!query.endsWith('COMMIT')) return;
+      if (!/^COMMIT/m.test(query)) return;
       logger.logQuery = () => {};
       process.kill(process.pid, 'SIGSTOP');
     };
