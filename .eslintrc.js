@@ -10,7 +10,7 @@ const layer = (files, layers, packages = []) => ({
         patterns: [
           {
             group: [...layers.map((name) => `**/${name}/**`), ...packages],
-            message: 'Imports point one way: nest, limiter, stores, strategies, core.',
+            message: 'Imports point one way: nest, http, limiter, stores, strategies, core.',
           },
         ],
       },
@@ -18,8 +18,9 @@ const layer = (files, layers, packages = []) => ({
   },
 });
 
-const ABOVE_LIMITER = ['nest', 'observability', 'testing'];
-const SHARED_STORES = ['stores/sql', 'stores/redis'];
+const ABOVE_HTTP = ['nest', 'observability', 'testing'];
+const ABOVE_LIMITER = ['http', ...ABOVE_HTTP];
+const SHARED_STORES = ['stores/sql', 'stores/typeorm', 'stores/optimistic', 'stores/redis', 'stores/mongodb'];
 
 module.exports = {
   root: true,
@@ -45,10 +46,22 @@ module.exports = {
         '@typescript-eslint/switch-exhaustiveness-check': 'error',
       },
     },
+    {
+      files: ['src/observability/dashboard/page/browser/*.ts'],
+      env: { browser: true, node: false },
+      parserOptions: { project: './src/observability/dashboard/page/browser/tsconfig.json' },
+    },
+    { files: ['sample-app/playground/public/*.mjs'], env: { browser: true, node: false } },
     layer(['src/core/**'], [...ABOVE_LIMITER, 'limiter', 'stores', 'strategies'], FRAMEWORK),
     layer(['src/strategies/**'], [...ABOVE_LIMITER, 'limiter', 'stores'], FRAMEWORK),
     layer(['src/stores/**'], [...ABOVE_LIMITER, 'limiter'], FRAMEWORK),
-    layer(['src/limiter/**'], [...ABOVE_LIMITER, ...SHARED_STORES], ['@nestjs/*']),
+    layer(
+      ['src/stores/{sql,optimistic}/**'],
+      [...ABOVE_LIMITER, 'limiter', 'typeorm'],
+      [...FRAMEWORK, 'typeorm'],
+    ),
+    layer(['src/limiter/**'], [...ABOVE_LIMITER, ...SHARED_STORES], FRAMEWORK),
+    layer(['src/http/**'], [...ABOVE_HTTP, 'stores', 'strategies'], FRAMEWORK),
     layer(['src/nest/**'], ['observability', 'testing', 'strategies']),
   ],
 };

@@ -4,10 +4,12 @@ export interface LimitStatus {
   readonly allowed: boolean;
   /** The policy's name. */
   readonly policy: string;
-  /** The budget per window. */
+  /** The maximum: the budget per window or period. */
   readonly limit: number;
   /** Whole units left after this call, never negative. */
   readonly remaining: number;
+  /** The units that count against the maximum. They can exceed `limit`. */
+  readonly used: number;
   /** Unix ms: on a refusal, when to retry. Otherwise when `remaining` next rises, or now if nothing is spent. */
   readonly resetAtMs: number;
   /** How long until a retry is admitted. 0 when allowed. */

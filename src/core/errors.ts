@@ -18,16 +18,20 @@ export class StoreUnavailableError extends Error {
   readonly code = 'RATE_LIMIT_STORE_UNAVAILABLE';
 }
 
-/** Why a store left a command out: too long a queue, a budget that another holds, or nobody waiting for it. */
-export type SkipReason = 'overload' | 'locked' | 'abandoned';
+/**
+ * Why a command was left out: the queue is too long, its budget cannot be reached just now (a held row, a
+ * lost node of a cluster), nobody waits for it any longer, or the store is already known to be down.
+ */
+export type SkipReason = 'overload' | 'locked' | 'abandoned' | 'down';
 
-/** The store certainly did not apply this command, and is not down for that. */
+/** The store certainly did not apply this command. That alone starts no outage. */
 export class CommandSkippedError extends StoreUnavailableError {
   constructor(
     readonly reason: SkipReason,
     message: string,
+    options?: ErrorOptions,
   ) {
-    super(message);
+    super(message, options);
   }
 }
 

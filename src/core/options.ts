@@ -51,10 +51,24 @@ export const record: Parser<Record<string, unknown>> = (value, reject) =>
 export const text: Parser<string> = (value, reject) =>
   typeof value === 'string' && value !== '' ? value : reject('Use a string that is not empty.');
 
-export const flag: Parser<boolean> = (value, reject) => {
-  if (value === true || value === 'true') return true;
-  return value === false || value === 'false' ? false : reject('Use true or false.');
-};
+/** A variable that is set to nothing, as by `RATE_LIMIT=`, is unset. */
+export function withoutBlanks(options: unknown, place: string): Record<string, unknown> {
+  const entries = Object.entries(parseOption(record, 'options', options, place));
+  return Object.fromEntries(entries.filter(([, value]) => !isBlank(value)));
+}
+
+export function isBlank(value: unknown): boolean {
+  return typeof value === 'string' && value.trim() === '';
+}
+
+/** Booleans from the environment arrive as words or digits. Undefined for anything else. */
+export function toFlag(value: unknown): boolean | undefined {
+  const word = typeof value === 'object' ? '' : String(value).trim().toLowerCase();
+  if (['true', 'yes', 'on', '1'].includes(word)) return true;
+  return ['false', 'no', 'off', '0'].includes(word) ? false : undefined;
+}
+
+export const flag: Parser<boolean> = (value, reject) => toFlag(value) ?? reject('Use true or false.');
 
 export function callback<T>(): Parser<T> {
   return (value, reject) => (typeof value === 'function' ? (value as T) : reject('Use a function.'));
@@ -65,10 +79,14 @@ export function oneOf<T extends string>(choices: readonly T[]): Parser<T> {
     choices.find((choice) => choice === value) ?? reject(`Use one of '${choices.join("', '")}'.`);
 }
 
+/** As in 10,000 or 10_000. */
+const GROUPED_DIGITS = /^\s*[1-9]\d{0,2}([,_]\d{3})+\s*$/;
+
 /** Numbers from the environment arrive as strings. */
 export function toNumber(value: unknown): number {
-  if (typeof value === 'string' && value.trim() !== '') return Number(value);
-  return typeof value === 'number' ? value : NaN;
+  if (typeof value === 'number') return value;
+  if (typeof value !== 'string' || isBlank(value)) return NaN;
+  return Number(GROUPED_DIGITS.test(value) ? value.replace(/[,_]/g, '') : value);
 }
 
 export function wholeNumber(min: number, max: number): Parser<number> {
@@ -81,13 +99,29 @@ export function wholeNumber(min: number, max: number): Parser<number> {
 }
 
 const MAX_SECONDS = 366 * 24 * 60 * 60;
+const SECONDS_IN: Record<string, number> = { ms: 0.001, s: 1, m: 60, h: 3600, d: 86_400, w: 604_800 };
+/** As in 1m or 15 minutes. */
+const DURATION = /^\s*(\d+(?:\.\d+)?)\s*(ms|[smhdw])(?:ec|econd|in|inute|r|our|ay|eek)?s?\s*$/;
 
 export function seconds(min: number): Parser<number> {
   return (value, reject) => {
     const number = toNumber(value);
-    return number >= min && number <= MAX_SECONDS
-      ? number
-      : reject(`Use a number of seconds from ${min} to ${MAX_SECONDS} (366 days).`);
+    if (number >= min && number <= MAX_SECONDS) return number;
+    const [, amount, unit] = DURATION.exec(String(value).toLowerCase()) ?? [];
+    return reject(
+      unit
+        ? `Write ${toMs(Number(amount) * SECONDS_IN[unit]) / 1000}: it is a number of seconds, with no unit.`
+        : `Use a number of seconds from ${min} to ${MAX_SECONDS} (366 days).`,
+    );
+  };
+}
+
+/** One value, several, or a string of them with commas between. */
+export function listOf<T>(parser: Parser<T>, maxLength: number): Parser<T[]> {
+  return (value, reject) => {
+    const items: unknown[] = typeof value === 'string' ? value.split(',') : [value].flat();
+    if (items.length > maxLength) return reject(`Use a list of at most ${maxLength}.`);
+    return items.map((item) => parser(item, reject));
   };
 }
 

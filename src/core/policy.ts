@@ -1,78 +1,77 @@
+import { LONGEST_PERIOD_MS, type Period } from './calendar.js';
 import { invalid } from './errors.js';
-import { callback, flag, oneOf, parseOption, type Parser, type Parsers } from './options.js';
-import { seconds, text, toMs, wholeNumber } from './options.js';
-import { type RateLimitStrategy, STRATEGY_NAMES } from './strategy.js';
-
-/** Computes a value from a request, at once or as a promise. `context` is absent in a manual check. */
-// eslint-disable-next-line @typescript-eslint/no-explicit-any -- the request's type is the app's own
-export type RequestFunction<T, Context> = (req: any, context: Context) => T | Promise<T>;
-
-/** One limit. Every field that is unset comes from the policy named `default`. */
-export interface Policy<Context = never> {
-  /** The budget per window, or a function for plan tiers. `0` refuses everything. Default 60. */
-  maxRequests?: number | string | RequestFunction<number | string, Context>;
-  /** The window, to the millisecond. Default 60. */
-  windowSeconds?: number | string;
-  /** How spent units come back. Default `'fixedWindow'`. */
-  strategy?: RateLimitStrategy;
-  /** Names the client with a string or number. Anything else, or `''`, means its IP. Default `byIp`. */
-  keyFunction?: RequestFunction<unknown, Context>;
-  /** Whole units that one request spends. Default 1. */
-  cost?: number | string | RequestFunction<number | string, Context>;
-  /** Leaves this limit out for a request, when it returns true. */
-  skip?: RequestFunction<unknown, Context>;
-  /** One budget for each handler, instead of one for all the routes that use the policy. */
-  perRoute?: boolean;
-  /** Which outcomes stay spent. A failure is a throw, or a status of 400 and up. Default `'all'`. */
-  count?: 'all' | 'failures' | 'successes';
-  /** A successful response clears this client's budget. */
-  resetOnSuccess?: boolean;
-  /** The first refusal locks the client out for this long. */
-  blockSeconds?: number | string;
-  /** Counts and reports, but never refuses and writes no header. */
-  shadow?: boolean;
-  /** Checks after all other guards, so that `keyFunction` sees `req.user`. */
-  afterGuards?: boolean;
-  /** While the shared store is down: enforce in this process (the default), admit, or answer 503. */
-  onStoreError?: 'local' | 'allow' | 'deny';
-  /** The text of the refusal. */
-  message?: string;
-}
+import { toMs } from './options.js';
+import type { CountFunction } from './policy-options.js';
+import type { StoreFeature } from './store.js';
+import type { RateLimitStrategy } from './strategy.js';
 
 /** Takes a request and a context of any framework. */
 export type Computed = (req: unknown, context: unknown) => unknown;
 
-/** A policy after validation, with every field set. */
-export interface PolicyFields extends Required<
-  Omit<Policy, 'maxRequests' | 'windowSeconds' | 'keyFunction' | 'cost' | 'skip' | 'blockSeconds'>
-> {
+/** A `Policy` after validation, with every field set. */
+export interface PolicyFields {
   maxRequests: number | Computed;
   windowSeconds: number;
+  period: Period | undefined;
+  timeZone: string | Computed | undefined;
+  /** Unix ms. */
+  anchor: number | Computed | undefined;
+  strategy: RateLimitStrategy;
+  resolutionSeconds: number | undefined;
+  leaseSeconds: number | undefined;
   keyFunction: Computed | undefined;
   cost: number | Computed;
   skip: Computed | undefined;
-  blockSeconds: number;
+  perRoute: boolean;
+  count: 'all' | 'failures' | 'successes' | CountFunction;
+  resetOnSuccess: boolean;
+  /** A list has at least two entries. */
+  blockSeconds: number | readonly number[];
+  maxWaitMs: number;
+  thresholds: readonly number[];
+  shadow: boolean;
+  beforeGuards: boolean;
+  afterGuards: boolean;
+  onStoreError: 'local' | 'allow' | 'deny';
+  message: string;
 }
 
-/** A policy with a name and a budget: what a request is checked against. */
+/** A policy with a name and a scope: what a request is checked against. */
 export interface Limit extends Readonly<PolicyFields> {
   readonly name: string;
   /** Identifies this limit's budgets in a store. Its spelling is part of the stored format. */
   readonly scope: string;
   /** For an unnamed limit in a manual check, whose budget goes by the maximum that the call resolves. */
   readonly scopedByMaximum: boolean;
+  /** The window, the lease, or the longest that the period can be. */
   readonly windowMs: number;
+  readonly resolutionMs: number | undefined;
+  /** The first block. */
   readonly blockMs: number;
+  readonly blockStepsMs: readonly number[] | undefined;
+  /** What it needs of a store, and the field that asks for each. */
+  readonly needs: readonly (readonly [feature: StoreFeature, field: keyof PolicyFields])[];
+  /** Whether its charges have nothing but their basic fields. */
+  readonly isBasic: boolean;
 }
+
+/** Where a limit's name comes from: the user, the route that it decorates, or nowhere. */
+export type Naming = 'named' | 'route' | 'manual';
 
 export const MAX_LIMITS_PER_REQUEST = 16;
 export const MAX_REQUESTS = 1e9;
-const MAX_LOGGED_REQUESTS = 1e5;
+export const MAX_LOG_ENTRIES = 1e5;
+const DEFAULT_LEASE_SECONDS = 30;
 
 export const DEFAULT_POLICY: PolicyFields = {
   maxRequests: 60,
   windowSeconds: 60,
+  period: undefined,
+  timeZone: undefined,
+  anchor: undefined,
   strategy: 'fixedWindow',
+  resolutionSeconds: undefined,
+  leaseSeconds: undefined,
   keyFunction: undefined,
   cost: 1,
   skip: undefined,
@@ -80,47 +79,30 @@ export const DEFAULT_POLICY: PolicyFields = {
   count: 'all',
   resetOnSuccess: false,
   blockSeconds: 0,
+  maxWaitMs: 0,
+  thresholds: [],
   shadow: false,
+  beforeGuards: false,
   afterGuards: false,
   onStoreError: 'local',
   message: 'Too many requests. Try again later.',
 };
 
-const maximum = wholeNumber(0, MAX_REQUESTS);
-export const COST: Parser<number> = wholeNumber(0, Number.MAX_SAFE_INTEGER);
+export const POLICY_FIELDS = Object.keys(DEFAULT_POLICY) as (keyof PolicyFields)[];
 
-function orFunction(parser: Parser<number>): Parser<number | Computed> {
-  return (value, reject) => (typeof value === 'function' ? (value as Computed) : parser(value, reject));
+/** A bucket refills by its maximum, and an exact log has an entry for each request. */
+export function largestMaximum({ strategy, resolutionSeconds }: PolicyFields): number {
+  if (strategy === 'slidingWindow' && !resolutionSeconds) return MAX_LOG_ENTRIES;
+  return strategy === 'tokenBucket' ? MAX_REQUESTS : Infinity;
 }
 
-export const POLICY_PARSERS: Parsers<PolicyFields> = {
-  maxRequests: orFunction(maximum),
-  windowSeconds: seconds(0.001),
-  strategy: oneOf(STRATEGY_NAMES),
-  keyFunction: callback(),
-  cost: orFunction(COST),
-  skip: callback(),
-  perRoute: flag,
-  count: oneOf(['all', 'failures', 'successes']),
-  resetOnSuccess: flag,
-  blockSeconds: seconds(0),
-  shadow: flag,
-  afterGuards: flag,
-  onStoreError: oneOf(['local', 'allow', 'deny']),
-  message: text,
-};
-
-export const POLICY_FIELDS = Object.keys(POLICY_PARSERS) as (keyof PolicyFields)[];
-
-export function parseMaximum(value: unknown, strategy: RateLimitStrategy, place: string): number {
-  const parsed = parseOption(maximum, 'maxRequests', value, place);
-  if (strategy !== 'slidingWindow' || parsed <= MAX_LOGGED_REQUESTS) return parsed;
-  const fix = `slidingWindow logs every request, so use at most ${MAX_LOGGED_REQUESTS}, or another strategy.`;
-  throw invalid('maxRequests', value, place, fix);
-}
-
-export function parseCost(value: unknown, place: string): number {
-  return parseOption(COST, 'cost', value, place);
+export function assertMaximumSuits(fields: PolicyFields, maximum: number, place: string): void {
+  if (maximum <= largestMaximum(fields)) return;
+  const fix =
+    fields.strategy === 'tokenBucket'
+      ? 'A tokenBucket refills by its maximum, so use a number, or another strategy.'
+      : `slidingWindow logs every request, so use at most ${MAX_LOG_ENTRIES}, or another strategy, or set resolutionSeconds.`;
+  throw invalid('maxRequests', maximum, place, fix);
 }
 
 /**
@@ -128,20 +110,25 @@ export function parseCost(value: unknown, place: string): number {
  * changes. An unnamed one has only its numbers to be known by, so its maximum counts too.
  */
 export function createLimit(name: string, fields: PolicyFields, naming: Naming, place: string): Limit {
-  const { maxRequests, strategy } = fields;
+  const { maxRequests, strategy, resolutionSeconds, blockSeconds, thresholds } = fields;
   const isComputed = typeof maxRequests === 'function';
-  if (!isComputed) parseMaximum(maxRequests, strategy, place);
-  const windowMs = toMs(fields.windowSeconds);
-  const identity = naming === 'named' ? [name] : [name, isComputed ? null : maxRequests];
+  if (!isComputed) assertMaximumSuits(fields, maxRequests, place);
+  const blocksMs = [blockSeconds].flat().map(toMs);
+  const needs = needsOf(fields);
+  const identity = naming === 'named' ? [name] : [name, isComputed ? null : maximumInScope(maxRequests)];
   // Copied field by field, so that every limit has one shape and carries nothing else along.
   const policy = Object.fromEntries(POLICY_FIELDS.map((field) => [field, fields[field]]));
   return {
     ...(policy as unknown as PolicyFields),
     name,
-    scope: JSON.stringify([strategy, windowMs, ...identity]),
+    scope: JSON.stringify([strategy, windowInScope(fields), ...identity]),
     scopedByMaximum: naming === 'manual' && isComputed,
-    windowMs,
-    blockMs: toMs(fields.blockSeconds),
+    windowMs: windowMsOf(fields),
+    resolutionMs: resolutionSeconds && toMs(resolutionSeconds),
+    blockMs: blocksMs[0],
+    blockStepsMs: blocksMs.length > 1 ? blocksMs : undefined,
+    needs,
+    isBasic: needs.length === 0 && thresholds.length === 0,
   };
 }
 
@@ -150,5 +137,37 @@ export function limitOnRoute(limit: Limit, route: string): Limit {
   return limit.perRoute ? { ...limit, scope: `[${limit.scope},${JSON.stringify(route)}]` } : limit;
 }
 
-/** Where a limit's name comes from: the user, the route that it decorates, or nowhere. */
-export type Naming = 'named' | 'route' | 'manual';
+/** The scope of a limit that is `scopedByMaximum`: that of the same limit with this maximum as a constant. */
+export function scopeWithMaximum({ scope }: Limit, maximum: number): string {
+  return `${scope.slice(0, -'null]'.length)}${JSON.stringify(maximumInScope(maximum))}]`;
+}
+
+function maximumInScope(maximum: number): number | string {
+  return maximum === Infinity ? 'unlimited' : maximum;
+}
+
+function windowMsOf({ strategy, period, leaseSeconds, windowSeconds }: PolicyFields): number {
+  if (strategy === 'concurrency') return toMs(leaseSeconds ?? DEFAULT_LEASE_SECONDS);
+  return period ? LONGEST_PERIOD_MS[period] : toMs(windowSeconds);
+}
+
+/** State that format 1 cannot hold goes under a string, where a node that knows only format 1 has a number. */
+function windowInScope(fields: PolicyFields): number | string {
+  const { strategy, period, resolutionSeconds, blockSeconds, windowSeconds } = fields;
+  // A lease's length is left out, so that places stay taken through a deploy that changes it.
+  const window = strategy === 'concurrency' ? 'lease' : (period ?? toMs(windowSeconds));
+  const resolution = resolutionSeconds ? `/${toMs(resolutionSeconds)}` : '';
+  const suffix = resolution + (typeof blockSeconds === 'number' ? '' : '+steps');
+  return suffix ? window + suffix : window;
+}
+
+function needsOf(fields: PolicyFields): Limit['needs'] {
+  const uses: [isUsed: boolean, feature: StoreFeature, field: keyof PolicyFields][] = [
+    [fields.maxRequests === Infinity, 'usage', 'maxRequests'],
+    [fields.period !== undefined, 'calendar', 'period'],
+    [fields.resolutionSeconds !== undefined, 'resolution', 'resolutionSeconds'],
+    [fields.strategy === 'concurrency', 'concurrency', 'strategy'],
+    [typeof fields.blockSeconds !== 'number', 'blockSteps', 'blockSeconds'],
+  ];
+  return uses.filter(([isUsed]) => isUsed).map(([, feature, field]) => [feature, field]);
+}

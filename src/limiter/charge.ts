@@ -1,33 +1,49 @@
-import { type Limit, MAX_REQUESTS } from '../core/policy.js';
+import { type Limit, MAX_REQUESTS, scopeWithMaximum } from '../core/policy.js';
 import type { Charge } from '../core/store.js';
+import type { Schedule } from './schedule.js';
 
 /** A charge that remembers the limit it came from. */
 export interface LimitCharge extends Charge {
   readonly policy: Limit;
+  /** Under a `period`: where `periodsMs` comes from, so that it can follow the store's clock. */
+  readonly schedule?: Schedule;
+  periodsMs?: readonly number[];
+  /** Under `thresholds`: the client as the app named it, for the event. */
+  readonly key?: string | number;
 }
 
+/** The basic fields of a charge. `ChargeBuilder` adds those that a limit needs beyond them. */
 export function createCharge(policy: Limit, client: string, maximum: number, cost: number): LimitCharge {
   return {
     policy,
-    // Written as the scope of the same limit with this maximum as a constant.
-    scope: policy.scopedByMaximum ? policy.scope.replace(/null]$/, `${maximum}]`) : policy.scope,
+    scope: policy.scopedByMaximum ? scopeWithMaximum(policy, maximum) : policy.scope,
     client,
     strategy: policy.strategy,
     limit: maximum,
     windowMs: policy.windowMs,
     // Every cost above the largest maximum is refused alike, and stores need not hold larger numbers.
-    cost: Math.min(cost, MAX_REQUESTS + 1),
+    cost: maximum === Infinity ? cost : Math.min(cost, MAX_REQUESTS + 1),
     blockMs: policy.blockMs,
     shadow: policy.shadow,
     lapsesAtMs: 0,
   };
 }
 
+/** Names a budget within this process. A scope is a whole JSON value, so no two run together. */
+export function budgetKey({ scope, client }: Charge): string {
+  return scope + client;
+}
+
+export function isSameBudget(a: Charge, b: Charge): boolean {
+  return a.scope === b.scope && a.client === b.client;
+}
+
+export function canNeverFit({ limit, cost }: Charge): boolean {
+  return limit === 0 || cost > limit;
+}
+
 /** Leaves one charge on each budget: the last, which is the most specific. */
 export function distinct(charges: readonly LimitCharge[]): readonly LimitCharge[] {
   if (charges.length < 2) return charges;
-  return charges.filter(
-    (charge) =>
-      charges.findLast(({ scope, client }) => scope === charge.scope && client === charge.client) === charge,
-  );
+  return charges.filter((charge) => charges.findLast((other) => isSameBudget(other, charge)) === charge);
 }

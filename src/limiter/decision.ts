@@ -1,9 +1,14 @@
 import { bindingOf, type LimitStatus, type RateLimitDecision } from '../core/decision.js';
-import type { Outcome, StoreResult } from '../core/store.js';
-import type { LimitCharge } from './charge.js';
+import type { Charge, Outcome, StoreResult } from '../core/store.js';
+import { canNeverFit, type LimitCharge } from './charge.js';
+import { Receipt } from './receipt.js';
+import { windowMsAt } from './schedule.js';
 
-/** What decided: the configured store, this process during an outage, or nothing (`onStoreError: 'deny'`). */
-export type Authority = 'store' | 'fallback' | 'none';
+/**
+ * What decided: the configured store, a refusal of its that this process repeats, this process without the
+ * store, or nothing (`onStoreError: 'deny'`).
+ */
+export type Authority = 'store' | 'cache' | 'fallback' | 'none';
 
 /** A decision, and what the limiter needs to know about it later. That part never reaches a log or JSON. */
 export class Decision implements RateLimitDecision {
@@ -11,6 +16,7 @@ export class Decision implements RateLimitDecision {
   readonly policy: string;
   readonly limit: number;
   readonly remaining: number;
+  readonly used: number;
   readonly resetAtMs: number;
   readonly retryAfterMs: number;
   readonly degraded: boolean;
@@ -19,9 +25,10 @@ export class Decision implements RateLimitDecision {
   readonly #charges: readonly LimitCharge[];
   readonly #result: StoreResult;
   readonly #authority: Authority;
-  #refunded = 0;
+  /** Null when the call only asked. */
+  #receipt: Receipt | null | undefined;
 
-  constructor(charges: readonly LimitCharge[], result: StoreResult, authority: Authority) {
+  constructor(charges: readonly LimitCharge[], result: StoreResult, authority: Authority, isPeek = false) {
     const limits = new Array<LimitStatus>(charges.length);
     for (let i = 0; i < charges.length; i++)
       limits[i] = statusOf(charges[i], result.outcomes[i], result.nowMs);
@@ -31,18 +38,38 @@ export class Decision implements RateLimitDecision {
     this.policy = binding.policy;
     this.limit = binding.limit;
     this.remaining = binding.remaining;
+    this.used = binding.used;
     this.resetAtMs = binding.resetAtMs;
     this.retryAfterMs = this.allowed ? 0 : binding.retryAfterMs;
-    this.degraded = authority !== 'store';
+    this.degraded = authority === 'fallback' || authority === 'none';
     this.limits = limits;
     this.#charges = charges;
     this.#result = result;
     this.#authority = authority;
+    if (isPeek) this.#receipt = null;
+  }
+
+  /** The stages that admitted one request, as one decision to report. */
+  static merge(stages: readonly Decision[]): Decision {
+    if (stages.length === 1) return stages[0];
+    const result = { nowMs: stages.at(-1)!.nowMs, outcomes: stages.flatMap(({ outcomes }) => outcomes) };
+    const authority = stages.some(({ degraded }) => degraded) ? 'fallback' : 'store';
+    return new Decision(
+      stages.flatMap(({ charges }) => charges),
+      result,
+      authority,
+      true,
+    );
   }
 
   /** In the order of `limits`. */
   get charges(): readonly LimitCharge[] {
     return this.#charges;
+  }
+
+  /** In the order of `limits`. */
+  get outcomes(): readonly Outcome[] {
+    return this.#result.outcomes;
   }
 
   /** The charge that refused, or would have in shadow, or else binds. */
@@ -59,30 +86,47 @@ export class Decision implements RateLimitDecision {
     return this.#authority;
   }
 
-  /** The refunds for what was spent on the chosen charges. Each is handed out once. */
-  takeRefunds(isChosen: (charge: LimitCharge) => boolean): LimitCharge[] {
-    return this.#charges.flatMap((charge, index) => {
-      const { lapsesAtMs } = this.#result.outcomes[index];
-      if (lapsesAtMs === 0 || this.#refunded & (1 << index) || !isChosen(charge)) return [];
-      this.#refunded |= 1 << index;
-      return [{ ...charge, lapsesAtMs }];
-    });
+  /** What the call spent. A refusal or a peek has none. */
+  get receipt(): Receipt | undefined {
+    if (!this.allowed || this.#receipt === null) return undefined;
+    return (this.#receipt ??= new Receipt(this.#charges, this.#result.outcomes));
   }
+}
+
+export const UNAVAILABLE_MESSAGE = 'The rate limit cannot be checked right now. Try again shortly.';
+
+/** What a refused client is told. */
+export function refusalMessageOf(refusal: Decision): string {
+  return refusal.authority === 'none' ? UNAVAILABLE_MESSAGE : refusal.decisiveCharge.policy.message;
 }
 
 /** The outcome of a charge that was let through without being counted. */
 export function uncounted({ limit }: LimitCharge): Outcome {
-  return { fits: true, remaining: limit, risesAtMs: 0, retryAtMs: 0, lapsesAtMs: 0 };
+  return { fits: true, remaining: limit, risesAtMs: 0, retryAtMs: 0, lapsesAtMs: 0, used: 0 };
+}
+
+/** A store without the feature `usage` tells only what is left. */
+export function usedOf({ limit }: Charge, { used, remaining }: Outcome): number {
+  return used ?? limit - remaining;
 }
 
 function statusOf(charge: LimitCharge, outcome: Outcome, nowMs: number): LimitStatus {
   const { fits, remaining } = outcome;
-  const { limit } = charge;
-  const canNeverFit = limit === 0 || charge.cost > limit;
-  const resetAtMs = fits
-    ? Math.max(outcome.risesAtMs, nowMs)
-    : Math.max(outcome.retryAtMs, canNeverFit ? nowMs + charge.windowMs : 0);
-  const retryAfterMs = fits ? 0 : resetAtMs - nowMs;
-  const status = { allowed: fits, policy: charge.policy.name, limit, remaining, resetAtMs, retryAfterMs };
+  const resetAtMs = fits ? Math.max(outcome.risesAtMs, nowMs) : retryAtMsOf(charge, outcome, nowMs);
+  const status = {
+    allowed: fits,
+    policy: charge.policy.name,
+    limit: charge.limit,
+    remaining,
+    used: usedOf(charge, outcome),
+    resetAtMs,
+    retryAfterMs: fits ? 0 : resetAtMs - nowMs,
+  };
   return charge.shadow ? { ...status, shadow: true } : status;
+}
+
+/** A cost that can never fit is told to stay away for a window. Concurrency has none, and keeps its hint. */
+function retryAtMsOf(charge: LimitCharge, { retryAtMs }: Outcome, nowMs: number): number {
+  if (!canNeverFit(charge) || charge.strategy === 'concurrency') return retryAtMs;
+  return Math.max(retryAtMs, nowMs + windowMsAt(charge, nowMs));
 }

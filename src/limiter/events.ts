@@ -1,8 +1,12 @@
 import type { EventEmitter } from 'node:events';
+import type { LimitCharge } from './charge.js';
 import type { Decision } from './decision.js';
 
-/** A decision to spend, and the name of the route that it was for. A manual check has no route. */
-type Decided = [decision: Decision, route: string | undefined];
+/** The one outcome of a request or manual check. The second has no route, and may have no address. */
+type Decided = [decision: Decision, route: string | undefined, address?: string];
+
+/** A change to budgets on command, rather than by a check. */
+export type Adjustment = 'reset' | 'block' | 'unblock';
 
 /** What the limiter tells logs, metrics and the dashboard. Listeners run inside the check and must not throw. */
 export type LimiterEvents = EventEmitter<{
@@ -10,10 +14,24 @@ export type LimiterEvents = EventEmitter<{
   refused: Decided;
   /** Admitted, though a shadow limit would have refused. Emitted in place of `allowed`. */
   shadowRefused: Decided;
+  /** This charge took its budget to a share of the maximum. */
+  threshold: [charge: LimitCharge, share: number];
+  /** The place that this charge took has lapsed while its work goes on. */
+  leaseLost: [charge: LimitCharge];
+  /** The store has applied it. For a block, `blockMs` is its length. */
+  adjusted: [kind: Adjustment, charges: readonly LimitCharge[]];
+  /** This process has given something back to these budgets. */
+  freed: [charges: readonly LimitCharge[]];
   storeDown: [error: unknown];
   storeUp: [];
   /** The shared store answered a command after this long, queueing included. */
   storeAnswered: [latencyMs: number];
+  /** The store is up, but too busy for one check, which this process decided. */
+  shed: [];
+  /** A change that an operator would want on record. */
+  notice: [message: string];
   /** Trouble that is no outage, such as an unreadable budget. */
   warning: [message: string];
+  /** Trouble that has lost budgets, or a fault in a function of the app's. */
+  fault: [message: string];
 }>;

@@ -1,164 +1,95 @@
 import { EventEmitter } from 'node:events';
-import { UnreadableBudgetError } from '../core/errors.js';
-import type { CommandKind, Outcome, RateLimitStore, StoreCommand } from '../core/store.js';
-import { MemoryStore } from '../stores/memory/memory-store.js';
-import { Breaker } from './breaker.js';
-import { distinct, type LimitCharge } from './charge.js';
-import { labelOf } from './client.js';
-import { Decision, uncounted } from './decision.js';
+import type { Limit } from '../core/policy.js';
+import type { RecordStore } from '../core/records.js';
+import type { RateLimitStore } from '../core/store.js';
+import { ChargeBuilder } from './charge-builder.js';
+import { ClientAddresses } from './clients/client-addresses.js';
+import type { Decision } from './decision.js';
 import type { LimiterEvents } from './events.js';
-import { RefusalCache } from './refusal-cache.js';
+import { Ledger } from './ledger.js';
+import { LimiterLog, type LogSink } from './log.js';
+import { Overrides } from './overrides/overrides.js';
+import { PolicyRegistry } from './policies/policy-registry.js';
+import type { LimiterSettings } from './settings.js';
+import { StoreOffer } from './store/offer.js';
+import { reportThresholds } from './thresholds.js';
+import { WaitingRoom } from './waiting/waiting-room.js';
 
-/** The wait quoted when the store is down and a policy says `'deny'`. */
-const OUTAGE_RETRY_MS = 1000;
-
-export interface LimiterOptions {
-  /** Without one, budgets live in this process's memory. */
-  readonly store: RateLimitStore | undefined;
-  readonly clock: (() => number) | undefined;
-  readonly maxKeys: number;
-  readonly storeTimeoutMs: number;
-}
-
-/** Turns charges into decisions, whether or not the store is there. On memory it answers without a promise. */
+/** The engine: it holds the parts that requests, manual checks and the dashboard share, and starts and stops them. */
 export class Limiter {
   readonly events: LimiterEvents = new EventEmitter().setMaxListeners(0) as LimiterEvents;
+  readonly offer: StoreOffer;
+  readonly policies: PolicyRegistry;
+  /** What an undecorated route, or a check that names no limit, gets. Ask once every policy is defined. */
+  readonly defaultLimits: () => readonly Limit[];
+  readonly addresses: ClientAddresses;
+  readonly ledger: Ledger;
+  readonly overrides: Overrides;
+  readonly charges: ChargeBuilder;
+  readonly waitingRoom: WaitingRoom;
+  /** The shared store's, if it has them. */
+  readonly records: RecordStore | undefined;
 
-  private readonly clock: (() => number) | undefined;
-  /** The only store, or the stand-in for a shared one during an outage. */
-  private readonly memory: MemoryStore;
-  private readonly shared: { readonly breaker: Breaker; readonly cache: RefusalCache } | undefined;
+  private readonly log: LimiterLog;
 
-  /** Starts timers, so it must be called outside any request. */
-  constructor({ store, clock, maxKeys, storeTimeoutMs }: LimiterOptions) {
-    this.clock = clock;
-    this.memory = new MemoryStore(maxKeys, clock);
-    if (store) {
-      const warn = (message: string): void => void this.events.emit('warning', message);
-      const breaker = new Breaker(store, { clock, timeoutMs: storeTimeoutMs, warn }, this.events);
-      this.shared = { breaker, cache: new RefusalCache(breaker) };
-    }
-  }
-
-  get isShared(): boolean {
-    return this.shared !== undefined;
-  }
-
-  get isStoreUp(): boolean {
-    return this.shared?.breaker.isUp ?? true;
-  }
-
-  get budgetsInMemory(): number {
-    return this.memory.size;
+  /** Its timers run in the async context of this call, so it must be made outside any request. */
+  constructor(
+    readonly settings: LimiterSettings,
+    storage: RateLimitStore | 'memory',
+    sink: LogSink,
+  ) {
+    const { events } = this;
+    const store = storage === 'memory' || !settings.enabled ? undefined : storage;
+    this.log = new LimiterLog(events, sink, settings.logRefusals);
+    this.offer = new StoreOffer(store);
+    this.records = store?.records;
+    this.policies = new PolicyRegistry(settings, this.offer);
+    this.defaultLimits = this.policies.defineList('limits', settings.limits, 'global');
+    this.addresses = new ClientAddresses(settings, (message) => events.emit('warning', message));
+    this.ledger = new Ledger(store, settings, events);
+    this.overrides = new Overrides(this.ledger, this.records, this.offer, events);
+    this.charges = new ChargeBuilder(this.overrides, this.offer, () => this.ledger.now());
+    this.waitingRoom = new WaitingRoom(this.ledger, settings.clock, events);
   }
 
   /** This process's time, by the app's clock if it has one. */
   now(): number {
-    return this.clock ? this.clock() : Date.now();
+    return this.settings.clock?.() ?? Date.now();
   }
 
+  /** Call it once every policy is defined. It rejects for bad configuration, and never for an outage. */
   async open(): Promise<void> {
-    await this.shared?.breaker.open();
+    const limits = [...this.policies.declared, ...this.defaultLimits()];
+    this.policies.assertDefaultsAreUsed();
+    await Promise.all([this.charges.prepare(limits), this.ledger.shared?.breaker.open()]);
+    await this.overrides.open();
   }
 
-  /** Waits for the store to answer the commands in flight. */
+  /** The first step of a shutdown: nobody waits any longer, and the store gets what it is owed. Checks go on. */
   async drain(): Promise<void> {
-    await this.shared?.breaker.drain();
+    this.waitingRoom.close();
+    await this.ledger.flush();
   }
 
   async close(): Promise<void> {
-    this.memory.close();
-    await this.shared?.breaker.close();
+    this.waitingRoom.close();
+    this.overrides.close();
+    await this.ledger.close();
+    this.log.close();
   }
 
-  consume(charges: readonly LimitCharge[], route?: string): Decision | Promise<Decision> {
-    const decision = this.decide('consume', distinct(charges));
-    return decision instanceof Decision
-      ? this.announce(decision, route)
-      : decision.then((decided) => this.announce(decided, route));
+  /** Reports the outcome of a request or manual check. Each has exactly one. */
+  announce(decision: Decision, route: string | undefined, address: string | undefined): void {
+    const { limits } = decision;
+    let type: 'allowed' | 'refused' | 'shadowRefused' = decision.allowed ? 'allowed' : 'refused';
+    for (let i = 0; i < limits.length; i++)
+      if (type === 'allowed' && !limits[i].allowed) type = 'shadowRefused';
+    this.events.emit(type, decision, route, address);
   }
 
-  peek(charges: readonly LimitCharge[]): Decision | Promise<Decision> {
-    return this.decide('peek', distinct(charges));
+  /** For a decision whose charges stand. What was counted without the store is reported when it gets there. */
+  reportThresholds({ charges, outcomes, degraded }: Decision): void {
+    if (degraded) return;
+    for (let i = 0; i < charges.length; i++) reportThresholds(this.events, charges[i], outcomes[i]);
   }
-
-  /** Never rejects: a refund that the store misses costs the client a little, and nobody else anything. */
-  async refund(decision: Decision, isChosen: (charge: LimitCharge) => boolean = () => true): Promise<void> {
-    const refunds = decision.takeRefunds(isChosen);
-    if (refunds.length === 0) return;
-    const command = this.command('refund', refunds);
-    if (!this.shared || decision.degraded) this.memory.execute(command);
-    else await Promise.allSettled([this.shared.cache.execute(command)]);
-  }
-
-  reset(charges: readonly LimitCharge[]): Promise<void> {
-    return this.adjust('reset', charges);
-  }
-
-  block(charges: readonly LimitCharge[], blockMs: number): Promise<void> {
-    return this.adjust(
-      'block',
-      charges.map((charge) => ({ ...charge, blockMs })),
-    );
-  }
-
-  /** Memory follows too, so that an outage neither revives a count nor lifts a block. */
-  private async adjust(kind: 'reset' | 'block', charges: readonly LimitCharge[]): Promise<void> {
-    const commands = distinct(charges).map((charge) => this.command(kind, [charge]));
-    for (const command of commands) this.memory.execute(command);
-    await Promise.all(commands.map((command) => this.shared?.cache.execute(command)));
-  }
-
-  private command(kind: CommandKind, charges: readonly LimitCharge[]): StoreCommand {
-    return { kind, charges, nowMs: this.clock?.(), abandoned: false };
-  }
-
-  private decide(kind: 'consume' | 'peek', charges: readonly LimitCharge[]): Decision | Promise<Decision> {
-    const command = this.command(kind, charges);
-    if (!this.shared) return new Decision(charges, this.memory.execute(command), 'store');
-    const result = this.shared.cache.execute(command);
-    if ('outcomes' in result) return new Decision(charges, result, 'store');
-    return result.then(
-      (answer) => new Decision(charges, answer, 'store'),
-      (error: unknown) => {
-        if (error instanceof UnreadableBudgetError) this.warnOfUnreadable(charges, error);
-        return this.decideWithoutStore(kind, charges);
-      },
-    );
-  }
-
-  /** Each limit answers by its own `onStoreError`, and the request is still all or nothing. */
-  private decideWithoutStore(kind: 'consume' | 'peek', charges: readonly LimitCharge[]): Decision {
-    const denies = ({ policy }: LimitCharge): boolean => policy.onStoreError === 'deny' && !policy.shadow;
-    const denied = charges.some(denies);
-    const local = denied ? [] : charges.filter(({ policy }) => policy.onStoreError === 'local');
-    const { nowMs, outcomes } = this.memory.execute(this.command(kind, local));
-    const outcomeOf = (charge: LimitCharge): Outcome =>
-      denies(charge)
-        ? { fits: false, remaining: 0, risesAtMs: 0, retryAtMs: nowMs + OUTAGE_RETRY_MS, lapsesAtMs: 0 }
-        : (outcomes[local.indexOf(charge)] ?? uncounted(charge));
-    return new Decision(charges, { nowMs, outcomes: charges.map(outcomeOf) }, denied ? 'none' : 'fallback');
-  }
-
-  private warnOfUnreadable(charges: readonly LimitCharge[], error: Error): void {
-    const budgets = charges.map(
-      ({ policy, client }) => `${JSON.stringify(policy.name)} of ${labelOf(client)}`,
-    );
-    const advice = 'onStoreError decides for it until it expires or is reset.';
-    this.events.emit(
-      'warning',
-      `Cannot read the budget ${budgets.join(' or ')}: ${error.message}. ${advice}`,
-    );
-  }
-
-  private announce(decision: Decision, route: string | undefined): Decision {
-    if (!decision.allowed) this.events.emit('refused', decision, route);
-    else if (decision.limits.every(isAllowed)) this.events.emit('allowed', decision, route);
-    else this.events.emit('shadowRefused', decision, route);
-    return decision;
-  }
-}
-
-function isAllowed({ allowed }: { allowed: boolean }): boolean {
-  return allowed;
 }

@@ -1,5 +1,7 @@
 import type { DiscoveryService } from '@nestjs/core';
 import { invalid } from '../core/errors.js';
+import type { RecordStore } from '../core/records.js';
+import { STORE_FEATURES, type StoreFeature } from '../core/store.js';
 import type { RateLimitStore, StoreCommand, StoreContext, StoreResult } from '../core/store.js';
 import { MODULE_PLACE } from './settings.js';
 
@@ -14,6 +16,13 @@ interface Candidate {
  * `DataSource` is found by its token's name, and the store is loaded only once Nest has built that.
  */
 export class DefaultDatabaseStore implements RateLimitStore {
+  readonly features: readonly StoreFeature[] = STORE_FEATURES;
+  readonly records: RecordStore = {
+    put: async (collection, record) => (await this.load()).records!.put(collection, record),
+    remove: async (collection, id) => (await this.load()).records!.remove(collection, id),
+    list: async (collection) => (await this.load()).records!.list(collection),
+  };
+
   private loading: Promise<RateLimitStore> | undefined;
   private store: RateLimitStore | undefined;
 

@@ -7,12 +7,12 @@ import {
   UseInterceptors,
 } from '@nestjs/common';
 import type { Limit } from '../core/policy.js';
-import { ClientAddresses } from '../limiter/client-addresses.js';
+import { HeaderWriter } from '../http/headers.js';
+import { Admission, andThen, RequestEndedError } from '../limiter/admission.js';
 import type { Decision } from '../limiter/decision.js';
 import { Limiter } from '../limiter/limiter.js';
-import { type Caller, chargesOf } from './charges.js';
-import { HeaderWriter } from './headers.js';
-import { type CallOutcome, outcomeInterceptor, watchOutcome } from './outcome.interceptor.js';
+import { associateAdmission, attachAdmission } from '../limiter/request-admissions.js';
+import { outcomeInterceptor, watchEnding } from './outcome.interceptor.js';
 import { refusalOf } from './refusal.js';
 import { RouteTable } from './routes/route-table.js';
 import type { Route } from './routes/route.js';
@@ -20,28 +20,27 @@ import { SETTINGS, type Settings } from './settings.js';
 import type { Transport } from './transports/transport.js';
 import { Transports } from './transports/transports.js';
 
-/** One call to a limited handler. */
-interface Visit extends Caller {
+/** What the late guard needs to go on with a call. */
+interface Call {
   readonly gate: Gate;
-  readonly context: ExecutionContext;
+  readonly admission: Admission;
   readonly route: Route;
   readonly transport: Transport;
-  /** The decisions that have admitted it so far. */
-  readonly admissions: Decision[];
 }
 
 /** All guards of a call share one context, so a mark on it makes the call pay once. */
-const VISIT = Symbol('RateLimitVisit');
-type MarkedContext = ExecutionContext & { [VISIT]?: Visit };
+const CALL = Symbol('RateLimitCall');
+type MarkedContext = ExecutionContext & { [CALL]?: Call };
 
 /** Bound at start-up, behind all other guards, to the handlers that have `afterGuards` limits. */
 const lateGuard: CanActivate = {
-  canActivate({ [VISIT]: visit }: MarkedContext) {
-    return visit?.gate.check(visit, visit.route.lateLimits) ?? true;
+  canActivate(context: MarkedContext) {
+    const call = context[CALL];
+    return call?.gate.check(call, context, call.route.lateLimits, true) ?? true;
   },
 };
 
-/** Takes a call from the guard to the limiter, and the decision back to the client. */
+/** Takes a call from the guard to its admission, and the decision back to the client. */
 @Injectable()
 export class Gate {
   constructor(
@@ -49,7 +48,6 @@ export class Gate {
     @Inject(Limiter) private readonly limiter: Limiter,
     @Inject(RouteTable) private readonly routes: RouteTable,
     @Inject(Transports) private readonly transports: Transports,
-    @Inject(ClientAddresses) private readonly addresses: ClientAddresses,
     @Inject(HeaderWriter) private readonly headers: HeaderWriter,
   ) {
     for (const route of settings.enabled ? routes.routes : []) {
@@ -60,72 +58,58 @@ export class Gate {
 
   admit(context: MarkedContext): boolean | Promise<boolean> {
     const transport = this.transports.of(context.getType());
-    if (context[VISIT] || !transport || !this.settings.enabled) return true;
+    if (context[CALL] || !transport || !this.settings.enabled) return true;
     const route = this.routes.routeOf(context.getClass(), context.getHandler());
     if (route.limits.length === 0 || !transport.covers(route, context)) return true;
-    const address = this.addresses.addressOf(transport.originOf(context));
+    const { addresses } = this.limiter;
+    const address = addresses.addressOf(transport.originOf(context));
     if (address === undefined) return false;
-    if (this.addresses.isExempt(address)) return true;
+    if (addresses.isExempt(address)) return true;
 
     const req = transport.requestOf(context);
-    const visit: Visit = {
-      gate: this,
-      req,
-      context,
-      address: this.addresses.groupOf(address),
-      route,
-      transport,
-      admissions: [],
-    };
-    context[VISIT] = visit;
-    if (route.watchesOutcome) watchOutcome(context, (outcome) => this.settle(visit, outcome));
-    return this.check(visit, route.earlyLimits);
+    const admission = new Admission(this.limiter, req, addresses.groupOf(address), route.name);
+    admission.enter(route.name, route.limits, req);
+    if (context.getType() === 'http') attachAdmission(req as object, admission);
+    else associateAdmission(req, admission);
+    const call = (context[CALL] = { gate: this, admission, route, transport });
+    const isLast = route.lateLimits.length === 0;
+    if (route.watchesOutcome || !isLast) watchEnding(context, (ending) => admission.end(ending));
+    return this.check(call, context, route.earlyLimits, isLast);
   }
 
-  check(visit: Visit, limits: readonly Limit[]): boolean | Promise<boolean> {
-    return andThen(chargesOf(limits, visit), (charges) => {
-      if (charges.length === 0) return true;
-      return andThen(this.limiter.consume(charges, visit.route.name), (decision) =>
-        this.conclude(visit, decision),
-      );
+  check(
+    call: Call,
+    context: ExecutionContext,
+    limits: readonly Limit[],
+    isLast: boolean,
+  ): boolean | Promise<boolean> {
+    const passes = andThen(call.admission.check(limits, context), (decision) => {
+      const response = decision && call.transport.responseOf(context);
+      if (response)
+        this.headers.write(
+          response,
+          decision,
+          call.transport.sharesResponse || call.route.lateLimits.length > 0,
+        );
+      if (decision && !decision.allowed) return this.refuse(call, context, decision);
+      if (isLast) call.admission.admit();
+      return true;
     });
+    return passes === true || Promise.resolve(passes).catch(turnAwayIfEnded);
   }
 
-  private conclude(visit: Visit, decision: Decision): true | Promise<never> {
-    const { context, route, transport } = visit;
-    const response = transport.responseOf(context);
-    if (response)
-      this.headers.write(response, decision, transport.sharesResponse || route.lateLimits.length > 0);
-    if (!decision.allowed) return this.refuse(visit, decision);
-    visit.admissions.push(decision);
-    return true;
-  }
-
-  /** A refused request spends nothing, so a refusal after the guards undoes the charge before them. */
-  private async refuse({ context, transport, admissions }: Visit, decision: Decision): Promise<never> {
-    for (const admission of admissions.splice(0)) await this.limiter.refund(admission);
+  private async refuse({ transport }: Call, context: ExecutionContext, decision: Decision): Promise<boolean> {
     const error = await refusalOf(this.settings, decision, context, (standard) =>
       transport.translate(standard, context),
     );
     transport.deliver?.(error, context);
     throw error;
   }
-
-  private settle({ admissions }: Visit, outcome: CallOutcome): void {
-    const isReset = ({ resetOnSuccess }: Limit): boolean => resetOnSuccess && outcome === 'success';
-    const uncounted = outcome === 'success' ? 'failures' : 'successes';
-    for (const decision of admissions) {
-      // The response has gone, and the limiter reports an outage itself.
-      void Promise.allSettled([
-        this.limiter.refund(decision, ({ policy }) => policy.count === uncounted && !isReset(policy)),
-        this.limiter.reset(decision.charges.filter(({ policy }) => isReset(policy))),
-      ]);
-    }
-  }
 }
 
-function andThen<T, R>(value: T | Promise<T>, next: (value: T) => R | Promise<R>): R | Promise<R> {
-  return value instanceof Promise ? value.then(next) : next(value);
+function turnAwayIfEnded(error: unknown): false {
+  if (error instanceof RequestEndedError) return false;
+  throw error;
 }
 
 /** Handlers outlive an app, as in a test suite, so the same enhancer can be offered to one many times. */

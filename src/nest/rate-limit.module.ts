@@ -6,19 +6,15 @@ import {
 import { Global, Inject, Injectable, Logger, Module } from '@nestjs/common';
 import type { OnApplicationShutdown, OnModuleDestroy, OnModuleInit } from '@nestjs/common';
 import { APP_GUARD, DiscoveryModule, DiscoveryService } from '@nestjs/core';
-import { ClientAddresses } from '../limiter/client-addresses.js';
+import { HeaderWriter } from '../http/headers.js';
 import { Limiter } from '../limiter/limiter.js';
 import { DefaultDatabaseStore } from './default-database.store.js';
 import { Gate } from './gate.js';
-import { HeaderWriter } from './headers.js';
-import { LimiterLog } from './limiter-log.js';
-import { ManualCharges } from './manual-charges.js';
-import { ManualLimits } from './manual-limits.js';
 import type { RateLimitModuleOptions } from './options.js';
 import { RateLimitGuard } from './rate-limit.guard.js';
 import { RateLimitService } from './rate-limit.service.js';
 import { RouteTable } from './routes/route-table.js';
-import { parseSettings, SETTINGS, type Settings } from './settings.js';
+import { parseModuleSettings, SETTINGS, type Settings } from './settings.js';
 import { Handshakes } from './transports/handshakes.js';
 import { Transports } from './transports/transports.js';
 
@@ -34,26 +30,17 @@ const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } =
     .build();
 
 function createLimiter(settings: Settings, discovery: DiscoveryService): Limiter {
-  const storage = settings.enabled ? settings.storage : 'memory';
-  const shared = storage === 'memory' ? undefined : storage;
-  return new Limiter({
-    ...settings,
-    store: shared === 'database' ? new DefaultDatabaseStore(discovery) : shared,
-  });
+  const storage = settings.storage === 'database' ? new DefaultDatabaseStore(discovery) : settings.storage;
+  return new Limiter(settings, storage, new Logger('RateLimit'));
 }
 
 /** Ties the limiter to the app's start and end. */
 @Injectable()
 class Lifecycle implements OnModuleInit, OnModuleDestroy, OnApplicationShutdown {
-  private readonly log: LimiterLog;
-
   constructor(
-    @Inject(SETTINGS) { logRefusals }: Settings,
     @Inject(Limiter) private readonly limiter: Limiter,
     @Inject(DiscoveryService) private readonly discovery: DiscoveryService,
-  ) {
-    this.log = new LimiterLog(limiter.events, logRefusals);
-  }
+  ) {}
 
   onModuleInit(): Promise<void> {
     this.warnOfOtherLimiters();
@@ -66,7 +53,6 @@ class Lifecycle implements OnModuleInit, OnModuleDestroy, OnApplicationShutdown 
   }
 
   onApplicationShutdown(): Promise<void> {
-    this.log.close();
     return this.limiter.close();
   }
 
@@ -86,31 +72,15 @@ class Lifecycle implements OnModuleInit, OnModuleDestroy, OnApplicationShutdown 
 @Module({
   imports: [DiscoveryModule],
   providers: [
-    { provide: SETTINGS, inject: [MODULE_OPTIONS_TOKEN], useFactory: parseSettings },
+    { provide: SETTINGS, inject: [MODULE_OPTIONS_TOKEN], useFactory: parseModuleSettings },
     { provide: Limiter, inject: [SETTINGS, DiscoveryService], useFactory: createLimiter },
     {
       provide: HeaderWriter,
       inject: [SETTINGS],
       useFactory: (settings: Settings) => new HeaderWriter(settings),
     },
-    {
-      provide: ClientAddresses,
-      inject: [SETTINGS, Limiter],
-      useFactory: (settings: Settings, { events }: Limiter) =>
-        new ClientAddresses(settings, (message) => events.emit('warning', message)),
-    },
     { provide: APP_GUARD, useExisting: RateLimitGuard },
-    ...[
-      Lifecycle,
-      RouteTable,
-      Handshakes,
-      Transports,
-      Gate,
-      ManualLimits,
-      ManualCharges,
-      RateLimitGuard,
-      RateLimitService,
-    ],
+    ...[Lifecycle, RouteTable, Handshakes, Transports, Gate, RateLimitGuard, RateLimitService],
   ],
   exports: [RateLimitService, RateLimitGuard, Gate, Limiter, RouteTable, SETTINGS],
 })

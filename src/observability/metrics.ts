@@ -33,8 +33,8 @@ export const METRICS: readonly Metric[] = [
     read: ({ policies }) => policies.map(({ policy, nearLimit }) => [nearLimit, { policy }]),
   },
   single('counter', 'degraded_decisions', 'Decisions made without the shared store.', (t) => t.degraded),
-  single('gauge', 'store.up', '1 while the store answers, 0 in an outage.', (t) => +t.limiter.isStoreUp),
-  single('gauge', 'memory.budgets', 'Budgets held in this process.', (t) => t.limiter.budgetsInMemory),
+  single('gauge', 'store.up', '1 while the store answers, 0 in an outage.', (t) => +!t.limiter.ledger.outage),
+  single('gauge', 'memory.budgets', 'Budgets held in this process.', (t) => t.limiter.ledger.budgetsInMemory),
 ];
 
 /** The one metric that is recorded as it happens. Only a shared store feeds it. */

@@ -65,7 +65,7 @@ export class Tally {
     }
     // A series that starts at zero lets a monitor see its first rise.
     const onRoutes = table.routes.flatMap(({ limits }) => limits.map(({ name }) => name));
-    for (const name of new Set([...settings.policies.names, ...onRoutes])) {
+    for (const name of new Set([...limiter.policies.names, ...onRoutes])) {
       if (name !== DASHBOARD_POLICY) this.add(name);
     }
     this.capacity = this.policies.length + MAX_UNDECLARED_POLICIES;

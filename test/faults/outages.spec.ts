@@ -144,7 +144,7 @@ rig.describeStores(({ target, server, place }) => {
   it('takes a stall in the middle of a transaction for no outage, and charges once', async () => {
     const { service, logs, dataSource } = await startOn(await connectTo(place()));
     const stallOnce = jest.fn().mockImplementationOnce(stall);
-    dataSource!.logger.logQuery = (query) => query.endsWith('COMMIT') && stallOnce();
+    dataSource!.logger.logQuery = (query) => /INSERT|UPDATE/.test(query) && stallOnce();
 
     expect(await service.consume('a')).toMatchObject({ degraded: false, remaining: 9 });
 

@@ -3,8 +3,8 @@ import { RateLimitConfigError, UnreadableBudgetError } from '../../src/core/erro
 import { createLimit, DEFAULT_POLICY } from '../../src/core/policy.js';
 import type { StoreCommand } from '../../src/core/store.js';
 import { createCharge } from '../../src/limiter/charge.js';
-import { Limiter } from '../../src/limiter/limiter.js';
 import { MemoryStore } from '../../src/stores/memory/memory-store.js';
+import { limiterOn } from '../support/limiter.js';
 
 const TIMEOUT_MS = 1000;
 const LIMIT = createLimit('test', { ...DEFAULT_POLICY, strategy: 'slidingWindow' }, 'named', 'a test');
@@ -28,13 +28,13 @@ function setUp(hooks: Partial<RateLimitStore> = {}) {
     return memory.execute(command);
   };
   const store = { execute, ...hooks };
-  const limiter = new Limiter({ store, clock: undefined, maxKeys: 1000, storeTimeoutMs: TIMEOUT_MS });
+  const limiter = limiterOn(store, { maxKeys: 1000, storeTimeoutMs: TIMEOUT_MS });
   const events: string[] = [];
   for (const type of ['storeDown', 'storeUp'] as const) limiter.events.on(type, () => events.push(type));
   limiter.events.on('warning', (message) => events.push(message));
   const check = async (client = 'a', maximum = 100) => {
     const startMs = performance.now();
-    const { allowed, degraded } = await limiter.consume([createCharge(LIMIT, client, maximum, 1)]);
+    const { allowed, degraded } = await limiter.ledger.consume([createCharge(LIMIT, client, maximum, 1)]);
     return { allowed, degraded, tookMs: performance.now() - startMs };
   };
   return { limiter, link, commands, events, check };
@@ -63,7 +63,7 @@ describe('the deadline', () => {
     link.before = hang;
     await pass(3 * TIMEOUT_MS);
     expect(await answers).toMatchObject([{ degraded: false }, { degraded: true, tookMs: TIMEOUT_MS }]);
-    expect(limiter.isStoreUp).toBe(false);
+    expect(limiter.ledger.outage).toBeDefined();
   });
 });
 
@@ -105,7 +105,7 @@ describe('the breaker', () => {
     link.before = () => Promise.reject(new UnreadableBudgetError('corrupt'));
     for (let i = 0; i < 5; i++) expect(await check()).toMatchObject({ degraded: true });
     expect(commands).toHaveLength(5);
-    expect(limiter.isStoreUp).toBe(true);
+    expect(limiter.ledger.outage).toBeUndefined();
   });
 
   it('survives a store that throws instead of rejecting', async () => {

@@ -1,12 +1,11 @@
+import { EventEmitter } from 'node:events';
 import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
-import { Logger } from '@nestjs/common';
 import { createLimit, DEFAULT_POLICY } from '../../src/core/policy.js';
 import { createCharge, type LimitCharge } from '../../src/limiter/charge.js';
 import { Decision } from '../../src/limiter/decision.js';
-import { Limiter } from '../../src/limiter/limiter.js';
-import { RefusalCache } from '../../src/limiter/refusal-cache.js';
-import { LimiterLog } from '../../src/nest/limiter-log.js';
+import { RefusalCache } from '../../src/limiter/store/refusal-cache.js';
+import { LimiterLog } from '../../src/limiter/log.js';
 import { PolicyWatch } from '../../src/observability/dashboard/policy-watch.js';
 
 setFlagsFromString('--expose-gc');
@@ -33,9 +32,8 @@ async function bodiesKeptBy(see: (charge: LimitCharge) => unknown): Promise<numb
 
 describe('a key that was cut from a large body does not keep it alive', () => {
   it('in the log', async () => {
-    Logger.overrideLogger(false);
-    const { events } = new Limiter({ maxKeys: 1, storeTimeoutMs: 1000 } as never);
-    const log = new LimiterLog(events, true);
+    const events = new EventEmitter();
+    const log = new LimiterLog(events as never, { log() {}, warn() {}, error() {} }, true);
     const kept = await bodiesKeptBy((charge) =>
       events.emit('refused', new Decision([charge], REFUSAL, 'store'), undefined),
     );

@@ -7,7 +7,7 @@ async function start(options) {
   const flood = async (count: number, limits?) => {
     for (let i = 0; i < count; i++) await started.service.consume(`one-off ${i}`, limits);
   };
-  return { ...started, flood, held: () => started.module.get(Limiter).budgetsInMemory };
+  return { ...started, flood, held: () => started.module.get(Limiter).ledger.budgetsInMemory };
 }
 
 afterEach(() => jest.useRealTimers());

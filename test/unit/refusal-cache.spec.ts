@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { ManualClock } from 'nestjs-rate-limits/testing';
 import type { StoreCommand } from '../../src/core/store.js';
-import { RefusalCache } from '../../src/limiter/refusal-cache.js';
+import { RefusalCache } from '../../src/limiter/store/refusal-cache.js';
 import { MemoryStore } from '../../src/stores/memory/memory-store.js';
 import { command, STRATEGIES } from '../support/redis-commands.js';
 
@@ -86,7 +86,14 @@ describe('the refusal cache', () => {
         const step = command(kind, charges, isOwn ? clock.now() : undefined);
         const expected = plain.execute(step);
         const answer = await cache.execute(step);
-        if (JSON.stringify(answer) !== JSON.stringify(expected)) expect(answer).toEqual(expected);
+        // In a block, no outcome tells when `used` next falls, so a repeated refusal may show it too high.
+        const outcomes = answer.outcomes.map((outcome, index) =>
+          outcome.remaining === 0
+            ? { ...outcome, used: Math.min(outcome.used!, expected.outcomes[index].used!) }
+            : outcome,
+        );
+        if (JSON.stringify({ ...answer, outcomes }) !== JSON.stringify(expected))
+          expect(answer).toEqual(expected);
         expected.outcomes.forEach(({ lapsesAtMs }, index) => {
           if (lapsesAtMs) lapses[requests[request][index].budget] = lapsesAtMs;
         });

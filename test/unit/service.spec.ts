@@ -11,7 +11,7 @@ describe('a decision', () => {
 
   it('has the documented fields, and nothing about the client', async () => {
     const { service, clock } = await startService({ maxRequests: 5 });
-    const status = { allowed: true, policy: 'default', limit: 5, remaining: 4, retryAfterMs: 0 };
+    const status = { allowed: true, policy: 'default', limit: 5, remaining: 4, used: 1, retryAfterMs: 0 };
     const timed = { ...status, resetAtMs: clock.now() + 60_000 };
 
     const decision = await service.consume('secret');

@@ -1,15 +1,12 @@
 import { Inject, Injectable, type Type } from '@nestjs/common';
 import { DiscoveryService, MetadataScanner } from '@nestjs/core';
-import type { Limit } from '../../core/policy.js';
-import { moduleLimits, SETTINGS, type Settings } from '../settings.js';
+import { Limiter } from '../../limiter/limiter.js';
 import { decorationOf, kindOf } from './metadata.js';
 import { type Handler, placeOf, resolveRoute, type Route, specsOn } from './route.js';
 
 /** Every handler in the app with its limits, worked out and validated at start-up. */
 @Injectable()
 export class RouteTable {
-  /** What an undecorated route, or a manual check that names no limit, gets. */
-  readonly moduleLimits: readonly Limit[];
   /** The handlers that were found at start-up. */
   readonly routes: readonly Route[];
 
@@ -17,7 +14,7 @@ export class RouteTable {
   private readonly byType = new Map<Type, Map<object, Route>>();
 
   constructor(
-    @Inject(SETTINGS) private readonly settings: Settings,
+    @Inject(Limiter) private readonly limiter: Limiter,
     @Inject(DiscoveryService) discovery: DiscoveryService,
     @Inject(MetadataScanner) scanner: MetadataScanner,
   ) {
@@ -44,17 +41,15 @@ export class RouteTable {
 
     // A decorator may use a name that another registers further on.
     handlers.forEach((handler) => this.defineNames(handler));
-    this.moduleLimits = moduleLimits(settings);
     this.routes = handlers.map((handler) => this.add(handler)).filter(({ kind }) => kind !== undefined);
+    limiter.policies.addRouteLimits([
+      ...this.routes.flatMap(({ limits }) => limits),
+      ...limiter.defaultLimits(),
+    ]);
   }
 
   routeOf(type: Type, method: { name: string }): Route {
     return this.byType.get(type)?.get(method) ?? this.addLate(type, method);
-  }
-
-  /** Every form that a limit takes on the routes. A `perRoute` policy has one for each handler. */
-  limitsNamed(name: string): Limit[] {
-    return this.routes.flatMap(({ limits }) => limits.filter((limit) => limit.name === name));
   }
 
   private nameType(type: Type, wanted: string): string {
@@ -70,12 +65,12 @@ export class RouteTable {
       [type, typeName],
       [method, `${typeName}.${methodName}`],
     ] as const) {
-      for (const spec of specsOn(target, owner)) this.settings.policies.define(spec, placeOf(owner));
+      for (const spec of specsOn(target, owner)) this.limiter.policies.define(spec, placeOf(owner));
     }
   }
 
   private add(handler: Handler, adapt = (route: Route): Route => route): Route {
-    const route = adapt(resolveRoute(handler, this.moduleLimits, this.settings.policies));
+    const route = adapt(resolveRoute(handler, this.limiter.defaultLimits(), this.limiter.policies));
     const routes = this.byType.get(handler.type) ?? new Map<object, Route>();
     this.byType.set(handler.type, routes.set(handler.method, route));
     return route;

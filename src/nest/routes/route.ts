@@ -1,8 +1,10 @@
 import type { Type } from '@nestjs/common';
 import { invalid, RateLimitConfigError } from '../../core/errors.js';
 import { type Limit, limitOnRoute } from '../../core/policy.js';
-import { assertFewEnough, type LimitSpec, parseSpecs, type PolicyBook } from '../../limiter/policy-book.js';
-import { byIp } from '../key-functions.js';
+import { byIp, isByIp } from '../../limiter/clients/key-functions.js';
+import { type LimitSpec, parseSpecs } from '../../limiter/policies/policy-parsers.js';
+import { assertFewEnough, type PolicyRegistry } from '../../limiter/policies/policy-registry.js';
+import { needsEnding } from '../../limiter/stages.js';
 import { decorationOf, kindOf, type RouteKind } from './metadata.js';
 
 /** A handler, as its class declares it. */
@@ -38,7 +40,11 @@ export function specsOn(target: object, owner: string): LimitSpec[] {
   return decorationOf(target).limits.flatMap((limits) => parseSpecs(limits, placeOf(owner)));
 }
 
-export function resolveRoute(handler: Handler, moduleLimits: readonly Limit[], policies: PolicyBook): Route {
+export function resolveRoute(
+  handler: Handler,
+  moduleLimits: readonly Limit[],
+  policies: PolicyRegistry,
+): Route {
   const { type, typeName, method, methodName } = handler;
   const name = `${typeName}.${methodName}`;
   const kind = kindOf(method, type);
@@ -57,7 +63,7 @@ export function resolveRoute(handler: Handler, moduleLimits: readonly Limit[], p
     limits,
     earlyLimits: limits.filter((limit) => !limit.afterGuards),
     lateLimits: limits.filter((limit) => limit.afterGuards),
-    watchesOutcome: limits.some((limit) => limit.count !== 'all' || limit.resetOnSuccess),
+    watchesOutcome: limits.some(needsEnding),
   };
 }
 
@@ -75,7 +81,7 @@ function applyDecorators(
   target: object,
   owner: string,
   above: readonly Limit[],
-  policies: PolicyBook,
+  policies: PolicyRegistry,
 ): readonly Limit[] {
   const { limits: decorators, skips } = decorationOf(target);
   const specs = specsOn(target, owner);
@@ -99,10 +105,10 @@ function sameBudget(a: Limit, b: Limit): boolean {
   return a.scope === b.scope && (a.keyFunction ?? byIp) === (b.keyFunction ?? byIp);
 }
 
-function assertKeyed({ name, keyFunction }: Limit, route: string): void {
-  if (keyFunction && keyFunction !== byIp) return;
+function assertKeyed(limit: Limit, route: string): void {
+  if (!isByIp(limit)) return;
   throw new RateLimitConfigError(
-    `Missing keyFunction for the limit ${name} in ${placeOf(route)}. A microservice message has no address: ` +
+    `Missing keyFunction for the limit ${limit.name} in ${placeOf(route)}. A microservice message has no address: ` +
       'name the client, as in keyFunction: (data) => data.userId, or add @SkipRateLimit().',
   );
 }

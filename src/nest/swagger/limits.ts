@@ -23,8 +23,8 @@ export function extensionOf(limit: Limit): OpenApiRateLimit {
     windowSeconds,
     strategy,
     cost: typeof cost === 'number' ? cost : null,
-    ...(count !== 'all' && { count }),
-    ...(blockSeconds > 0 && { blockSeconds }),
+    ...(typeof count === 'string' && count !== 'all' && { count }),
+    ...(limit.blockMs > 0 && { blockSeconds: [blockSeconds].flat()[0] }),
   };
 }
 

@@ -1,5 +1,5 @@
 import type { Limit } from '../../core/policy.js';
-import { HeaderWriter } from '../headers.js';
+import { HeaderWriter } from '../../http/headers.js';
 import type { Settings } from '../settings.js';
 import type { Operation } from './operations.js';
 

@@ -1,5 +1,5 @@
 import * as common from '@nestjs/common';
-import type { RateLimitErrorBody } from '../exceptions.js';
+import type { RateLimitErrorBody } from '../../http/refusal-body.js';
 import { withoutStack } from './transport.js';
 
 /** The error that a GraphQL server reports for a refused field. It copies `extensions` from it. */

@@ -1,7 +1,7 @@
 import type { IncomingMessage } from 'node:http';
 import type { ExecutionContext, HttpException } from '@nestjs/common';
-import type { AddressedRequest } from '../../limiter/client-addresses.js';
-import type { HttpResponse } from '../headers.js';
+import type { AddressedRequest } from '../../limiter/clients/client-addresses.js';
+import type { HttpResponse } from '../../http/headers.js';
 import { graphqlErrorOf } from './graphql-error.js';
 import type { Handshakes } from './handshakes.js';
 import { isResponse } from './http.transport.js';

@@ -1,7 +1,7 @@
 import type { IncomingMessage } from 'node:http';
 import { Inject, Injectable } from '@nestjs/common';
 import { HttpAdapterHost } from '@nestjs/core';
-import type { AddressedRequest } from '../../limiter/client-addresses.js';
+import type { AddressedRequest } from '../../limiter/clients/client-addresses.js';
 
 /** Tells where a WebSocket's opening request came from. The platform never saw it, so it has no `ip`. */
 @Injectable()

@@ -1,4 +1,4 @@
-import type { HttpResponse } from '../headers.js';
+import type { HttpResponse } from '../../http/headers.js';
 import type { Transport } from './transport.js';
 
 /** Express and Fastify. */

@@ -1,6 +1,6 @@
 import type { ExecutionContext, HttpException } from '@nestjs/common';
-import type { AddressedRequest } from '../../limiter/client-addresses.js';
-import type { HttpResponse } from '../headers.js';
+import type { AddressedRequest } from '../../limiter/clients/client-addresses.js';
+import type { HttpResponse } from '../../http/headers.js';
 import type { Route } from '../routes/route.js';
 
 /** What differs between HTTP, GraphQL, WebSockets and microservices. */

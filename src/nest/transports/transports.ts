@@ -1,6 +1,6 @@
 import { Inject, Injectable, Logger, type OnModuleInit } from '@nestjs/common';
 import { DiscoveryService, HttpAdapterHost } from '@nestjs/core';
-import { keepPeerAddresses } from '../../limiter/hang-ups.js';
+import { keepPeerAddresses } from '../../limiter/clients/hang-ups.js';
 import { RouteTable } from '../routes/route-table.js';
 import type { Route } from '../routes/route.js';
 import { SETTINGS, type Settings } from '../settings.js';

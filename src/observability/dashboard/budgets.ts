@@ -2,9 +2,9 @@ import { Inject, Injectable, Logger } from '@nestjs/common';
 import { invalid, RateLimitConfigError } from '../../core/errors.js';
 import { parseOption, seconds, toMs } from '../../core/options.js';
 import { type Limit, MAX_REQUESTS } from '../../core/policy.js';
-import { addressGroup, addressIn, endsOf, UNKNOWN_ADDRESS } from '../../limiter/address.js';
+import { addressGroup, addressIn, endsOf, UNKNOWN_ADDRESS } from '../../limiter/clients/address.js';
 import { createCharge, type LimitCharge } from '../../limiter/charge.js';
-import { clientOfAddress, clientOfKey, labelOf } from '../../limiter/client.js';
+import { clientOfAddress, clientOfKey, labelOf } from '../../limiter/clients/client.js';
 import { DASHBOARD_POLICY } from '../dashboard-policy.js';
 import { Tally } from '../tally.js';
 import { type ClientQuery, parseQuery, QUERY_PLACE } from './client-query.js';
@@ -56,14 +56,19 @@ export class Budgets {
   }
 
   reset(body: unknown): Promise<ClientReport> {
-    return this.adjust(parseQuery(body), 'A reset', (charges) => this.tally.limiter.reset(charges));
+    return this.adjust(parseQuery(body), 'A reset', (charges) =>
+      this.tally.limiter.ledger.adjust('reset', charges),
+    );
   }
 
   block(body: unknown): Promise<ClientReport> {
     const query = parseQuery(body);
     const blockSeconds = parseOption(seconds(1), 'seconds', query.seconds, QUERY_PLACE);
     return this.adjust(query, `A block of ${blockSeconds} s`, (charges) =>
-      this.tally.limiter.block(charges, toMs(blockSeconds)),
+      this.tally.limiter.ledger.adjust(
+        'block',
+        charges.map((charge) => ({ ...charge, blockMs: toMs(blockSeconds) })),
+      ),
     );
   }
 
@@ -97,7 +102,7 @@ export class Budgets {
   }
 
   private budgetsOf(client: string): Budget[] {
-    const { policies } = this.tally.settings;
+    const { policies } = this.tally.limiter;
     const byScope = new Map<string, Budget>();
     const add = (limit: Limit, route?: string, constant: unknown = limit.maxRequests): void => {
       const maximum = typeof constant === 'number' ? constant : this.traffic.maximumOf(client, limit.name);
@@ -119,7 +124,7 @@ export class Budgets {
     let degraded = false;
     const budgets = await Promise.all(
       this.budgetsOf(client).map(async ({ charge, maximum, route }): Promise<BudgetView> => {
-        const decision = await this.tally.limiter.peek([charge]);
+        const decision = await this.tally.limiter.ledger.peek([charge]);
         const [{ allowed, remaining, retryAfterMs }] = decision.limits;
         degraded ||= decision.degraded;
         // With no maximum, a window still tells what was spent. A bucket does not: it refills by its maximum.

@@ -15,7 +15,7 @@ import { Traffic } from './traffic.js';
 
 /** Polling is free and guessing is not. Every field is set, so that the app's defaults cannot weaken it. */
 const FAILED_REQUESTS: RateLimitOptions = {
-  ...DEFAULT_POLICY,
+  ...(DEFAULT_POLICY as RateLimitOptions),
   name: DASHBOARD_POLICY,
   maxRequests: 30,
   windowSeconds: 300,

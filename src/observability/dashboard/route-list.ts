@@ -1,7 +1,7 @@
 import { RequestMethod } from '@nestjs/common';
 import type { Limit } from '../../core/policy.js';
 import type { RateLimitStrategy } from '../../core/strategy.js';
-import { byIp } from '../../nest/key-functions.js';
+import { byIp } from '../../limiter/clients/key-functions.js';
 import type { Route } from '../../nest/routes/route.js';
 import { DASHBOARD_POLICY } from '../dashboard-policy.js';
 
@@ -48,7 +48,7 @@ export function viewOfLimit(limit: Limit): LimitView {
     limit.perRoute && 'per route',
     limit.count !== 'all' && `counts ${limit.count}`,
     limit.resetOnSuccess && 'reset on success',
-    limit.blockSeconds > 0 && `blocks for ${limit.blockSeconds} s`,
+    limit.blockMs > 0 && `blocks for ${limit.blockSeconds} s`,
     limit.afterGuards && 'after guards',
     limit.skip && name !== DASHBOARD_POLICY && 'may be skipped',
     limit.onStoreError !== 'local' && `${limit.onStoreError} in an outage`,

@@ -1,6 +1,6 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import { type CanActivate, ForbiddenException } from '@nestjs/common';
-import { byIp } from '../../nest/key-functions.js';
+import { byIp } from '../../limiter/clients/key-functions.js';
 
 interface BrowserRequest {
   readonly method?: string;

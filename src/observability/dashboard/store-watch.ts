@@ -54,9 +54,9 @@ export class StoreWatch {
     const count = current.count + previous.count;
     const meanMs = (current.totalMs + previous.totalMs) / count;
     return {
-      shared: limiter.isShared,
-      up: limiter.isStoreUp,
-      budgetsInMemory: limiter.budgetsInMemory,
+      shared: limiter.ledger.shared !== undefined,
+      up: !limiter.ledger.outage,
+      budgetsInMemory: limiter.ledger.budgetsInMemory,
       latency: count > 0 ? { meanMs, maxMs: Math.max(current.maxMs, previous.maxMs) } : null,
       outage: this.outage,
     };

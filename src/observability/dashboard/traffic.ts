@@ -1,9 +1,9 @@
 import { hostname } from 'node:os';
 import { Inject, Injectable, type OnApplicationShutdown } from '@nestjs/common';
 import type { LimitStatus } from '../../core/decision.js';
-import { addressIn, isPrivateAddress } from '../../limiter/address.js';
+import { addressIn, isPrivateAddress } from '../../limiter/clients/address.js';
 import type { LimitCharge } from '../../limiter/charge.js';
-import { clientOfAddress, labelOf } from '../../limiter/client.js';
+import { clientOfAddress, labelOf } from '../../limiter/clients/client.js';
 import { isNearLimit, type PolicyCounts, Tally } from '../tally.js';
 import { PolicyWatch, type Series } from './policy-watch.js';
 import { type StoreView, StoreWatch } from './store-watch.js';

@@ -102,7 +102,7 @@ export class Trial {
   }
 
   async refund(decision: Decision): Promise<void> {
-    await this.execute('refund', ...decision.takeRefunds(() => true));
+    await this.execute('refund', ...decision.receipt!.lines.flatMap((line) => line.takeAll()));
   }
 }
 

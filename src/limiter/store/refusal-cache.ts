@@ -1,11 +1,19 @@
-import { ownCopy } from '../core/own-copy.js';
-import type { Charge, Outcome, StoreCommand, StoreResult } from '../core/store.js';
-import type { Breaker } from './breaker.js';
+import { ownCopy } from '../../core/own-copy.js';
+import type { Charge, Outcome, StoreCommand, StoreResult } from '../../core/store.js';
+import { budgetKey } from '../charge.js';
 
 /** The longest that a change made on another node can go unseen. */
 const MAX_AGE_MS = 1000;
 const MAX_BUDGETS = 10_000;
 const MAX_REFUSALS_PER_BUDGET = 8;
+
+/** Where the cache gets its answers. */
+interface Source {
+  /** The time that timeouts are counted in. */
+  readonly nowMs: number;
+  /** A caller that has already waited gives the `nowMs` at which it began. */
+  execute(command: StoreCommand, sinceMs?: number): Promise<StoreResult>;
+}
 
 /** What a charge asks of its budget. It leaves out the client, which may hold on to a whole request body. */
 type Terms = Pick<Charge, 'limit' | 'cost' | 'blockMs' | 'shadow'>;
@@ -35,7 +43,7 @@ export class RefusalCache {
   private readonly entries = new Map<string, Entry>();
   private clearedAtMs = -Infinity;
 
-  constructor(private readonly store: Pick<Breaker, 'execute' | 'nowMs'>) {}
+  constructor(private readonly store: Source) {}
 
   execute(command: StoreCommand): StoreResult | Promise<StoreResult> {
     if (command.kind === 'peek') return this.store.execute(command);
@@ -46,17 +54,19 @@ export class RefusalCache {
     return replay(remembered, command.nowMs) ?? this.renew(command);
   }
 
-  private async change(command: StoreCommand): Promise<StoreResult> {
-    const forget = (): void => {
-      for (const charge of command.charges) this.put(charge, performance.now());
-    };
-    forget();
-    return this.store.execute(command).finally(forget);
+  forgetAll(charges: readonly Charge[]): void {
+    for (const charge of charges) this.forget(charge, performance.now());
   }
 
-  /** One request of a flood asks again. The others wait for its answer, and share its failure. */
+  /** Forgets twice: a check that was already on its way may be answered from before the change. */
+  private async change(command: StoreCommand): Promise<StoreResult> {
+    this.forgetAll(command.charges);
+    return this.store.execute(command).finally(() => this.forgetAll(command.charges));
+  }
+
+  /** A refusal has grown old. One request of the flood asks again, and the others wait for what it learns. */
   private async renew(command: StoreCommand): Promise<StoreResult> {
-    const entry = this.entries.get(keyOf(command.charges[0]))!;
+    const entry = this.entries.get(budgetKey(command.charges[0]))!;
     if (!entry.renewal) {
       const answer = this.askAndLearn(command).finally(() => (entry.renewal = undefined));
       entry.renewal = answer;
@@ -75,7 +85,7 @@ export class RefusalCache {
     if (charges.some((charge, index) => refuses(charge, result.outcomes[index]))) {
       charges.forEach((charge, index) => this.learn(charge, result.outcomes[index], result.nowMs, askedAtMs));
     } else if (this.entries.size > 0) {
-      for (const charge of charges) if (this.entries.has(keyOf(charge))) this.put(charge, askedAtMs);
+      for (const charge of charges) if (this.entries.has(budgetKey(charge))) this.forget(charge, askedAtMs);
     }
     return result;
   }
@@ -85,7 +95,9 @@ export class RefusalCache {
     if (this.entries.size === 0) return undefined;
     const found: Remembered[] = [];
     for (const charge of charges) {
-      const match = this.entries.get(keyOf(charge))?.remembered.find((old) => sameTerms(old.terms, charge));
+      const match = this.entries
+        .get(budgetKey(charge))
+        ?.remembered.find((old) => sameTerms(old.terms, charge));
       if (!match) return undefined;
       found.push(match);
     }
@@ -93,26 +105,31 @@ export class RefusalCache {
   }
 
   private learn(charge: Charge, outcome: Outcome, decidedAtMs: number, askedAtMs: number): void {
-    const entry = this.entries.get(keyOf(charge)) ?? this.put(charge, -Infinity);
+    const entry = this.entries.get(budgetKey(charge)) ?? this.forget(charge, -Infinity);
+    // The budget has changed since the question was asked, so the answer may already be wrong.
     if (askedAtMs <= Math.max(entry.changedAtMs, this.clearedAtMs)) return;
     const changesAtMs = Math.min(outcome.risesAtMs || Infinity, outcome.retryAtMs || Infinity);
+    // This refusal may have started a block, which makes the answers for other costs wrong unless they show it.
     const mayBlock = charge.blockMs > 0 && !outcome.fits;
     const others = entry.remembered.filter(
       (old) => !sameTerms(old.terms, charge) && (!mayBlock || holdsInBlock(old.outcome, outcome.risesAtMs)),
     );
     const terms = { limit: charge.limit, cost: charge.cost, blockMs: charge.blockMs, shadow: charge.shadow };
     const latest = { terms, outcome, decidedAtMs, changesAtMs, askedAtMs, answeredAtMs: performance.now() };
-    // Between two blocks, a cost that can never fit starts the next at a time that no outcome tells.
-    const lasts = !mayBlock || changesAtMs < Infinity;
-    entry.remembered = lasts ? [latest, ...others].slice(0, MAX_REFUSALS_PER_BUDGET) : others;
+    // Two refusals can change at a moment that no outcome tells: a cost that can never fit starts a new block
+    // once the last is forgotten, and a place comes free whenever some work ends.
+    const isUnpredictable =
+      (mayBlock && changesAtMs === Infinity) || (charge.strategy === 'concurrency' && !outcome.fits);
+    entry.remembered = isUnpredictable ? others : [latest, ...others].slice(0, MAX_REFUSALS_PER_BUDGET);
   }
 
-  private put(charge: Charge, changedAtMs: number): Entry {
+  /** Forgets what was remembered of a budget, and notes when it changed. */
+  private forget(charge: Charge, changedAtMs: number): Entry {
     if (this.entries.size >= MAX_BUDGETS) {
       this.entries.clear();
       this.clearedAtMs = performance.now();
     }
-    const key = keyOf(charge);
+    const key = budgetKey(charge);
     const entry = {
       remembered: [],
       changedAtMs: Math.max(changedAtMs, this.entries.get(key)?.changedAtMs ?? changedAtMs),
@@ -127,7 +144,9 @@ function replay(remembered: readonly Remembered[], clockMs: number | undefined):
   const realMs = performance.now();
   let nowMs = 0;
   for (const { decidedAtMs, changesAtMs, askedAtMs, answeredAtMs } of remembered) {
-    // The store's clock is known only between two bounds: lapse by the later, and quote waits by the earlier.
+    // The store decided at some moment between the question and the answer, so its time now is known only
+    // between two bounds. The later tells when to stop repeating. Waits are quoted from the earlier, so that
+    // none is too short.
     const earliestMs = clockMs ?? decidedAtMs + Math.floor(realMs - answeredAtMs);
     const latestMs = clockMs ?? decidedAtMs + Math.ceil(realMs - askedAtMs);
     const ageMs = Math.max(realMs - askedAtMs, latestMs - decidedAtMs);
@@ -148,9 +167,4 @@ function holdsInBlock({ remaining, risesAtMs, retryAtMs }: Outcome, endMs: numbe
 
 function sameTerms(a: Terms, b: Terms): boolean {
   return a.limit === b.limit && a.cost === b.cost && a.blockMs === b.blockMs && a.shadow === b.shadow;
-}
-
-/** A scope is a whole JSON value, so no two budgets run together into the same string. */
-function keyOf({ scope, client }: Charge): string {
-  return scope + client;
 }

@@ -1,10 +1,14 @@
-import { digest } from '../core/digest.js';
+import { digest } from '../../core/digest.js';
 
 // A client is identified by one short string: its key as it is, `@` and its address, or `@#` and the
 // digest of a key that is long or starts with `@`. This spelling is part of the stored format.
 const MARK = '@';
 const DIGEST_MARK = '@#';
 const MAX_PLAIN_KEY_LENGTH = 64;
+
+export function isKey(value: unknown): value is string | number {
+  return typeof value === 'string' || Number.isFinite(value);
+}
 
 export function clientOfKey(key: string | number): string {
   const text = typeof key === 'string' ? key : String(key);
@@ -15,8 +19,11 @@ export function clientOfAddress(address: string): string {
   return MARK + address;
 }
 
+export function isAddress(client: string): boolean {
+  return client[0] === MARK && !client.startsWith(DIGEST_MARK);
+}
+
 /** A client as it may be shown: an address as it is, any other key as a fingerprint. */
 export function labelOf(client: string): string {
-  const isAddress = client[0] === MARK && !client.startsWith(DIGEST_MARK);
-  return isAddress ? client.slice(MARK.length) : `key:${digest(client).slice(0, 10)}`;
+  return isAddress(client) ? client.slice(MARK.length) : `key:${digest(client).slice(0, 10)}`;
 }

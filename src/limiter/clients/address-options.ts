@@ -1,10 +1,10 @@
 import proxyAddr from 'proxy-addr';
-import { flag, type Parser, toNumber, wholeNumber } from '../core/options.js';
+import { type Parser, type Parsers, toFlag, toNumber, wholeNumber } from '../../core/options.js';
 
 /** Tests an address, `hop` steps away from the socket. */
 export type AddressTest = (address: string, hop: number) => boolean;
 
-export const addressList: Parser<AddressTest | undefined> = (value, reject) => {
+const addressList: Parser<AddressTest | undefined> = (value, reject) => {
   const entries = typeof value === 'string' ? value.split(',').filter((entry) => entry.trim()) : value;
   try {
     const ranges = (entries as string[]).map((entry) => entry.trim());
@@ -14,14 +14,13 @@ export const addressList: Parser<AddressTest | undefined> = (value, reject) => {
   }
 };
 
-export const trustedProxies: Parser<AddressTest | undefined> = (value, reject) => {
-  // A blank environment variable is unset.
-  if (typeof value === 'string' && value.trim() === '') return undefined;
+const trustedProxies: Parser<AddressTest | undefined> = (value, reject) => {
   const rejectAny = (): never =>
     reject("Use true, false, a number of hops, or a list of addresses or CIDRs, such as ['10.0.0.0/8'].");
-  const isFlag = ['true', 'false'].includes(String(value));
-  if (!isFlag && Number.isNaN(toNumber(value))) return addressList(value, rejectAny) ?? (() => false);
-  const hops = isFlag ? Number(flag(value, rejectAny)) : wholeNumber(0, 100)(value, rejectAny);
+  const flag = toFlag(value);
+  if (flag === undefined && Number.isNaN(toNumber(value)))
+    return addressList(value, rejectAny) ?? (() => false);
+  const hops = flag === undefined ? wholeNumber(0, 100)(value, rejectAny) : Number(flag);
   return (_address, hop) => hop < hops;
 };
 
@@ -30,3 +29,11 @@ export interface AddressOptions {
   readonly exempt: AddressTest | undefined;
   readonly ipv6Prefix: number;
 }
+
+export const ADDRESS_DEFAULTS: AddressOptions = { trustProxy: undefined, exempt: undefined, ipv6Prefix: 56 };
+
+export const ADDRESS_PARSERS: Parsers<AddressOptions> = {
+  trustProxy: trustedProxies,
+  exempt: addressList,
+  ipv6Prefix: wholeNumber(1, 128),
+};

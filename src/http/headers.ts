@@ -1,7 +1,12 @@
 import { bindingOf, bindsTighter, type LimitStatus } from '../core/decision.js';
 import type { Decision } from '../limiter/decision.js';
-import { retryAfterSeconds } from './exceptions.js';
-import type { Settings } from './settings.js';
+import { windowMsAt } from '../limiter/schedule.js';
+import { retryAfterSeconds } from './refusal-body.js';
+
+export interface HeaderOptions {
+  readonly headerPrefix: string | false;
+  readonly ietfHeaders: 'draft-10' | false;
+}
 
 /** Node's and Express's response, or Fastify's reply. */
 export type HttpResponse =
@@ -9,7 +14,8 @@ export type HttpResponse =
   | { header(name: string, value: string): unknown };
 
 interface Reported extends LimitStatus {
-  readonly windowMs: number;
+  /** A limit on concurrency has none. */
+  readonly windowMs: number | undefined;
   readonly nowMs: number;
 }
 
@@ -20,7 +26,7 @@ export class HeaderWriter {
   private readonly ietf: boolean;
   private readonly reported = new WeakMap<HttpResponse, Map<string, Reported>>();
 
-  constructor({ headerPrefix: prefix, ietfHeaders }: Pick<Settings, 'headerPrefix' | 'ietfHeaders'>) {
+  constructor({ headerPrefix: prefix, ietfHeaders }: HeaderOptions) {
     if (prefix)
       this.names = { limit: `${prefix}-Limit`, remaining: `${prefix}-Remaining`, reset: `${prefix}-Reset` };
     this.ietf = ietfHeaders !== false;
@@ -33,7 +39,7 @@ export class HeaderWriter {
     const binding = statuses.length > 0 ? bindingOf(statuses) : undefined;
     if (!binding || binding.shadow) return;
 
-    if (this.names) {
+    if (this.names && binding.limit < Infinity) {
       setHeader(response, this.names.limit, String(binding.limit));
       setHeader(response, this.names.remaining, String(binding.remaining));
       setHeader(response, this.names.reset, String(Math.ceil(binding.resetAtMs / 1000)));
@@ -49,19 +55,30 @@ export class HeaderWriter {
     limits.forEach((status, index) => {
       const earlier = byPolicy.get(status.policy);
       if (status.shadow || (earlier && bindsTighter(earlier, status))) return;
-      byPolicy.set(status.policy, { ...status, windowMs: charges[index].windowMs, nowMs });
+      const charge = charges[index];
+      const windowMs = charge.strategy === 'concurrency' ? undefined : windowMsAt(charge, nowMs);
+      byPolicy.set(status.policy, { ...status, windowMs, nowMs });
     });
     return [...byPolicy.values()];
   }
 }
 
 /** Revision 10 of draft-ietf-httpapi-ratelimit-headers. */
-function writeIetf(response: HttpResponse, limits: readonly Reported[]): void {
+function writeIetf(response: HttpResponse, reported: readonly Reported[]): void {
+  const limits = reported.filter(({ limit }) => limit < Infinity);
+  if (limits.length === 0) return;
   const list = (parameters: (limit: Reported) => string): string =>
     limits.map((limit) => `${structuredString(limit.policy)};${parameters(limit)}`).join(', ');
-  const policy = list(({ limit, windowMs }) => `q=${limit};w=${Math.ceil(windowMs / 1000)}`);
-  const state = list(
-    ({ remaining, resetAtMs, nowMs }) => `r=${remaining};t=${Math.ceil((resetAtMs - nowMs) / 1000)}`,
+  const policy = list(({ limit, windowMs }) =>
+    windowMs === undefined
+      ? `q=${limit};qu="concurrent-requests"`
+      : `q=${limit};w=${Math.ceil(windowMs / 1000)}`,
+  );
+  const state = list(({ allowed, remaining, resetAtMs, nowMs, windowMs }) =>
+    // Nobody knows when a place comes back.
+    allowed && windowMs === undefined
+      ? `r=${remaining}`
+      : `r=${remaining};t=${Math.ceil((resetAtMs - nowMs) / 1000)}`,
   );
   setHeader(response, 'RateLimit-Policy', policy);
   setHeader(response, 'RateLimit', state);

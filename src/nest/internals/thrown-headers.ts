@@ -1,6 +1,6 @@
 import type { ArgumentsHost } from '@nestjs/common';
 import { ExceptionsHandler } from '@nestjs/core/exceptions/exceptions-handler.js';
-import type { HttpResponse } from './headers.js';
+import type { HttpResponse } from '../../http/headers.js';
 
 const writers = new WeakMap<object, (response: HttpResponse) => void>();
 let isListening = false;

@@ -1,0 +1,29 @@
+import { STATUS_CODES } from 'node:http';
+import type { RateLimitDecision } from '../core/decision.js';
+
+/** The body of a refusal. */
+export interface RateLimitErrorBody {
+  readonly statusCode: number;
+  readonly error: string;
+  readonly message: string;
+  readonly retryAfterSeconds: number;
+  readonly policy: string;
+}
+
+export function retryAfterSeconds({ retryAfterMs }: { retryAfterMs: number }): number {
+  return Math.ceil(retryAfterMs / 1000);
+}
+
+export function refusalBody(
+  decision: RateLimitDecision,
+  statusCode: 429 | 503,
+  message: string,
+): RateLimitErrorBody {
+  return {
+    statusCode,
+    error: STATUS_CODES[statusCode]!,
+    message,
+    retryAfterSeconds: retryAfterSeconds(decision),
+    policy: decision.policy,
+  };
+}

@@ -1,0 +1,217 @@
+import { randomInt } from 'node:crypto';
+import { type Calendar, loadCalendar } from '../core/calendar.js';
+import { describeError, RateLimitConfigError } from '../core/errors.js';
+import { parseOption, type Parser } from '../core/options.js';
+import { assertMaximumSuits, type Limit, type PolicyFields } from '../core/policy.js';
+import { createCharge, type LimitCharge } from './charge.js';
+import { clientOfAddress, clientOfKey, isKey } from './clients/client.js';
+import { isByIp, rememberAddress } from './clients/key-functions.js';
+import type { Overrides } from './overrides/overrides.js';
+import { ANCHOR, COST, MAXIMUM, TIME_ZONE } from './policies/policy-parsers.js';
+import { Schedule } from './schedule.js';
+import type { StoreOffer } from './store/offer.js';
+
+/** Whom a check is for, before any `keyFunction` has had its say. */
+export interface Caller {
+  /** As in `clients/client.ts`. */
+  readonly client: string;
+  /** The key that was given, or else the address (for IPv6, the prefix). */
+  readonly key: string | number;
+  /** Whether there is a request, which makes `key` an address. Without one, no `keyFunction` or `skip` runs. */
+  readonly isRequest: boolean;
+  readonly req: unknown;
+}
+
+export function callerOfKey(key: string | number): Caller {
+  return { client: clientOfKey(key), key, isRequest: false, req: undefined };
+}
+
+export function callerOfAddress(address: string): Caller {
+  return { client: clientOfAddress(address), key: address, isRequest: false, req: undefined };
+}
+
+export function callerOfRequest(req: unknown, address: string): Caller {
+  return { client: clientOfAddress(address), key: address, isRequest: true, req };
+}
+
+const MAX_LEASE_ID = 2 ** 48 - 1;
+
+/** The one place where limits and a caller become charges: for the guard, manual checks and the dashboard. */
+export class ChargeBuilder {
+  private calendar: Calendar | undefined;
+  private loading: Promise<Calendar> | undefined;
+  /** Of the limits whose zone and anchor are constants. */
+  private readonly schedules = new WeakMap<Limit, Schedule>();
+
+  constructor(
+    private readonly overrides: Overrides,
+    private readonly offer: StoreOffer,
+    private readonly now: () => number,
+  ) {}
+
+  /** Loads what these limits need, so that no check has to wait for it. */
+  async prepare(limits: readonly Limit[]): Promise<void> {
+    if (limits.some(({ period }) => period)) this.calendar ??= await (this.loading ??= loadCalendar());
+  }
+
+  /** What a caller owes each limit that does not skip it. There is no promise unless a function has to run. */
+  forCheck(
+    limits: readonly Limit[],
+    caller: Caller,
+    context?: unknown,
+    cost?: number,
+  ): LimitCharge[] | Promise<LimitCharge[]> {
+    const charges = new Array<LimitCharge>(limits.length);
+    for (let i = 0; i < limits.length; i++) {
+      const limit = limits[i];
+      if (!this.isConstant(limit, caller)) return this.computeAll(limits, caller, context, cost);
+      const maximum = this.overrides.maximumOf(limit, caller.client) ?? limit.maxRequests;
+      charges[i] = this.build(limit, caller, maximum, cost ?? limit.cost);
+    }
+    return charges;
+  }
+
+  /** The caller's budgets, to reset or block. That takes no maximum, unless the budget goes by it. */
+  forAdjustment(limits: readonly Limit[], caller: Caller): Promise<LimitCharge[]> {
+    return Promise.all(
+      limits.map(async (limit) => {
+        const owner = await this.ownerOf(limit, caller);
+        const maximum = limit.scopedByMaximum ? await this.computeMaximum(limit, owner, undefined) : 0;
+        return this.forBudget(limit, owner.client, maximum, 0);
+      }),
+    );
+  }
+
+  /** A charge on terms that are given, where there is no request to compute them from. */
+  async forBudget(limit: Limit, client: string, maximum: number, cost: number): Promise<LimitCharge> {
+    await this.prepare([limit]);
+    return this.build(limit, { client, key: '' }, maximum, cost);
+  }
+
+  /** The caller as this limit's `keyFunction` names it. */
+  async ownerOf(limit: Limit, caller: Caller, context?: unknown): Promise<Caller> {
+    if (!caller.isRequest) return caller;
+    rememberAddress(caller.req, caller.key as string);
+    const key = isByIp(limit) ? undefined : await limit.keyFunction?.(caller.req, context);
+    return isKey(key) && key !== '' ? { ...caller, client: clientOfKey(key), key } : caller;
+  }
+
+  private isConstant(limit: Limit, caller: Caller): limit is Limit & { maxRequests: number; cost: number } {
+    return (
+      typeof limit.maxRequests === 'number' &&
+      typeof limit.cost === 'number' &&
+      (!caller.isRequest || (!limit.skip && isByIp(limit))) &&
+      (!limit.period || (this.calendar !== undefined && !hasComputedSchedule(limit)))
+    );
+  }
+
+  private async computeAll(
+    limits: readonly Limit[],
+    caller: Caller,
+    context: unknown,
+    cost: number | undefined,
+  ): Promise<LimitCharge[]> {
+    if (caller.isRequest) rememberAddress(caller.req, caller.key as string);
+    const charges = await Promise.all(limits.map((limit) => this.compute(limit, caller, context, cost)));
+    return charges.filter((charge) => charge !== undefined);
+  }
+
+  private async compute(
+    limit: Limit,
+    caller: Caller,
+    context: unknown,
+    cost: number | undefined,
+  ): Promise<LimitCharge | undefined> {
+    if (caller.isRequest && limit.skip && (await limit.skip(caller.req, context))) return undefined;
+    const owner = await this.ownerOf(limit, caller, context);
+    const maximum = await this.computeMaximum(limit, owner, context);
+    cost ??= await valueOf(limit, 'cost', COST, owner, context);
+    if (!limit.period) return this.build(limit, owner, maximum, cost);
+
+    await this.prepare([limit]);
+    if (!hasComputedSchedule(limit)) return this.build(limit, owner, maximum, cost);
+    const timeZone = await valueOf(limit, 'timeZone', optional(TIME_ZONE), owner, context);
+    const anchorMs = await valueOf(limit, 'anchor', optional(ANCHOR), owner, context);
+    return this.build(limit, owner, maximum, cost, this.createSchedule(limit, timeZone, anchorMs));
+  }
+
+  private async computeMaximum(limit: Limit, owner: Caller, context: unknown): Promise<number> {
+    const maximum =
+      this.overrides.maximumOf(limit, owner.client) ??
+      (await valueOf(limit, 'maxRequests', MAXIMUM, owner, context));
+    assertMaximumSuits(limit, maximum, placeOfResult(limit));
+    if (maximum === Infinity) this.offer.require('usage', `Infinity in ${placeOfResult(limit)}`);
+    return maximum;
+  }
+
+  private build(
+    limit: Limit,
+    { client, key }: Pick<Caller, 'client' | 'key'>,
+    maximum: number,
+    cost: number,
+    schedule?: Schedule,
+  ): LimitCharge {
+    const charge = createCharge(limit, client, maximum, cost) as Writable<LimitCharge>;
+    if (limit.isBasic) return charge;
+    if (limit.period) {
+      charge.schedule = schedule ?? this.constantScheduleOf(limit);
+      charge.periodsMs = charge.schedule.periodsMs;
+    }
+    if (limit.resolutionMs) charge.resolutionMs = limit.resolutionMs;
+    if (limit.blockStepsMs) charge.blockStepsMs = limit.blockStepsMs;
+    if (limit.strategy === 'concurrency') charge.leaseId = randomInt(MAX_LEASE_ID) + 1;
+    if (limit.thresholds.length > 0) charge.key = key;
+    return charge;
+  }
+
+  /** A computed zone or anchor counts as unset. That still reads a budget, whose stored period has its own end. */
+  private constantScheduleOf(limit: Limit): Schedule {
+    let schedule = this.schedules.get(limit);
+    if (schedule) return schedule;
+    const timeZone = typeof limit.timeZone === 'string' ? limit.timeZone : undefined;
+    const anchorMs = typeof limit.anchor === 'number' ? limit.anchor : undefined;
+    this.schedules.set(limit, (schedule = this.createSchedule(limit, timeZone, anchorMs)));
+    return schedule;
+  }
+
+  private createSchedule({ period }: Limit, timeZone = 'UTC', anchorMs?: number): Schedule {
+    return new Schedule(this.calendar!, period!, timeZone, anchorMs, this.now());
+  }
+}
+
+type Writable<T> = { -readonly [Field in keyof T]: T[Field] };
+
+function hasComputedSchedule({ timeZone, anchor }: Limit): boolean {
+  return typeof timeZone === 'function' || typeof anchor === 'function';
+}
+
+function placeOfResult({ name }: Limit): string {
+  return `what a function of the policy ${name} returned`;
+}
+
+/** A customer may have no zone or anchor on record. */
+function optional<T>(parser: Parser<T>): Parser<T | undefined> {
+  return (value, reject) => (value === undefined || value === null ? undefined : parser(value, reject));
+}
+
+/** A field's constant, or what its function returns for this caller. */
+async function valueOf<T>(
+  limit: Limit,
+  field: keyof PolicyFields,
+  parser: Parser<T>,
+  { req, isRequest }: Caller,
+  context: unknown,
+): Promise<T> {
+  const value: unknown = limit[field];
+  if (typeof value !== 'function') return value as T;
+  try {
+    return parseOption(parser, field, await value(req, context), placeOfResult(limit));
+  } catch (cause) {
+    if (isRequest || cause instanceof RateLimitConfigError) throw cause;
+    throw new RateLimitConfigError(
+      `The policy ${limit.name} computes its ${field}, and failed with no request in a manual check: ` +
+        `${describeError(cause)}. Pass { req } as the client, or give the value: { policy, ${field} }.`,
+      { cause },
+    );
+  }
+}

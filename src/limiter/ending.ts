@@ -1,0 +1,49 @@
+import { describeError } from '../core/errors.js';
+import type { RequestOutcome } from '../core/policy-options.js';
+import type { Limit } from '../core/policy.js';
+import type { Decision } from './decision.js';
+import type { Limiter } from './limiter.js';
+
+/**
+ * How a request ended. It `failed` if its handler threw or its status is 400 or above, was `turnedAway` if it
+ * never reached its handler, and was `aborted` if its client left before the response was complete.
+ */
+export interface Ending extends RequestOutcome {
+  readonly type: 'succeeded' | 'failed' | 'turnedAway' | 'aborted';
+}
+
+/** Gives back the places, refunds what does not count, and resets what a success clears. */
+export function applyEnding(
+  { ledger, events }: Limiter,
+  decision: Decision,
+  ending: Ending,
+  req: unknown,
+): void {
+  const isReset = ({ resetOnSuccess }: Limit): boolean => resetOnSuccess && ending.type === 'succeeded';
+  const cleared = decision.charges.filter(({ policy }) => isReset(policy));
+  if (cleared.length > 0) void ledger.resetOrForget(cleared);
+  void ledger.refund(decision, ({ policy }) => !isReset(policy) && isGivenBack(policy, ending));
+  if (ending.type === 'aborted') return;
+
+  for (const charge of decision.charges) {
+    const { count, name } = charge.policy;
+    if (typeof count !== 'function' || isReset(charge.policy)) continue;
+    const ask = async (): Promise<void> => {
+      const staysSpent = await count({ status: ending.status, error: ending.error }, req);
+      if (!staysSpent) await ledger.refund(decision, (each) => each === charge);
+    };
+    ledger.track(ask()).catch((error: unknown) => {
+      events.emit(
+        'fault',
+        `count of the policy ${JSON.stringify(name)} threw, so the request stays spent: ${describeError(error)}`,
+      );
+    });
+  }
+}
+
+function isGivenBack({ strategy, count }: Limit, { type, status = 403 }: Ending): boolean {
+  if (strategy === 'concurrency') return true;
+  // A guard that redirects has neither served the request nor failed it.
+  const hasFailed = type === 'failed' || (type === 'turnedAway' && status >= 400);
+  return count === 'failures' ? type === 'succeeded' : count === 'successes' && hasFailed;
+}

@@ -1,0 +1,136 @@
+import { describeError } from '../core/errors.js';
+import { ownCopy } from '../core/own-copy.js';
+import { Timers } from '../core/timers.js';
+import type { LimitCharge } from './charge.js';
+import { labelOf } from './clients/client.js';
+import type { Decision } from './decision.js';
+import type { LimiterEvents } from './events.js';
+
+const MINUTE_MS = 60_000;
+const MAX_LINES_PER_MINUTE = 20;
+const MAX_CLIENTS_PER_MINUTE = 1000;
+const CLIENTS_IN_SUMMARY = 5;
+
+const SHEDDING =
+  'The store is up but cannot keep up, so onStoreError decides the checks that it has no time for, from the busiest keys first.';
+
+/** Nest's `Logger`, or the console. */
+export interface LogSink {
+  log(message: string): void;
+  warn(message: string): void;
+  error(message: string): void;
+}
+
+/** What has happened since the last summary. */
+class Minute {
+  refused = 0;
+  shadowRefused = 0;
+  shed = 0;
+  refusalLines = 0;
+  readonly clients = new Map<string, number>();
+  readonly troubles = new Set<string>();
+}
+
+/** Logs outages, a client's first refusal, and a summary each minute. No flood makes it write or hold more. */
+export class LimiterLog {
+  private readonly timers = new Timers();
+  private timer: NodeJS.Timeout | undefined;
+  private current: Minute | undefined;
+  /** Clients that were refused in the last minute too are no news. */
+  private knownClients: ReadonlyMap<string, number> = new Map();
+
+  constructor(
+    events: LimiterEvents,
+    private readonly sink: LogSink,
+    logRefusals: boolean,
+  ) {
+    events.on('storeDown', (error) =>
+      sink.error(`The store is down, and onStoreError decides until it is back: ${describeError(error)}`),
+    );
+    events.on('storeUp', () => sink.log('The store is back.'));
+    events.on('notice', (message) => sink.log(message));
+    events.on('warning', (message) => this.report('warn', message));
+    events.on('fault', (message) => this.report('error', message));
+    events.on('shed', () => this.minute.shed++ === 0 && sink.warn(SHEDDING));
+    events.on('leaseLost', ({ policy, client }) =>
+      this.report(
+        'warn',
+        `A place of ${labelOf(client)} under policy ${JSON.stringify(policy.name)} lapsed while it was in use.`,
+      ),
+    );
+    this.startMinute();
+    if (logRefusals) {
+      events.on('refused', (decision, route) => this.recordRefusal(decision, route));
+      events.on('shadowRefused', (decision, route) => this.recordRefusal(decision, route));
+    }
+  }
+
+  close(): void {
+    clearTimeout(this.timer);
+  }
+
+  /** After a quiet minute the next begins with the first thing to count, so an idle limiter has no timer. */
+  private get minute(): Minute {
+    return this.current ?? this.startMinute();
+  }
+
+  private startMinute(): Minute {
+    this.timer = this.timers.after(MINUTE_MS, () => this.summarise());
+    return (this.current = new Minute());
+  }
+
+  private report(level: 'warn' | 'error', message: string): void {
+    const { troubles } = this.minute;
+    if (troubles.has(message) || troubles.size >= MAX_LINES_PER_MINUTE) return;
+    troubles.add(message);
+    this.sink[level](message);
+  }
+
+  private recordRefusal(decision: Decision, route: string | undefined): void {
+    // A 503 says nothing about the client, and the outage has its own line.
+    if (decision.authority === 'none') return;
+    const { minute } = this;
+    const charge = decision.decisiveCharge;
+    const { client } = charge;
+    if (decision.allowed) minute.shadowRefused++;
+    else minute.refused++;
+
+    const earlier = minute.clients.get(client);
+    if (earlier === undefined && minute.clients.size >= MAX_CLIENTS_PER_MINUTE) return;
+    minute.clients.set(earlier === undefined ? ownCopy(client) : client, (earlier ?? 0) + 1);
+    if (
+      earlier !== undefined ||
+      this.knownClients.has(client) ||
+      minute.refusalLines++ >= MAX_LINES_PER_MINUTE
+    )
+      return;
+    this.sink.warn(
+      `${decision.allowed ? 'Would have refused' : 'Refused'} ${labelOf(client)} on ${route ?? 'a manual check'}: ` +
+        `policy ${JSON.stringify(charge.policy.name)} allows ${allowanceOf(charge)}.`,
+    );
+  }
+
+  private summarise(): void {
+    const { refused, shadowRefused, shed, clients } = this.minute;
+    this.knownClients = clients;
+    this.current = undefined;
+    if (shed > 0) this.sink.warn(`In the last minute: ${shed} checks shed, and decided without the store.`);
+    if (clients.size === 0) return;
+    // The next minute is watched even if it is quiet, so that these clients are news again after it.
+    this.startMinute();
+    const most = [...clients]
+      .sort(([, a], [, b]) => b - a)
+      .slice(0, CLIENTS_IN_SUMMARY)
+      .map(([client, count]) => `${labelOf(client)} (${count})`);
+    const count = clients.size < MAX_CLIENTS_PER_MINUTE ? clients.size : `${MAX_CLIENTS_PER_MINUTE} or more`;
+    this.sink.warn(
+      `In the last minute: ${refused} refused and ${shadowRefused} refused in shadow. ` +
+        `Clients: ${count}, led by ${most.join(', ')}.`,
+    );
+  }
+}
+
+function allowanceOf({ limit, policy }: LimitCharge): string {
+  if (policy.strategy === 'concurrency') return `${limit} at a time`;
+  return policy.period ? `${limit} a ${policy.period}` : `${limit} in ${policy.windowSeconds} s`;
+}

@@ -1,0 +1,287 @@
+import type { RateLimitDecision } from '../core/decision.js';
+import { invalid, RateLimitConfigError } from '../core/errors.js';
+import {
+  parseOption,
+  parseOptions,
+  type Parsers,
+  seconds as secondsFrom,
+  text,
+  toMs,
+} from '../core/options.js';
+import type { Limit } from '../core/policy.js';
+import { type Caller, callerOfAddress, callerOfKey, callerOfRequest } from './charge-builder.js';
+import { createCharge, distinct, type LimitCharge } from './charge.js';
+import { addressIn } from './clients/address.js';
+import { isKey } from './clients/client.js';
+import { Decision, uncounted } from './decision.js';
+import type { Adjustment } from './events.js';
+import type { Limiter } from './limiter.js';
+import type { Limits, RateLimitCheckOptions, RateLimitClient, RateLimitStatus } from './options.js';
+import {
+  parseOverrideOptions,
+  type RateLimitOverride,
+  type RateLimitOverrideOptions,
+} from './overrides/override.js';
+import { type OverrideTarget, targetOf } from './overrides/overrides.js';
+import { ManualLimits } from './policies/manual-limits.js';
+import { COST, MAX_WAIT_MS } from './policies/policy-parsers.js';
+import { admissionsOf } from './request-admissions.js';
+import { type Bill, billOfAdmission, billOfDecision, linesToSettle } from './settlement.js';
+
+const CHECK_PARSERS: Parsers<RateLimitCheckOptions> = {
+  cost: COST,
+  maxWaitMs: MAX_WAIT_MS,
+  signal: (value, reject) =>
+    value instanceof AbortSignal ? value : reject("Use an AbortController's signal."),
+};
+
+/**
+ * What differs between Nest's service and a limiter on its own.
+ * @internal
+ */
+export interface ManualChecksHost {
+  /** Where a call was made, for error messages. */
+  readonly place: string;
+  /** Throws if the request has lost its address. */
+  addressOf(req: object): string;
+}
+
+/** Checks made by the app's own code, on the same budgets as the guard. `limits` defaults to the option `limits`. */
+export abstract class ManualChecks<Context = never> {
+  private readonly limits: ManualLimits;
+
+  /** @internal */
+  protected constructor(
+    /** @internal */
+    protected readonly limiter: Limiter,
+    private readonly host: ManualChecksHost,
+  ) {
+    this.limits = new ManualLimits(limiter.policies, limiter.defaultLimits, host.place);
+  }
+
+  /** Spends from the client's budgets if all of them have room. A refusal is a value, and spends nothing. */
+  async consume(
+    client: RateLimitClient,
+    limits?: Limits<Context>,
+    options?: RateLimitCheckOptions,
+  ): Promise<RateLimitDecision> {
+    return this.check('consume', client, limits, options);
+  }
+
+  /** Tells whether a `consume` would be admitted now, and spends nothing. */
+  async peek(
+    client: RateLimitClient,
+    limits?: Limits<Context>,
+    options?: RateLimitCheckOptions,
+  ): Promise<RateLimitDecision> {
+    return this.check('peek', client, limits, options);
+  }
+
+  /** Gives back what a decision spent: once, and never into a later window. */
+  async refund(decision: RateLimitDecision): Promise<void> {
+    await this.limiter.ledger.refund(original(decision, 'refund'));
+  }
+
+  /** Gives back the places that a decision took under `concurrency` limits. Its other charges stand. */
+  async release(decision: RateLimitDecision): Promise<void> {
+    await this.limiter.ledger.refund(
+      original(decision, 'release'),
+      ({ strategy }) => strategy === 'concurrency',
+    );
+  }
+
+  /** Replaces the estimate with the true cost, once for each limit. `{ req }` stands for what the guard charged. */
+  async settle(
+    charged: RateLimitDecision | { readonly req: object },
+    cost: number | Readonly<Record<string, number>>,
+  ): Promise<void> {
+    const bills = this.billsOf(charged);
+    const lines = bills.length > 0 ? linesToSettle(bills, cost, this.host.place) : [];
+    if (lines.some(([line, trueCost]) => trueCost > line.cost))
+      this.limiter.offer.require('spend', `settle() with a cost above the estimate, in ${this.host.place}`);
+    await Promise.all(lines.map(([line, trueCost]) => this.limiter.ledger.settle(line, trueCost)));
+  }
+
+  /** Restores the client's full budget and lifts any block. Rejects when the store is down. */
+  async reset(client: RateLimitClient, limits?: Limits<Context>): Promise<void> {
+    await this.adjust('reset', client, limits, 0);
+  }
+
+  /** Refuses the client for `seconds`, or until a longer block ends. Rejects when the store is down. */
+  async block(client: RateLimitClient, seconds: number, limits?: Limits<Context>): Promise<void> {
+    await this.adjust(
+      'block',
+      client,
+      limits,
+      toMs(parseOption(secondsFrom(0.001), 'seconds', seconds, this.host.place)),
+    );
+  }
+
+  /** Lifts any block, and keeps what was spent. Rejects when the store is down. */
+  async unblock(client: RateLimitClient, limits?: Limits<Context>): Promise<void> {
+    this.limiter.offer.require('unblock', `unblock() in ${this.host.place}`);
+    await this.adjust('unblock', client, limits, 0);
+  }
+
+  /** Replaces a policy's maximum on every node, for one client or, with `null`, for all. Rejects when the store is down. */
+  async override(
+    client: RateLimitClient | null,
+    policy: string,
+    options: RateLimitOverrideOptions,
+  ): Promise<void> {
+    const { place } = this.host;
+    const limit = this.policyNamed(policy);
+    const terms = parseOverrideOptions(options, place);
+    await this.limiter.overrides.set(limit, await this.targetOf(client, limit), terms, place);
+  }
+
+  /** Ends an override. `client` may also be as `overrides()` lists it. Rejects when the store is down. */
+  async clearOverride(client: RateLimitClient | null, policy: string): Promise<void> {
+    const { overrides } = this.limiter;
+    const listed = overrides.all.find((each) => each.policy === policy && each.client === client);
+    // One that is listed can be cleared even if its policy is no longer in the code.
+    const target = listed
+      ? listed.digest === null
+        ? null
+        : { digest: listed.digest, label: listed.client! }
+      : await this.targetOf(client, this.policyNamed(policy));
+    await overrides.clear(policy, target, this.host.place);
+  }
+
+  /** The overrides in force. In an outage, those that this process last read. */
+  async overrides(): Promise<RateLimitOverride[]> {
+    const all = await this.limiter.overrides.list();
+    return all.map(({ policy, client, maxRequests, expiresAtMs, reason }) => ({
+      policy,
+      client,
+      maxRequests,
+      expiresAtMs,
+      reason,
+    }));
+  }
+
+  /** How the limiter stands at this moment. It asks nobody. */
+  status(): RateLimitStatus {
+    return { storeUp: !this.limiter.ledger.outage };
+  }
+
+  /** Resolves once the refunds, releases and settlements begun so far have been answered. */
+  flush(): Promise<void> {
+    return this.limiter.ledger.flush();
+  }
+
+  private check(
+    kind: 'consume' | 'peek',
+    client: RateLimitClient,
+    input: unknown,
+    given: RateLimitCheckOptions | undefined,
+  ): Decision | Promise<Decision> {
+    const limits = this.limits.resolve(input);
+    const options = given === undefined ? undefined : parseOptions(CHECK_PARSERS, given, this.host.place);
+    options?.signal?.throwIfAborted();
+    if (!this.limiter.settings.enabled) return this.unlimited(limits);
+
+    const address = isKey(client) ? undefined : this.addressOf(client);
+    if (address && this.limiter.addresses.isExempt(address)) return this.unlimited(limits);
+    const caller = this.callerOf(client, address);
+    const from = address && (caller.key as string);
+    const charges = this.limiter.charges.forCheck(limits, caller, undefined, options?.cost);
+    return Array.isArray(charges)
+      ? this.decide(kind, limits, charges, from, options)
+      : charges.then((built) => this.decide(kind, limits, built, from, options));
+  }
+
+  private decide(
+    kind: 'consume' | 'peek',
+    limits: readonly Limit[],
+    charges: readonly LimitCharge[],
+    address: string | undefined,
+    options: RateLimitCheckOptions | undefined,
+  ): Decision | Promise<Decision> {
+    const { waitingRoom } = this.limiter;
+    if (charges.length === 0) return this.unlimited(limits);
+    if (kind === 'peek') return waitingRoom.peek(distinct(charges));
+    const decision = waitingRoom.consume(distinct(charges), options);
+    return decision instanceof Decision
+      ? this.announce(decision, address)
+      : decision.then((decided) => this.announce(decided, address));
+  }
+
+  private announce(decision: Decision, address: string | undefined): Decision {
+    this.limiter.announce(decision, undefined, address);
+    this.limiter.reportThresholds(decision);
+    return decision;
+  }
+
+  /** Nothing limits this client, so every budget is reported as full. */
+  private unlimited(limits: readonly Limit[]): Decision {
+    const free = limits.map((limit) =>
+      createCharge(limit, '', typeof limit.maxRequests === 'number' ? limit.maxRequests : Infinity, 0),
+    );
+    return new Decision(free, { nowMs: this.limiter.now(), outcomes: free.map(uncounted) }, 'store', true);
+  }
+
+  private async adjust(
+    kind: Adjustment,
+    client: RateLimitClient,
+    input: unknown,
+    blockMs: number,
+  ): Promise<void> {
+    const limits = this.limits.resolveOnAllRoutes(input);
+    const charges = await this.limiter.charges.forAdjustment(limits, this.callerOf(client));
+    await this.limiter.ledger.adjust(
+      kind,
+      charges.map((charge) => ({ ...charge, blockMs })),
+    );
+  }
+
+  /** Empty for a request that the guard let through unchecked, which has nothing to settle. */
+  private billsOf(charged: RateLimitDecision | { readonly req: object }): Bill[] {
+    const { req } = Object(charged) as { req?: object };
+    if (!req) return [billOfDecision(original(charged, 'settle'))];
+    const bills = admissionsOf(req)
+      .map(billOfAdmission)
+      .filter(({ policies }) => policies.length > 0);
+    const { settings, addresses } = this.limiter;
+    if (bills.length > 0 || !settings.enabled || addresses.isExempt(this.host.addressOf(req))) return bills;
+    throw new RateLimitConfigError(
+      'settle({ req }) was given a request that the guard has not checked. Put @RateLimit() on its route, or pass a decision.',
+    );
+  }
+
+  private policyNamed(name: unknown): Limit {
+    return this.limiter.policies.find(parseOption(text, 'policy', name, this.host.place), this.host.place);
+  }
+
+  private async targetOf(client: RateLimitClient | null, limit: Limit): Promise<OverrideTarget | null> {
+    return client === null
+      ? null
+      : targetOf((await this.limiter.charges.ownerOf(limit, this.callerOf(client))).client);
+  }
+
+  private callerOf(client: RateLimitClient, address?: string): Caller {
+    if (isKey(client)) return callerOfKey(client);
+    const group = this.limiter.addresses.groupOf(address ?? this.addressOf(client));
+    return 'req' in client && client.req ? callerOfRequest(client.req, group) : callerOfAddress(group);
+  }
+
+  private addressOf(client: object): string {
+    const { ip, req } = Object(client) as { ip?: unknown; req?: object };
+    if (req) return this.host.addressOf(req);
+    if (typeof ip !== 'string') {
+      // An object given by mistake, such as a user, is not for the log.
+      const shown = typeof client === 'object' && client !== null ? Object.keys(client) : client;
+      throw invalid('client', shown, this.host.place, 'Use a string, a number, { ip: string } or { req }.');
+    }
+    const address = addressIn(ip);
+    if (address) return address;
+    throw invalid('ip', ip, this.host.place, 'Use an IPv4 or IPv6 address.');
+  }
+}
+
+function original(decision: unknown, method: string): Decision {
+  if (decision instanceof Decision) return decision;
+  throw new RateLimitConfigError(
+    `${method}() takes the very object that consume() or enforce() returned, not a copy.`,
+  );
+}

@@ -1,0 +1,105 @@
+import { randomUUID } from 'node:crypto';
+import { describeError, StoreUnavailableError } from '../../core/errors.js';
+import type { RecordStore } from '../../core/records.js';
+import { Timers } from '../../core/timers.js';
+import type { LimiterEvents } from '../events.js';
+import type { Breaker } from '../store/breaker.js';
+import { fromRecord, type Override, recordIdOf, toRecord } from './override.js';
+
+const POLL_MS = 1000;
+/** A writer may die between its record and the version, so now and then the version is not believed. */
+const POLLS_PER_FULL_READ = 60;
+const VERSION_ID = '0'.repeat(32);
+
+/** Keeps overrides in the shared store, and notices those of other nodes by a version that each change replaces. */
+export class OverrideRecords {
+  private readonly timers = new Timers();
+  private timer: NodeJS.Timeout | undefined;
+  private version: string | undefined;
+  private polls = 0;
+  /** A list that was read while this process wrote may lack what it wrote. */
+  private writes = 0;
+  private isFailing = false;
+  private isClosed = false;
+
+  constructor(
+    private readonly records: RecordStore,
+    private readonly breaker: Breaker,
+    private readonly events: LimiterEvents,
+    private readonly onRead: (overrides: Override[]) => void,
+  ) {}
+
+  /** Reads them now, and then once a second. */
+  async follow(): Promise<void> {
+    await this.refresh();
+    if (!this.isClosed) this.timer = this.timers.after(POLL_MS, () => void this.follow());
+  }
+
+  /** Never rejects: what was last read holds through an outage. */
+  async refresh(): Promise<void> {
+    if (this.breaker.outage) return;
+    try {
+      await this.read();
+      this.isFailing = false;
+    } catch (error) {
+      // The checks report a store that does not answer, and this is asked again in a second.
+      const isNews = !this.isFailing && !this.breaker.outage && this.version !== undefined;
+      if (isNews)
+        this.events.emit(
+          'warning',
+          `Could not read the overrides, so the last ones hold: ${describeError(error)}`,
+        );
+      this.isFailing = true;
+    }
+  }
+
+  put(override: Override): Promise<void> {
+    return this.write(() => this.records.put('overrides', toRecord(override)));
+  }
+
+  remove(override: Pick<Override, 'policy' | 'digest'>): Promise<void> {
+    return this.write(() => this.records.remove('overrides', recordIdOf(override)));
+  }
+
+  close(): void {
+    this.isClosed = true;
+    clearTimeout(this.timer);
+  }
+
+  private async read(): Promise<void> {
+    const writes = this.writes;
+    const [version] = await this.call(() => this.records.list('overridesVersion'));
+    const isDue = version !== undefined && ++this.polls % POLLS_PER_FULL_READ === 0;
+    if (version === this.version && !isDue) return;
+    const texts = await this.call(() => this.records.list('overrides'));
+    if (writes !== this.writes) return;
+    this.version = version;
+    this.onRead(texts.flatMap((text) => this.parse(text)));
+  }
+
+  private parse(text: string): Override[] {
+    try {
+      return [fromRecord(text)];
+    } catch {
+      this.events.emit('warning', 'A stored override is corrupt, and is ignored.');
+      return [];
+    }
+  }
+
+  private async write(change: () => Promise<void>): Promise<void> {
+    const version = { id: VERSION_ID, text: randomUUID(), expiresAtMs: undefined };
+    try {
+      await this.call(() => change().then(() => this.records.put('overridesVersion', version)));
+    } finally {
+      this.writes++;
+    }
+  }
+
+  private async call<T>(work: () => Promise<T>): Promise<T> {
+    this.breaker.assertSending();
+    return this.breaker.deadlines.limit(work()).catch((cause: unknown) => {
+      if (cause instanceof StoreUnavailableError) throw cause;
+      throw new StoreUnavailableError(`The rate limit store failed: ${describeError(cause)}`, { cause });
+    });
+  }
+}

@@ -1,0 +1,146 @@
+import { clientDigest } from '../../core/digest.js';
+import { RateLimitConfigError } from '../../core/errors.js';
+import { toMs } from '../../core/options.js';
+import { assertMaximumSuits, largestMaximum, type Limit } from '../../core/policy.js';
+import type { RecordStore } from '../../core/records.js';
+import { labelOf } from '../clients/client.js';
+import type { LimiterEvents } from '../events.js';
+import type { Ledger } from '../ledger.js';
+import type { StoreOffer } from '../store/offer.js';
+import { OverrideRecords } from './override-records.js';
+import type { Override, RateLimitOverrideOptions } from './override.js';
+
+const MAX_OVERRIDES = 10_000;
+
+/** A client as an override knows it, which does not reveal a key. */
+export interface OverrideTarget {
+  readonly digest: string;
+  readonly label: string;
+}
+
+export function targetOf(client: string): OverrideTarget {
+  return { digest: clientDigest({ client }), label: labelOf(client) };
+}
+
+/** The maximums that were changed at run time. Every node holds them all, so a check asks nobody. */
+export class Overrides {
+  /** By policy, then by the client's digest or null. */
+  private byPolicy = new Map<string, Map<string | null, Override>>();
+  private readonly records: OverrideRecords | undefined;
+  /** Those on their way to the store count against the cap too. */
+  private adding = 0;
+
+  constructor(
+    private readonly ledger: Ledger,
+    records: RecordStore | undefined,
+    private readonly offer: StoreOffer,
+    private readonly events: LimiterEvents,
+  ) {
+    this.records =
+      records && new OverrideRecords(records, ledger.shared!.breaker, events, (all) => this.replaceAll(all));
+  }
+
+  async open(): Promise<void> {
+    await this.records?.follow();
+  }
+
+  close(): void {
+    this.records?.close();
+  }
+
+  /** The client's override, or else the policy's. */
+  maximumOf(limit: Limit, client: string): number | undefined {
+    const overrides = this.byPolicy.size === 0 ? undefined : this.byPolicy.get(limit.name);
+    if (!overrides) return undefined;
+    const forAll = overrides.get(null);
+    const own = overrides.size > (forAll ? 1 : 0) ? overrides.get(clientDigest({ client })) : undefined;
+    const override = [own, forAll].find((each) => each && this.isInForce(each));
+    // The policy may have been given another strategy, here or since.
+    return override && Math.min(override.maxRequests, largestMaximum(limit));
+  }
+
+  /** Those in force, as this process last read them. */
+  get all(): Override[] {
+    return [...this.byPolicy.values()].flatMap((overrides) =>
+      [...overrides.values()].filter((each) => this.isInForce(each)),
+    );
+  }
+
+  async list(): Promise<Override[]> {
+    await this.records?.refresh();
+    return this.all;
+  }
+
+  /** Rejects if the store does not confirm it: with a `CommandSkippedError` if it certainly had no effect. */
+  async set(
+    limit: Limit,
+    target: OverrideTarget | null,
+    options: RateLimitOverrideOptions,
+    place: string,
+  ): Promise<void> {
+    const { maxRequests, seconds, reason } = options;
+    this.assertKept(place);
+    assertMaximumSuits(limit, maxRequests, place);
+    if (maxRequests === Infinity) this.offer.require('usage', `an override of Infinity in ${place}`);
+    const override: Override = {
+      policy: limit.name,
+      digest: target?.digest ?? null,
+      client: target?.label ?? null,
+      maxRequests,
+      expiresAtMs: seconds && this.ledger.now() + toMs(seconds),
+      reason,
+    };
+    this.assertRoomFor(override, place);
+    this.adding++;
+    await Promise.resolve(this.records?.put(override)).finally(() => this.adding--);
+    this.add(override);
+    const terms =
+      (seconds ? ` for ${seconds} s` : '') + (reason ? `, because ${JSON.stringify(reason)}` : '');
+    this.events.emit(
+      'notice',
+      `Override: ${describe(limit.name, target)} now allows ${maxRequests}${terms}.`,
+    );
+  }
+
+  async clear(policy: string, target: OverrideTarget | null, place: string): Promise<void> {
+    this.assertKept(place);
+    const digest = target?.digest ?? null;
+    await this.records?.remove({ policy, digest });
+    const overrides = this.byPolicy.get(policy);
+    overrides?.delete(digest);
+    if (overrides?.size === 0) this.byPolicy.delete(policy);
+    this.events.emit('notice', `Override cleared: ${describe(policy, target)}.`);
+  }
+
+  private isInForce({ expiresAtMs }: Override): boolean {
+    return expiresAtMs === undefined || this.ledger.now() < expiresAtMs;
+  }
+
+  private add(override: Override): void {
+    const overrides = this.byPolicy.get(override.policy) ?? new Map<string | null, Override>();
+    this.byPolicy.set(override.policy, overrides.set(override.digest, override));
+  }
+
+  private replaceAll(overrides: readonly Override[]): void {
+    this.byPolicy = new Map();
+    for (const override of overrides) if (this.isInForce(override)) this.add(override);
+  }
+
+  private assertKept(place: string): void {
+    if (this.ledger.shared && !this.records) throw this.offer.lackOf('records', `overrides in ${place}`);
+  }
+
+  private assertRoomFor({ policy, digest }: Override, place: string): void {
+    const isFull = (): boolean =>
+      [...this.byPolicy.values()].reduce((count, { size }) => count + size, this.adding) >= MAX_OVERRIDES;
+    if (isFull()) this.replaceAll(this.all);
+    if (!isFull() || this.byPolicy.get(policy)?.has(digest)) return;
+    throw new RateLimitConfigError(
+      `There are already ${MAX_OVERRIDES} overrides in ${place}. Clear some, or compute maxRequests with a function.`,
+    );
+  }
+}
+
+function describe(policy: string, target: OverrideTarget | null): string {
+  return `policy ${JSON.stringify(policy)} for ${target?.label ?? 'every client'}`;
+}

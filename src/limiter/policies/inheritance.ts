@@ -1,0 +1,78 @@
+import { invalid } from '../../core/errors.js';
+import { DEFAULT_POLICY, largestMaximum, MAX_LOG_ENTRIES, type PolicyFields } from '../../core/policy.js';
+
+type Condition = readonly [applies: (fields: PolicyFields) => boolean, fix: string];
+
+const isCounted = ({ strategy }: PolicyFields): boolean => strategy !== 'concurrency';
+const ON_CALENDAR: Condition = [({ period }) => period !== undefined, 'It needs a period.'];
+const NOT_FOR_PLACES: Condition = [
+  isCounted,
+  'With concurrency, a place is given back however its request ends. Leave it out.',
+];
+
+/** The fields that make sense only with some others. A later one may depend on an earlier. */
+const CONDITIONS = {
+  period: [
+    ({ strategy }) => strategy === 'fixedWindow',
+    'A period is a fixed window. Leave out strategy, or use windowSeconds.',
+  ],
+  windowSeconds: [
+    (fields) => fields.period === undefined && isCounted(fields),
+    'A policy with a period, or with concurrency, has no window. Leave it out.',
+  ],
+  timeZone: ON_CALENDAR,
+  anchor: ON_CALENDAR,
+  resolutionSeconds: [
+    ({ strategy, resolutionSeconds = 0, windowSeconds }) =>
+      strategy === 'slidingWindow' && resolutionSeconds <= windowSeconds,
+    "It needs strategy: 'slidingWindow', and a window at least as long.",
+  ],
+  leaseSeconds: [(fields) => !isCounted(fields), "It needs strategy: 'concurrency'."],
+  count: NOT_FOR_PLACES,
+  resetOnSuccess: NOT_FOR_PLACES,
+  beforeGuards: [({ afterGuards }) => !afterGuards, 'Use either beforeGuards or afterGuards.'],
+} satisfies Partial<Record<keyof PolicyFields, Condition>>;
+
+/** The fields that `default` may set for other policies, with no use for them itself. */
+export const HANDED_DOWN = ['timeZone', 'anchor', 'resolutionSeconds', 'leaseSeconds'] as const;
+
+export function fixFor(field: keyof typeof CONDITIONS): string {
+  return CONDITIONS[field][1];
+}
+
+/** A policy's own fields over those of its base. A contradiction drops an inherited field, and refuses an own. */
+export function inherit(base: PolicyFields, own: Partial<PolicyFields>, place: string): PolicyFields {
+  const fields = { ...base, ...impliedBy(own, base), ...own };
+  for (const [name, [applies, fix]] of Object.entries(CONDITIONS)) {
+    if (applies(fields)) continue;
+    const field = name as keyof typeof CONDITIONS;
+    // `false` and `'all'` ask for nothing, so they contradict nothing.
+    if (own[field] && own[field] !== 'all') throw invalid(field, own[field], place, fix);
+    Object.assign(fields, { [field]: DEFAULT_POLICY[field] });
+  }
+  if (
+    own.strategy &&
+    !own.maxRequests &&
+    fields.maxRequests === Infinity &&
+    largestMaximum(fields) < Infinity
+  )
+    fields.maxRequests = DEFAULT_POLICY.maxRequests;
+  assertLogIsBounded(fields, place);
+  return fields;
+}
+
+/** What a policy says by setting a field, without setting the others. */
+function impliedBy(own: Partial<PolicyFields>, base: PolicyFields): Partial<PolicyFields> {
+  const isWindow = own.windowSeconds !== undefined;
+  return {
+    ...((own.period || (isWindow && !isCounted(base))) && { strategy: 'fixedWindow' }),
+    ...(isWindow && { period: undefined }),
+    ...(own.beforeGuards && { afterGuards: false }),
+  };
+}
+
+function assertLogIsBounded({ resolutionSeconds, windowSeconds }: PolicyFields, place: string): void {
+  if (resolutionSeconds === undefined || windowSeconds / resolutionSeconds <= MAX_LOG_ENTRIES) return;
+  const fix = `A log has at most ${MAX_LOG_ENTRIES} entries, so use at least ${windowSeconds / MAX_LOG_ENTRIES}.`;
+  throw invalid('resolutionSeconds', resolutionSeconds, place, fix);
+}

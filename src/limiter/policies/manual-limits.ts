@@ -1,0 +1,73 @@
+import { RateLimitConfigError } from '../../core/errors.js';
+import type { Limit } from '../../core/policy.js';
+import { parseSpecs } from './policy-parsers.js';
+import { assertFewEnough, type PolicyRegistry } from './policy-registry.js';
+
+const MAX_REMEMBERED = 1000;
+
+type Spec = Readonly<Record<string, unknown>>;
+
+interface Resolved {
+  readonly spec: Spec;
+  readonly fieldCount: number;
+  readonly limits: readonly Limit[];
+}
+
+/** Resolves the `limits` of a manual check. Callers repeat themselves, so the answers are remembered. */
+export class ManualLimits {
+  private readonly byName = new Map<string, readonly Limit[]>();
+  private readonly byObject = new Map<unknown, Resolved>();
+
+  constructor(
+    private readonly policies: PolicyRegistry,
+    private readonly defaultLimits: () => readonly Limit[],
+    private readonly place: string,
+  ) {}
+
+  resolve(input: unknown): readonly Limit[] {
+    if (typeof input === 'string') return this.byName.get(input) ?? this.resolveName(input);
+    if (input !== undefined && !Array.isArray(input)) return this.resolveObject(input as Spec);
+
+    const limits = input ? input.flatMap((item) => this.resolve(item ?? null)) : this.defaultLimits();
+    if (limits.length === 0)
+      throw new RateLimitConfigError(
+        `No limits in ${this.place}: the list is empty. Name a policy, or give one.`,
+      );
+    assertFewEnough(limits, this.place);
+    return limits;
+  }
+
+  /** For `reset` and `block`, a `perRoute` policy stands for its budget on every route. */
+  resolveOnAllRoutes(input: unknown): readonly Limit[] {
+    return this.resolve(input).flatMap((limit) =>
+      limit.perRoute ? [limit, ...this.policies.routeLimitsNamed(limit.name)] : limit,
+    );
+  }
+
+  private resolveName(name: string): readonly Limit[] {
+    const limits = [this.policies.find(name, this.place)];
+    this.byName.set(name, limits);
+    return limits;
+  }
+
+  private resolveObject(spec: Spec): readonly Limit[] {
+    const key = spec?.name ?? spec?.policy ?? spec?.maxRequests;
+    const last = this.byObject.get(key);
+    if (last && spec && isSameSpec(spec, last)) return last.limits;
+
+    const limits = this.policies.resolve(parseSpecs(spec, this.place), this.place, 'manual', 'manual');
+    // A list or a Date can change in place, and would still pass for the same.
+    if (Object.values(spec).some((value) => typeof value === 'object')) return limits;
+    if (this.byObject.size >= MAX_REMEMBERED) this.byObject.clear();
+    this.byObject.set(key, { spec: { ...spec }, fieldCount: Object.keys(spec).length, limits });
+    return limits;
+  }
+}
+
+function isSameSpec(spec: Spec, { spec: other, fieldCount }: Resolved): boolean {
+  for (const key in spec) {
+    if (spec[key] !== other[key] || (spec[key] === undefined && !(key in other))) return false;
+    fieldCount--;
+  }
+  return fieldCount === 0;
+}

@@ -1,0 +1,118 @@
+import { isTimeZone, PERIODS } from '../../core/calendar.js';
+import { invalid } from '../../core/errors.js';
+import {
+  callback,
+  flag,
+  listOf,
+  oneOf,
+  parseOptions,
+  type Parser,
+  type Parsers,
+} from '../../core/options.js';
+import { seconds, text, toNumber, wholeNumber, withoutBlanks } from '../../core/options.js';
+import { type Computed, MAX_REQUESTS, type PolicyFields } from '../../core/policy.js';
+import { ALL_STRATEGY_NAMES } from '../../core/strategy.js';
+
+/** One limit as a decorator, a manual check or the `limits` option asks for it. */
+export interface LimitSpec extends Partial<PolicyFields> {
+  name?: string;
+  policy?: string;
+  inherit?: boolean;
+}
+
+const MAX_LIST_LENGTH = 16;
+const DAY_MS = 86_400_000;
+const END_OF_9999_MS = Date.UTC(10_000, 0) - 1;
+/** With a time of day, only an offset makes it the same moment on every node. */
+const ISO_MOMENT = /^(\d{4}-\d\d-\d\d)(T[\d:.]+(Z|[+-]\d\d:?\d\d))?$/;
+
+const finiteMaximum = wholeNumber(0, MAX_REQUESTS);
+
+export const MAXIMUM: Parser<number> = (value, reject) =>
+  toNumber(value) === Infinity ? Infinity : finiteMaximum(value, reject);
+
+export const COST: Parser<number> = wholeNumber(0, Number.MAX_SAFE_INTEGER);
+
+export const MAX_WAIT_MS: Parser<number> = wholeNumber(0, DAY_MS);
+
+export const TIME_ZONE: Parser<string> = (value, reject) =>
+  typeof value === 'string' && isTimeZone(value)
+    ? value
+    : reject("Use an IANA name, such as 'Europe/Paris' or 'UTC'.");
+
+export const ANCHOR: Parser<number> = (value, reject) => {
+  const ms = Math.floor(momentOf(value));
+  return Math.abs(ms) <= END_OF_9999_MS
+    ? ms
+    : reject("Use a valid Date, Unix milliseconds, or a moment such as '2027-01-31T09:30Z'.");
+};
+
+function momentOf(value: unknown): number {
+  const [, day] = ISO_MOMENT.exec(typeof value === 'string' ? value : '') ?? [];
+  // Date.parse takes 30 February for a day in March.
+  if (day) return new Date(day).toJSON()?.startsWith(day) ? Date.parse(value as string) : NaN;
+  return toNumber((value as Partial<Date> | null)?.getTime?.() ?? value);
+}
+
+const blockSeconds: Parser<number | number[]> = (value, reject) => {
+  const steps = listOf(seconds(0), MAX_LIST_LENGTH)(value, reject);
+  if (steps.length === 1) return steps[0];
+  const isList = steps.length > 1 && steps.every((step) => step >= 0.001);
+  return isList ? steps : reject('Use a number of seconds, or a list of them above 0, such as [60, 300].');
+};
+
+const share: Parser<number> = (value, reject) => {
+  const number = toNumber(value);
+  return number > 0 && number <= 10
+    ? number
+    : reject('Use shares of the maximum, above 0 and up to 10: [0.8, 1] means 80% and 100%.');
+};
+
+const thresholds: Parser<number[]> = (value, reject) =>
+  [...new Set(listOf(share, MAX_LIST_LENGTH)(value, reject))].sort((a, b) => a - b);
+
+function orFunction<T, F = Computed>(parser: Parser<T>): Parser<T | F> {
+  return (value, reject) => (typeof value === 'function' ? (value as F) : parser(value, reject));
+}
+
+export const POLICY_PARSERS: Parsers<PolicyFields> = {
+  maxRequests: orFunction(MAXIMUM),
+  windowSeconds: seconds(0.001),
+  period: oneOf(PERIODS),
+  timeZone: orFunction(TIME_ZONE),
+  anchor: orFunction(ANCHOR),
+  strategy: oneOf(ALL_STRATEGY_NAMES),
+  resolutionSeconds: seconds(0.001),
+  leaseSeconds: seconds(0.1),
+  keyFunction: callback(),
+  cost: orFunction(COST),
+  skip: callback(),
+  perRoute: flag,
+  count: orFunction(oneOf(['all', 'failures', 'successes'] as const)),
+  resetOnSuccess: flag,
+  blockSeconds,
+  maxWaitMs: MAX_WAIT_MS,
+  thresholds,
+  shadow: flag,
+  beforeGuards: flag,
+  afterGuards: flag,
+  onStoreError: oneOf(['local', 'allow', 'deny']),
+  message: text,
+};
+
+const SPEC_PARSERS: Parsers<LimitSpec> = { ...POLICY_PARSERS, name: text, policy: text, inherit: flag };
+
+export function parsePolicy(input: unknown, place: string): Partial<PolicyFields> {
+  return parseOptions(POLICY_PARSERS, withoutBlanks(input, place), place);
+}
+
+/** Reads a policy's name, an object, or an array of those. */
+export function parseSpecs(input: unknown, place: string): LimitSpec[] {
+  return [input].flat().map((spec) => {
+    if (typeof spec === 'string') return { policy: spec };
+    if (typeof spec === 'object' && spec !== null)
+      return parseOptions(SPEC_PARSERS, withoutBlanks(spec, place), place);
+    const fix = "Use a policy's name, an object such as { maxRequests: 5 }, or an array.";
+    throw invalid('limit', spec, place, fix);
+  });
+}

@@ -1,0 +1,147 @@
+import { invalid, RateLimitConfigError } from '../../core/errors.js';
+import { createLimit, DEFAULT_POLICY, type Limit, MAX_LIMITS_PER_REQUEST } from '../../core/policy.js';
+import { type Naming, POLICY_FIELDS, type PolicyFields } from '../../core/policy.js';
+import { describeKeyFunction } from '../clients/key-functions.js';
+import type { LimiterSettings } from '../settings.js';
+import type { StoreOffer } from '../store/offer.js';
+import { fixFor, HANDED_DOWN, inherit } from './inheritance.js';
+import { type LimitSpec, parsePolicy, parseSpecs } from './policy-parsers.js';
+
+export function assertFewEnough(limits: readonly Limit[], place: string): void {
+  if (limits.length <= MAX_LIMITS_PER_REQUEST) return;
+  const fix = `Use at most ${MAX_LIMITS_PER_REQUEST} on a request.`;
+  throw invalid('number of limits', limits.length, place, fix);
+}
+
+/** Knows the named policies and the limits on routes, and is the one way from a spec to a limit. */
+export class PolicyRegistry {
+  private readonly defaults: PolicyFields;
+  private readonly named = new Map<string, { readonly limit: Limit; readonly place: string }>();
+  /** Definitions that build on a policy which is not defined yet. If it never is, `resolve` says so. */
+  private readonly waiting: [spec: LimitSpec, place: string][] = [];
+  private readonly onRoutes: Limit[] = [];
+  private readonly place: string;
+
+  constructor(
+    { defaultPolicy, policies, place }: LimiterSettings,
+    private readonly offer: StoreOffer,
+  ) {
+    this.place = place;
+    const own = { ...defaultPolicy };
+    const handedDown = Object.fromEntries(HANDED_DOWN.map((field) => [field, own[field]]));
+    for (const field of HANDED_DOWN) delete own[field];
+    this.defaults = { ...inherit({ ...DEFAULT_POLICY, ...handedDown }, own, place), ...handedDown };
+    this.define({ name: 'default' }, place);
+    for (const [name, policy] of Object.entries(policies)) {
+      const where = `policies.${name} of ${place}`;
+      if (name === 'default')
+        throw invalid('policy name', name, where, 'Put its fields at the top level of the options.');
+      if (policy !== undefined) this.define({ ...parsePolicy(policy, where), name }, where);
+    }
+  }
+
+  get names(): string[] {
+    return [...this.named.keys()];
+  }
+
+  /** Every limit that start-up knows of. Manual checks can bring others. */
+  get declared(): Limit[] {
+    return [...[...this.named.values()].map(({ limit }) => limit), ...this.onRoutes];
+  }
+
+  /** Registers a spec that has a `name`. The same definition may be given twice, but not two. */
+  define(spec: LimitSpec, place: string): void {
+    const { name, policy = 'default', ...fields } = spec;
+    if (name === undefined) return;
+    if (policy !== 'default' && !this.has(policy)) {
+      this.waiting.push([spec, place]);
+      return;
+    }
+    const limit = this.create(name, policy, fields, 'named', place);
+    const earlier = this.named.get(name);
+    if (!earlier) {
+      this.named.set(name, { limit, place });
+      for (const definition of this.waiting.splice(0)) this.define(...definition);
+    } else if (!haveSameFields(earlier.limit, limit)) {
+      const fix = `${earlier.place} defines it differently. Rename one, or refer to it with { policy: '${name}' }.`;
+      throw invalid('policy name', name, place, fix);
+    }
+  }
+
+  /**
+   * Reads an option that lists limits, such as `limits`. It may name a policy that a decorator registers
+   * later, so the limits are worked out when they are first asked for.
+   */
+  defineList(option: string, input: unknown, owner: string): () => readonly Limit[] {
+    const place = `${option} of ${this.place}`;
+    const specs = parseSpecs(input, place);
+    for (const spec of specs) this.define(spec, place);
+    let limits: Limit[] | undefined;
+    return () => {
+      if (!limits) assertFewEnough((limits = this.resolve(specs, place, owner, 'route')), place);
+      return limits;
+    };
+  }
+
+  /** Makes limits known to manual checks, under the names that their refusals report. */
+  addRouteLimits(limits: readonly Limit[]): void {
+    this.onRoutes.push(...limits);
+  }
+
+  /** Every form that a limit takes on the routes. A `perRoute` policy has one for each handler. */
+  routeLimitsNamed(name: string): Limit[] {
+    return this.onRoutes.filter((limit) => limit.name === name);
+  }
+
+  has(name: string): boolean {
+    return this.named.has(name);
+  }
+
+  get(name: string, place: string): Limit {
+    const found = this.named.get(name);
+    if (found) return found.limit;
+    throw new RateLimitConfigError(
+      `Unknown policy ${JSON.stringify(name)} in ${place}. Use one of ${this.names.join(', ')}, or add it to policies.`,
+    );
+  }
+
+  /** As `get`, but the name of an unnamed decorator's limit is good too. */
+  find(name: string, place: string): Limit {
+    return (this.has(name) ? undefined : this.routeLimitsNamed(name).at(0)) ?? this.get(name, place);
+  }
+
+  /** The limits that specs ask for. Those with no name of their own are called `owner`, `owner#2` and so on. */
+  resolve(specs: readonly LimitSpec[], place: string, owner: string, naming: Naming): Limit[] {
+    let unnamed = 0;
+    return specs.map(({ name, policy, ...fields }) => {
+      const base = policy ?? (name !== undefined && this.has(name) ? name : 'default');
+      const ownName = name ?? policy;
+      if (ownName !== undefined) return this.create(ownName, base, fields, 'named', place);
+      const suffix = naming === 'route' && ++unnamed > 1 ? `#${unnamed}` : '';
+      return this.create(owner + suffix, base, fields, naming, place);
+    });
+  }
+
+  /** Call it once every limit is declared: a top-level field that none of them can use is a mistake. */
+  assertDefaultsAreUsed(): void {
+    for (const field of HANDED_DOWN) {
+      if (this.defaults[field] === undefined || this.declared.some((limit) => limit[field] !== undefined))
+        continue;
+      throw invalid(field, this.defaults[field], this.place, fixFor(field));
+    }
+  }
+
+  private create(name: string, base: string, own: LimitSpec, naming: Naming, place: string): Limit {
+    const inherited = base === 'default' ? this.defaults : this.get(base, place);
+    const limit = createLimit(name, inherit(inherited, own, place), naming, place);
+    for (const [feature, field] of limit.needs)
+      this.offer.require(feature, `${field} of the policy ${JSON.stringify(name)} in ${place}`);
+    return limit;
+  }
+}
+
+/** Functions are compared by their text, because a decorator that is written twice makes two. */
+function haveSameFields(a: Limit, b: Limit): boolean {
+  const textOf = (value: unknown): string => describeKeyFunction(value) ?? String(value);
+  return POLICY_FIELDS.every((field) => textOf(a[field]) === textOf(b[field]));
+}

@@ -1,0 +1,96 @@
+import type { RateLimitDecision } from '../core/decision.js';
+import { describeError, RateLimitConfigError } from '../core/errors.js';
+import { callback, oneOf, parseOption } from '../core/options.js';
+import type { RateLimitStore } from '../core/store.js';
+import { type Decision, refusalMessageOf } from './decision.js';
+import { Limiter } from './limiter.js';
+import type { LogSink } from './log.js';
+import { ManualChecks } from './manual-checks.js';
+import type { Limits, RateLimitCheckOptions, RateLimitClient, RateLimiterOptions } from './options.js';
+import { type HostOptions, parseSettings, storageParser } from './settings.js';
+import { EVENT_TYPES, type RateLimitEvent, subscribe } from './subscriptions.js';
+
+const PLACE = 'createRateLimiter()';
+const CALL_PLACE = 'a call to the limiter';
+
+const HOST: HostOptions<{ storage: 'memory' | RateLimitStore }> = {
+  place: PLACE,
+  parsers: { storage: storageParser(['memory'], PLACE) },
+  defaults: { storage: 'memory' },
+};
+
+/** To standard error, which leaves a script's own output alone. */
+const write = (message: string): void => console.error('[RateLimit]', message);
+const CONSOLE: LogSink = { log: write, warn: write, error: write };
+
+/** What `enforce` throws for a refusal. */
+export class RateLimitError extends Error {
+  override readonly name: string = 'RateLimitError';
+
+  constructor(
+    readonly decision: RateLimitDecision,
+    message: string,
+    /** The second is for `onStoreError: 'deny'` while the store is down. */
+    readonly code: 'RATE_LIMITED' | 'RATE_LIMIT_UNAVAILABLE' = 'RATE_LIMITED',
+  ) {
+    super(message);
+  }
+}
+
+/** The limiter outside Nest, for a worker or a script. */
+export class RateLimiter extends ManualChecks {
+  /** @internal */
+  constructor(limiter: Limiter) {
+    super(limiter, {
+      place: CALL_PLACE,
+      addressOf(req) {
+        const address = limiter.addresses.addressOf(req);
+        if (address) return address;
+        throw new RateLimitConfigError('The client hung up before its address could be read.');
+      },
+    });
+  }
+
+  /** Like `consume`, but a refusal throws a `RateLimitError`. */
+  async enforce(
+    client: RateLimitClient,
+    limits?: Limits,
+    options?: RateLimitCheckOptions,
+  ): Promise<RateLimitDecision> {
+    const decision = (await this.consume(client, limits, options)) as Decision;
+    if (decision.allowed) return decision;
+    const code = decision.authority === 'none' ? 'RATE_LIMIT_UNAVAILABLE' : 'RATE_LIMITED';
+    throw new RateLimitError(decision, refusalMessageOf(decision), code);
+  }
+
+  /** Calls `listener` with each event of a type, and returns the way to stop that. What it throws is logged. */
+  on<Type extends RateLimitEvent['type']>(
+    type: Type,
+    listener: (event: RateLimitEvent & { readonly type: Type }) => unknown,
+  ): () => void {
+    parseOption(oneOf(EVENT_TYPES), 'event type', type, CALL_PLACE);
+    parseOption(callback(), 'listener', listener, CALL_PLACE);
+    const call = async (event: RateLimitEvent): Promise<unknown> => listener(event as never);
+    const report = (error: unknown): void =>
+      void this.limiter.events.emit('fault', `A listener for ${type} threw: ${describeError(error)}`);
+    return subscribe(this.limiter, type, (event) => void call(event).catch(report));
+  }
+
+  /** Refuses the waiters, finishes what is in flight and stops. The store's own connection stays open. */
+  close(): Promise<void> {
+    return this.limiter.close();
+  }
+}
+
+/** Makes a limiter that needs no Nest. With the same store and policy as an app, it shares that app's budgets. */
+export async function createRateLimiter(options?: RateLimiterOptions): Promise<RateLimiter> {
+  const settings = parseSettings(options, HOST);
+  const limiter = new Limiter(settings, settings.storage, CONSOLE);
+  try {
+    await limiter.open();
+  } catch (error) {
+    await limiter.close();
+    throw error;
+  }
+  return new RateLimiter(limiter);
+}

@@ -1,0 +1,90 @@
+import type { RateLimitDecision } from '../core/decision.js';
+import type { LimitCharge } from './charge.js';
+import { labelOf } from './clients/client.js';
+import type { Decision } from './decision.js';
+import type { Limiter } from './limiter.js';
+
+/** A request or manual check was decided. `shadowRefused` means admitted, though a shadow limit would refuse. */
+export interface RateLimitDecisionEvent {
+  readonly type: 'allowed' | 'refused' | 'shadowRefused';
+  readonly decision: RateLimitDecision;
+  /** The handler, as in `LoginController.login`. A manual check has none. */
+  readonly route: string | undefined;
+  /** The client under the limit that refused, or else binds: an address, or `key:` and a fingerprint. */
+  readonly client: string;
+}
+
+/** A call took a budget from below one of its policy's `thresholds` to it or above. */
+export interface RateLimitThresholdEvent {
+  readonly type: 'threshold';
+  readonly policy: string;
+  /** The threshold, as a share of the maximum. */
+  readonly share: number;
+  /** An address, or `key:` and a fingerprint. */
+  readonly client: string;
+  /** The key itself, or the address. It is not enumerable, so logging the event does not show it. */
+  readonly key: string | number;
+}
+
+/** A place under a `concurrency` limit lapsed before it was given back, and may be another's by now. */
+export interface RateLimitLeaseLostEvent {
+  readonly type: 'leaseLost';
+  readonly policy: string;
+  /** An address, or `key:` and a fingerprint. */
+  readonly client: string;
+}
+
+/** What the limiter tells the app. */
+export type RateLimitEvent =
+  | RateLimitDecisionEvent
+  | RateLimitThresholdEvent
+  | RateLimitLeaseLostEvent
+  | { readonly type: 'storeDown'; readonly error: unknown }
+  | { readonly type: 'storeUp' };
+
+type EventType = RateLimitEvent['type'];
+
+const decided =
+  (type: RateLimitDecisionEvent['type']) =>
+  (decision: Decision, route: string | undefined): RateLimitEvent => ({
+    type,
+    decision,
+    route,
+    client: labelOf(decision.decisiveCharge.client),
+  });
+
+/** Makes each public event from the arguments of the limiter's own. */
+const EVENTS: Record<EventType, (...args: never[]) => RateLimitEvent> = {
+  allowed: decided('allowed'),
+  refused: decided('refused'),
+  shadowRefused: decided('shadowRefused'),
+  threshold({ policy, client, key }: LimitCharge, share: number) {
+    const event = { type: 'threshold', policy: policy.name, share, client: labelOf(client) };
+    return Object.defineProperty(event, 'key', { value: key }) as RateLimitThresholdEvent;
+  },
+  leaseLost: ({ policy, client }: LimitCharge) => ({
+    type: 'leaseLost',
+    policy: policy.name,
+    client: labelOf(client),
+  }),
+  storeDown: (error: unknown) => ({ type: 'storeDown', error }),
+  storeUp: () => ({ type: 'storeUp' }),
+};
+
+/** @internal */
+export const EVENT_TYPES = Object.keys(EVENTS) as EventType[];
+
+/**
+ * Returns the way to unsubscribe. Whoever comes during an outage is told of it at once.
+ * @internal
+ */
+export function subscribe(
+  { events, ledger }: Limiter,
+  type: EventType,
+  listener: (event: RateLimitEvent) => void,
+): () => void {
+  const relay = (...args: unknown[]): void => listener(EVENTS[type](...(args as never[])));
+  events.on(type, relay);
+  if (type === 'storeDown' && ledger.outage) relay(ledger.outage.cause);
+  return () => void events.off(type, relay);
+}
