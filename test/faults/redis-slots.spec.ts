@@ -3,8 +3,8 @@ import { Cluster } from 'ioredis';
 import { RedisStore } from 'nestjs-rate-limits/redis';
 import { hashTagOf, slotOf } from '../../src/stores/redis/slots.js';
 import { eventually } from '../support/eventually.js';
+import { behindLatency } from '../support/redis-clients.js';
 import { command, context } from '../support/redis-commands.js';
-import { startRelay } from '../support/relay.js';
 import { describeWith } from '../support/servers/index.js';
 import { call, redisClusteredEndpoint } from '../support/servers/redis.js';
 import { connect } from '../support/stores.js';
@@ -52,15 +52,9 @@ describeWith('redisCluster', 'RedisStore across the slots of a cluster', (server
       ['one address on many accounts', () => 'ip', (i) => `account-${i}`],
       ['many addresses on one account', (i) => `ip-${i}`, () => 'account'],
     ])('admits 5 of 300 logins by %s, in a few round trips', async (_, addressOf, accountOf) => {
-      const { ports, url } = server();
-      const relays = await Promise.all(
-        ports.map((port) => startRelay(`redis://127.0.0.1:${port}`, { latencyMs: 20 })),
-      );
-      const natMap = Object.fromEntries(
-        relays.map(({ port }, i) => [`127.0.0.1:${ports[i]}`, { host: '127.0.0.1', port }]),
-      );
-      const { client, run, used } = await open('ioredisCluster', url, { connection: { natMap } });
-      cleanUps.push(...relays.map(({ close }) => close));
+      const { natMap, close } = await behindLatency(server().ports, 20);
+      const { client, run, used } = await open('ioredisCluster', server().url, { connection: { natMap } });
+      cleanUps.push(close);
       const login = (i) => [
         { scope: 'ip', client: addressOf(i), limit: 5, blockMs: 60_000 },
         { scope: 'account', client: accountOf(i), limit: 5, blockMs: 60_000 },

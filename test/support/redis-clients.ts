@@ -1,5 +1,6 @@
 import { Cluster, Redis } from 'ioredis';
 import { createClient, createCluster } from 'redis';
+import { startRelay } from './relay.js';
 
 export const REDIS_TARGETS = ['ioredis', 'redis', 'ioredisCluster', 'redisCluster'] as const;
 
@@ -28,4 +29,15 @@ export function createRedisClient(target: RedisTarget, url: string, options: obj
     else if (client.isOpen) await client.destroy();
   };
   return { client, close };
+}
+
+/** Puts a relay before each node of a cluster. `natMap` is the option that sends `ioredis` through them. */
+export async function behindLatency(ports: readonly number[], latencyMs: number) {
+  const relays = await Promise.all(
+    ports.map((port) => startRelay(`redis://127.0.0.1:${port}`, { latencyMs })),
+  );
+  const natMap = Object.fromEntries(
+    relays.map(({ port }, i) => [`127.0.0.1:${ports[i]}`, { host: '127.0.0.1', port }]),
+  );
+  return { natMap, close: () => Promise.all(relays.map(({ close }) => close())) };
 }
