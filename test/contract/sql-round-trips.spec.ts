@@ -104,6 +104,22 @@ describeServerEngines((engine) => {
     });
   });
 
+  it('stops guessing for large batches that another node keeps changing', async () => {
+    const nodes = [await startCounting(engine), await startCounting(engine)];
+    await onNewClient(async (client) => {
+      const commands = Array.from({ length: 20 }, (_, index) =>
+        commandOf('consume', [chargeOf({ client: `${client}:${index}` })]),
+      );
+      for (const turn of [0, 1, 0, 1]) await nodes[turn].tripsOf(...commands);
+
+      // A transaction on PostgreSQL, and a read and a write on the others.
+      expect(await nodes[0].tripsOf(...commands)).toMatchObject({
+        trips: engine.target === 'postgres' ? 3 : 2,
+        outcomes: commands.map(() => ({ fits: true, remaining: 0 })),
+      });
+    });
+  });
+
   it("asks the database before it refuses, and so sees another node's reset", async () => {
     const [{ tripsOf }, other] = [await startCounting(engine), await startCounting(engine)];
     const charges = [chargeOf({ limit: 1 })];

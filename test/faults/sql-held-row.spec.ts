@@ -62,6 +62,17 @@ describeServerEngines((engine) => {
     expect(await consume(held)).toEqual([4]);
   });
 
+  if (engine.target === 'mariadb') {
+    it('rejects a new budget in a range of keys that another connection has locked', async () => {
+      const { consume } = await start();
+      const { release } = await engine.hold(`SELECT * FROM ${engine.table} FOR UPDATE`);
+      expect(await consume(chargeOf())).toEqual(LOCKED);
+
+      await release();
+      expect(await consume(chargeOf())).toEqual([4]);
+    });
+  }
+
   it('purges around a held row', async () => {
     const { store, consume } = await start();
     const [held, other] = ['held', 'other'].map((client) => chargeOf({ client }));

@@ -2,6 +2,8 @@ import { setImmediate as turn } from 'node:timers/promises';
 import { eventually } from '../support/eventually.js';
 import { chargeOf, commandOf, describeServerEngines } from '../support/sql-engines.js';
 
+const stall = (ms: number) => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms);
+
 describeServerEngines((engine) => {
   it('closes on a server that hangs, without waiting for work that nobody wants', async () => {
     const { relay, dataSource } = await engine.openRelayed();
@@ -42,6 +44,17 @@ describeServerEngines((engine) => {
     expect(await Promise.all([put, list])).toEqual([undefined, ['second']]);
   });
 
+  it('degrades nothing while the event loop is busy in turns of 120 ms', async () => {
+    const { service } = await engine.start({ strategy: 'tokenBucket', storeTimeoutMs: 1000 });
+    const checks: ReturnType<typeof service.consume>[] = [];
+    for (let index = 0; index < 12; index++) {
+      checks.push(service.consume(index % 3 ? index : 'regular'));
+      await turn();
+      stall(120);
+    }
+    expect((await Promise.all(checks)).filter(({ degraded }) => degraded)).toEqual([]);
+  });
+
   it('does not charge a write that reaches the server after its caller has left', async () => {
     const { relay, dataSource } = await engine.openRelayed();
     const store = await engine.openStore(dataSource, {}, { timeoutMs: 400 });
@@ -51,7 +64,7 @@ describeServerEngines((engine) => {
       const late = commandOf('consume', charges);
       relay.onRequest = () => {
         relay.onRequest = undefined;
-        Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 400);
+        stall(400);
         late.abandoned = true;
       };
 

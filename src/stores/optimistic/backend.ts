@@ -60,6 +60,8 @@ export interface WriteResult<Stored> {
 
 /** Row locks, which let a batch through however many other processes want the same budgets. */
 export interface Locks<Stored> {
+  /** Whether `update` costs a large batch less than a read and a conditional write do. */
+  readonly areCheap: boolean;
   /** One transaction: locks and reads the budgets, and stores the `next` of what `decide` returns. */
   update(
     keys: readonly string[],

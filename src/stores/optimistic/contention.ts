@@ -23,12 +23,16 @@ export class Contention {
     if (groups >= MIN_LARGE_BATCH && missed > groups / 2) this.staleUntilMs = performance.now() + AVOID_MS;
   }
 
-  shouldLock(jobs: readonly Job[]): boolean {
-    const isContended = (key: string): boolean => this.contendedKeys.has(key);
-    return performance.now() < this.contendedUntilMs && jobs.some(({ keys }) => keys.some(isContended));
+  /** Whether any guess for these jobs is likely to lose a race. */
+  isContended(jobs: readonly Job[]): boolean {
+    return (
+      performance.now() < this.contendedUntilMs &&
+      jobs.some(({ keys }) => keys.some((key) => this.contendedKeys.has(key)))
+    );
   }
 
-  shouldReadFirst(jobs: readonly Job[]): boolean {
+  /** Whether a first guess for these jobs is likely to be wrong, and costly. */
+  isMemoryStale(jobs: readonly Job[]): boolean {
     return jobs.length >= MIN_LARGE_BATCH && performance.now() < this.staleUntilMs;
   }
 }

@@ -80,9 +80,10 @@ export class OptimisticLoop<Stored> {
       else await backOff(new ConflictError('other processes kept changing the same budgets'), attempt);
     }
     try {
-      if (locks && this.contention.shouldLock(batch.open)) return await this.lock(batch, locks);
-      if (attempt === 1 && this.contention.shouldReadFirst(batch.open))
-        batch.confirm(await this.read(batch.keys, batch.lockWaitMs));
+      const isStale = attempt === 1 && this.contention.isMemoryStale(batch.open);
+      if (locks && (this.contention.isContended(batch.open) || (isStale && locks.areCheap)))
+        return await this.lock(batch, locks);
+      if (isStale) batch.confirm(await this.read(batch.keys, batch.lockWaitMs));
       await this.guess(batch);
     } catch (error) {
       batch.isConfirmed = false;

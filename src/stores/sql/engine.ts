@@ -42,8 +42,8 @@ export interface Engine {
   };
   /** A statement that applies the settings to the transaction that has just begun. */
   applySettings?(settings: SessionSettings): string;
-  /** Makes a `SELECT ... FOR UPDATE` give up after a while, where no setting of a transaction can. */
-  limitWait?(select: string, lockWaitMs: number): string;
+  /** Makes a statement give up after a while if it can, where no setting of a transaction does. */
+  limitWait?(statement: string, lockWaitMs: number): string;
   /** Binds any ASCII text, where the driver's own way is not safe on every server. */
   bindText?(text: string, bind: Bind): string;
   /** Whether `durable: false` is possible. */

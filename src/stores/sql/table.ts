@@ -32,6 +32,7 @@ export class Table implements Backend<BudgetRows> {
   ) {
     const { locking } = dialect;
     this.locks = locking && {
+      areCheap: dialect.engine.joinsStatements ?? false,
       update: (keys, lockWaitMs, decide) =>
         this.runForChecks(keys, lockWaitMs, (session) =>
           session.transaction(async () => {

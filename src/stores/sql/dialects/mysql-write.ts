@@ -36,7 +36,9 @@ export function conditionalWrite(session: Session, guesses: readonly RowGuess[],
     COLUMNS.map((column) => `${literal(first[column])} AS next_${column}`),
     ...others.map(valuesOf),
   ];
-  return `INSERT INTO ${session.table} (${COLUMNS})
+  // An insert still waits for a transaction that has locked a whole range of keys.
+  const limit = missing.length > 0 ? onMariaDbWithin(session.settings.lockWaitMs) : '';
+  return `${limit} INSERT INTO ${session.table} (${COLUMNS})
     SELECT * FROM (SELECT ${rows.join(' UNION ALL SELECT ')}) AS next_rows WHERE ${conditions.join(' AND ')}
     ON DUPLICATE KEY UPDATE ${TAKE_NEW_VALUES}${missing.length > 0 ? ` + ${failIfAmong(missing)}` : ''}`;
 }

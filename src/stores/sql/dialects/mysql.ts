@@ -1,4 +1,5 @@
 import { RateLimitConfigError } from '../../../core/errors.js';
+import { ConflictError } from '../../optimistic/conflicts.js';
 import { type Engine, errorKinds, limitClause } from '../engine.js';
 import { readBudgets, type SelectRows } from '../read.js';
 import { COLUMNS, emptyRow, type Row } from '../row.js';
@@ -29,8 +30,8 @@ const engine: Engine = {
     commit: 'COMMIT AND NO CHAIN NO RELEASE',
     rollback: 'ROLLBACK AND NO CHAIN NO RELEASE',
   },
-  limitWait: (select, lockWaitMs) =>
-    `${onMariaDbWithin(lockWaitMs)} ${select.replace('SELECT', `SELECT /*+ MAX_EXECUTION_TIME(${lockWaitMs}) */`)}`,
+  limitWait: (statement, lockWaitMs) =>
+    `${onMariaDbWithin(lockWaitMs)} ${statement.replace(/^SELECT/, `SELECT /*+ MAX_EXECUTION_TIME(${lockWaitMs}) */`)}`,
   // Drivers escape with backslashes, which are plain characters under NO_BACKSLASH_ESCAPES. Hex needs none.
   bindText: (text, bind) => `CONVERT(UNHEX(${bind(Buffer.from(text).toString('hex'))}) USING ascii)`,
   autocommits: AUTOCOMMITS,
@@ -58,21 +59,24 @@ const engine: Engine = {
 const select = (session: Session, columns: string, keys: readonly string[]): string =>
   `SELECT ${columns} FROM (SELECT 1 AS one) AS one LEFT JOIN ${byKey(session)} ON ${isAmong(keys)} LIMIT ${keys.length}`;
 
-const selectForUpdate: SelectRows = (session, columns, keys) => {
-  const statement = `${select(session, columns, keys)} FOR UPDATE`;
-  return session.engine.limitWait?.(statement, session.settings.lockWaitMs) ?? statement;
-};
+const withLimitedWait = ({ engine, settings }: Session, statement: string): string =>
+  engine.limitWait?.(statement, settings.lockWaitMs) ?? statement;
+
+const selectForUpdate: SelectRows = (session, columns, keys) =>
+  withLimitedWait(session, `${select(session, columns, keys)} FOR UPDATE`);
 
 const upsert = ({ table }: Session, rows: readonly Row[], assignments: string): string =>
   `INSERT INTO ${table} (${COLUMNS}) VALUES (${rows.map(valuesOf).join('),(')}) ON DUPLICATE KEY UPDATE ${assignments}`;
 
 const locking: Locking = {
   async lock(session, keys) {
-    const reading = await readBudgets(session, selectForUpdate, keys);
-    const missing = keys.filter((key) => reading.found.get(key)!.length === 0);
-    if (missing.length === 0) return reading;
-    await session.send(upsert(session, missing.map(emptyRow), 'spent = spent'));
-    return readBudgets(session, selectForUpdate, keys);
+    for (let hasInserted = false; ; hasInserted = true) {
+      const reading = await readBudgets(session, selectForUpdate, keys);
+      const missing = keys.filter((key) => reading.found.get(key)!.length === 0);
+      if (missing.length === 0) return reading;
+      if (hasInserted) throw new ConflictError('a row that was just inserted is missing');
+      await session.send(withLimitedWait(session, upsert(session, missing.map(emptyRow), 'spent = spent')));
+    }
   },
 
   async write(session, rows) {
