@@ -11,7 +11,7 @@ export const MEMORY_FIELD = { store: 'memory', keys: 100_000, inFlight: [1] };
 /** An exact log cannot be as long as one key needs. */
 const ON_ONE_KEY = [
   ours('fixedWindow'),
-  ours({ strategy: 'slidingWindow', resolutionSeconds: 1 }),
+  ours({ strategy: 'slidingWindow', resolutionSeconds: 60 }),
   ours('tokenBucket'),
 ];
 
