@@ -3,7 +3,9 @@ import fc from 'fast-check';
 import type { RateLimitDecision, RateLimitService } from 'nestjs-rate-limits';
 import { ManualClock } from 'nestjs-rate-limits/testing';
 import type { Place } from '../support/engines.js';
-import { describeBesideRelease, startNode } from '../support/release-nodes.js';
+import { eventually } from '../support/eventually.js';
+import { describeBesideRelease, startNode, startPurgingRelease } from '../support/release-nodes.js';
+import { openDataSource } from '../support/stores.js';
 
 const STRATEGIES = ['fixedWindow', 'slidingWindow', 'tokenBucket'] as const;
 const policiesOf = (fields: object) =>
@@ -34,7 +36,36 @@ const turns = fc.record({
   afterMs: fc.nat(4000),
 });
 
-describeBesideRelease((newPlace) => {
+const DAY_SECONDS = 86_400;
+
+/** One of each kind of state that the release does not know. */
+const NEW_POLICIES = {
+  monthly: { period: 'month', maxRequests: 10 },
+  metered: { maxRequests: Infinity, windowSeconds: DAY_SECONDS },
+  coarse: { strategy: 'slidingWindow', maxRequests: 10, windowSeconds: DAY_SECONDS, resolutionSeconds: 60 },
+  exports: { strategy: 'concurrency', maxRequests: 2, leaseSeconds: 3600 },
+  stepped: { maxRequests: 1, windowSeconds: 1, blockSeconds: [5, 3600] },
+} as const;
+
+/** Lets a released node purge a table until the row of one lapsed budget is gone. Redis has no purge. */
+async function purgeByRelease(place: Place, clock: ManualClock, afterMs: number) {
+  const dataSource = await openDataSource('postgres', place.url);
+  const { tableName } = place.store as { tableName: string };
+  const keys = async () =>
+    (await dataSource.query(`SELECT store_key FROM ${tableName} ORDER BY 1`)) as object[];
+  try {
+    const before = await keys();
+    const node = await startPurgingRelease(place, { clock: clock.now, windowSeconds: 1 });
+    await node.consume('brief');
+    expect(await keys()).toHaveLength(before.length + 1);
+    clock.advance(afterMs);
+    await eventually(async () => expect(await keys()).toEqual(before));
+  } finally {
+    await dataSource.destroy();
+  }
+}
+
+describeBesideRelease((newPlace, target) => {
   it('answers each turn as one released node would alone', async () => {
     const clock = new ManualClock();
     const options = { clock: clock.now, policies: policiesOf({ maxRequests: 7, windowSeconds: 60 }) };
@@ -67,6 +98,31 @@ describeBesideRelease((newPlace) => {
     }
     expect(verdicts.size).toBe(2);
   });
+
+  if (target === 'postgres') {
+    it("leaves new kinds of budget, and overrides, to outlive the release's purge", async () => {
+      const clock = new ManualClock();
+      const place = newPlace();
+      const options = { clock: clock.now, policies: NEW_POLICIES };
+      const node = await startNode('current', place, options);
+      await node.consume('alice', ['monthly', 'coarse', 'exports', 'stepped']);
+      await node.consume('alice', 'metered', { cost: 2 ** 40 });
+      await node.consume('alice', 'stepped'); // Its window and first block end before the purge. Its step does not.
+      await node.override('alice', 'monthly', { maxRequests: 500 });
+      await node.override(null, 'coarse', { maxRequests: 20, seconds: DAY_SECONDS });
+
+      await purgeByRelease(place, clock, 600_000);
+
+      const newcomer = await startNode('current', place, options);
+      const peek = (policy: string) => newcomer.peek('alice', policy);
+      await eventually(async () => expect(await peek('monthly')).toMatchObject({ limit: 500, used: 1 }));
+      expect(await peek('coarse')).toMatchObject({ limit: 20, used: 1 });
+      expect(await peek('metered')).toMatchObject({ used: 2 ** 40 });
+      expect(await peek('exports')).toMatchObject({ used: 1 });
+      await newcomer.consume('alice', 'stepped');
+      expect(await newcomer.consume('alice', 'stepped')).toMatchObject({ retryAfterMs: 3_600_000 });
+    });
+  }
 
   describe.each(STRATEGIES)('with a %s', (strategy) => {
     it.each([

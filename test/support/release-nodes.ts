@@ -2,7 +2,7 @@ import { NestFactory } from '@nestjs/core';
 import type { RateLimitModuleOptions, RateLimitService } from 'nestjs-rate-limits';
 import { freshPlace, type Place } from './engines.js';
 import { describeNeeding } from './left-out.js';
-import { buildRelease, hasRelease, RELEASE_HISTORY, releasedFile } from './release.js';
+import { buildRelease, hasRelease, RELEASE_FOLDER, RELEASE_HISTORY, releasedFile } from './release.js';
 import { describeWith } from './servers/index.js';
 import { createRedisClient, openDataSource } from './stores.js';
 
@@ -48,6 +48,19 @@ export async function startNode(
   );
   closers.push(() => app.close());
   return app.get(RateLimitService);
+}
+
+/** A released node whose purge runs every few milliseconds, where it would wait ten seconds. */
+export function startPurgingRelease(
+  place: Place,
+  options: RateLimitModuleOptions,
+): Promise<RateLimitService> {
+  const { setTimeout } = globalThis;
+  const hurried = (callback: () => void, ms?: number, ...rest: []) =>
+    setTimeout(callback, ms === 10_000 && new Error().stack!.includes(RELEASE_FOLDER) ? 10 : ms, ...rest);
+  const spy = jest.spyOn(globalThis, 'setTimeout').mockImplementation(hurried as never);
+  closers.push(async () => spy.mockRestore());
+  return startNode('released', place, options);
 }
 
 /** A describe block for PostgreSQL and one for Redis, in which `startNode` can start the release. */
