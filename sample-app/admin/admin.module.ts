@@ -20,6 +20,7 @@ export class AdminModule {
     const dashboard = RateLimitDashboardModule.forRoot({
       path: 'admin/rate-limits',
       guard: AdminGuard,
+      shared: true,
       imports: [passwords],
     });
     const registry = new Registry();

@@ -1,40 +1,72 @@
-import type { Tally } from './tally.js';
+import type { DecisionCounter, OutcomeCounts, PolicyCounts } from './decision-counter.js';
 
 /** The value of one series. */
 export type Sample = readonly [value: number, labels: Record<string, string>];
 
-/** A metric that is read from the tally when it is scraped. The name is spelled as in OpenTelemetry. */
+/** A metric that is read from the counter when it is scraped. The name is spelled as in OpenTelemetry. */
 export interface Metric {
   readonly name: string;
   readonly description: string;
   readonly kind: 'counter' | 'gauge';
   readonly labelNames: readonly string[];
-  readonly read: (tally: Tally) => Sample[];
+  readonly read: (counter: DecisionCounter) => Sample[];
 }
 
 export const METRICS: readonly Metric[] = [
+  byOutcome('requests', 'Requests that met a limit, each once, by outcome.', ({ requests }) => requests),
+  byOutcome('manual_checks', 'Calls of consume and enforce, by outcome.', ({ manualChecks }) => manualChecks),
   {
     name: 'rate_limit.decisions',
     description: 'Decisions, by policy and outcome.',
     kind: 'counter',
     labelNames: ['policy', 'outcome'],
-    read: ({ policies }) =>
-      policies.flatMap(({ policy, allowed, refused, shadowRefused, unavailable }) =>
-        Object.entries({ allowed, refused, shadow_refused: shadowRefused, unavailable }).map(
-          ([outcome, count]): Sample => [count, { policy, outcome }],
-        ),
-      ),
+    read: ({ policies }) => policies.flatMap((counts) => outcomeSamples(counts, { policy: counts.policy })),
   },
-  {
-    name: 'rate_limit.near_limit_decisions',
-    description: 'Allowed decisions that left a fifth of the budget or less.',
-    kind: 'counter',
-    labelNames: ['policy'],
-    read: ({ policies }) => policies.map(({ policy, nearLimit }) => [nearLimit, { policy }]),
-  },
-  single('counter', 'degraded_decisions', 'Decisions made without the shared store.', (t) => t.degraded),
-  single('gauge', 'store.up', '1 while the store answers, 0 in an outage.', (t) => +!t.limiter.ledger.outage),
-  single('gauge', 'memory.budgets', 'Budgets held in this process.', (t) => t.limiter.ledger.budgetsInMemory),
+  byPolicy(
+    'near_limit_decisions',
+    'Allowed decisions that left a fifth of the budget or less.',
+    ({ nearLimit }) => nearLimit,
+  ),
+  byPolicy(
+    'threshold_crossings',
+    "Times that a budget reached one of its policy's thresholds.",
+    ({ thresholdsCrossed }) => thresholdsCrossed,
+  ),
+  byPolicy(
+    'lost_leases',
+    'Places under a concurrency limit that lapsed while in use.',
+    ({ leasesLost }) => leasesLost,
+  ),
+  single(
+    'counter',
+    'degraded_decisions',
+    'Decisions made without the shared store.',
+    ({ withoutStore }) => withoutStore.degraded,
+  ),
+  single(
+    'counter',
+    'shed_checks',
+    'Checks that the store was up but too busy for.',
+    ({ withoutStore }) => withoutStore.shed,
+  ),
+  single(
+    'gauge',
+    'waiting_checks',
+    'Checks that are waiting for room.',
+    ({ limiter }) => limiter.waitingRoom.size,
+  ),
+  single(
+    'gauge',
+    'store.up',
+    '1 while the store answers, 0 in an outage.',
+    ({ limiter }) => +!limiter.ledger.outage,
+  ),
+  single(
+    'gauge',
+    'memory.budgets',
+    'Budgets held in this process.',
+    ({ limiter }) => limiter.ledger.budgetsInMemory,
+  ),
 ];
 
 /** The one metric that is recorded as it happens. Only a shared store feeds it. */
@@ -48,13 +80,45 @@ function single(
   kind: Metric['kind'],
   name: string,
   description: string,
-  read: (tally: Tally) => number,
+  read: (counter: DecisionCounter) => number,
 ): Metric {
   return {
     name: `rate_limit.${name}`,
     description,
     kind,
     labelNames: [],
-    read: (tally) => [[read(tally), {}]],
+    read: (counter) => [[read(counter), {}]],
   };
+}
+
+function byPolicy(name: string, description: string, read: (counts: PolicyCounts) => number): Metric {
+  return {
+    name: `rate_limit.${name}`,
+    description,
+    kind: 'counter',
+    labelNames: ['policy'],
+    read: ({ policies }) => policies.map((counts) => [read(counts), { policy: counts.policy }]),
+  };
+}
+
+function byOutcome(
+  name: string,
+  description: string,
+  read: (counter: DecisionCounter) => OutcomeCounts,
+): Metric {
+  return {
+    name: `rate_limit.${name}`,
+    description,
+    kind: 'counter',
+    labelNames: ['outcome'],
+    read: (counter) => outcomeSamples(read(counter), {}),
+  };
+}
+
+function outcomeSamples(
+  { allowed, refused, shadowRefused, unavailable }: OutcomeCounts,
+  labels: Record<string, string>,
+): Sample[] {
+  const counts = { allowed, refused, shadow_refused: shadowRefused, unavailable };
+  return Object.entries(counts).map(([outcome, count]) => [count, { ...labels, outcome }]);
 }

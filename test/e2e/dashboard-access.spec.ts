@@ -1,4 +1,5 @@
-import { type INestApplication, VersioningType } from '@nestjs/common';
+import { type INestApplication, SetMetadata, UnauthorizedException, VersioningType } from '@nestjs/common';
+import { APP_GUARD } from '@nestjs/core';
 import { DocumentBuilder, SwaggerModule } from '@nestjs/swagger';
 import { RateLimitDashboardModule } from 'nestjs-rate-limits/dashboard';
 import { map } from 'rxjs';
@@ -11,6 +12,8 @@ const PLAIN_HTTP_IMAGE = { Referer: 'http://elsewhere.example/', Accept: 'image/
 const LINK = { ...IMAGE, 'Sec-Fetch-Dest': 'document' };
 const PLAIN_HTTP_LINK = { ...PLAIN_HTTP_IMAGE, Accept: 'text/html,*/*' };
 
+const Public = () => SetMetadata('isPublic', true);
+
 it.each([
   [undefined, /Missing guard in RateLimitDashboardModule.forRoot/],
   [{ guard: undefined }, /Missing guard/],
@@ -18,6 +21,9 @@ it.each([
   [{ guard: () => true }, /Invalid guard.*AdminGuard/],
   [{ guard: [OperatorGuard, undefined] }, /Invalid guard/],
   [{ guard: OperatorGuard, path: ':tenant/limits' }, /Invalid path/],
+  [{ guard: OperatorGuard, decorators: Public() }, /Invalid decorators.*\[Public\(\)\]/],
+  [{ guard: OperatorGuard, decorators: [Public] }, /Invalid decorators.*\[Public\(\)\]/],
+  [{ guard: OperatorGuard, shared: 'often' }, /Invalid shared/],
   [{ guards: [OperatorGuard] }, /Unknown option guards/],
 ])('refuses to start with %p', (options: any, message) => {
   expect(() => RateLimitDashboardModule.forRoot(options)).toThrow(message);
@@ -38,9 +44,27 @@ describe.each(PLATFORMS)('access to the dashboard on %s', (platform) => {
   it('puts the guard before the page, its JSON and its actions', async () => {
     const { http, browse } = await startShop({}, { platform });
     for (const path of ['', '/overview', '/routes']) await http.get(`/rate-limits${path}`).expect(403);
-    for (const action of ['lookup', 'reset', 'block'])
+    for (const action of ['lookup', 'reset', 'block', 'unblock', 'override', 'clear-override'])
       await http.post(`/rate-limits/${action}`).send({ client: CLIENT, seconds: 60 }).expect(403);
     await browse(CLIENT).expect(200);
+  });
+
+  it("is left to its own guard by the app's global one, given decorators", async () => {
+    const canActivate = (context) => {
+      if (Reflect.getMetadata('isPublic', context.getClass())) return true;
+      throw new UnauthorizedException();
+    };
+    const providers = [{ provide: APP_GUARD, useValue: { canActivate } }];
+    const imports = [RateLimitDashboardModule.forRoot({ guard: OperatorGuard, decorators: [Public()] })];
+    const { http, read } = await startShop({}, { platform, providers, imports });
+    await http.get('/shop').expect(401);
+    await http.get('/rate-limits/overview').expect(403);
+    await read('overview');
+  });
+
+  it("does not count an operator's mistakes as failed sign-ins", async () => {
+    const { act } = await startShop({}, { platform });
+    expect(await statusesOf(35, () => act('lookup', { client: ' ' }))).toEqual(Array(35).fill(400));
   });
 
   it('serves a page that may load nothing and be framed by nobody', async () => {
@@ -119,8 +143,17 @@ describe.each(PLATFORMS)('access to the dashboard on %s', (platform) => {
     await http.get('/shop').expect('X-RateLimit-Remaining', '4');
   });
 
-  it("limits guessing, whatever the app's default policy says", async () => {
-    const lax = { shadow: true, afterGuards: true, skip: () => true, cost: 0, keyFunction: Math.random };
+  it.each<object>([
+    { shadow: true, afterGuards: true, skip: () => true, cost: 0, keyFunction: Math.random },
+    {
+      period: 'month',
+      timeZone: 'Asia/Tokyo',
+      maxRequests: Infinity,
+      count: () => false,
+      resetOnSuccess: true,
+    },
+    { strategy: 'concurrency', leaseSeconds: 1, maxWaitMs: 400_000, blockSeconds: [600, 900] },
+  ])("limits guessing, whatever the app's default policy says (%#)", async (lax) => {
     const { http, clock } = await startShop(lax, { platform });
     const signIn = (ip: string) => http.get('/rate-limits').set('X-Forwarded-For', ip);
     expect(await statusesOf(31, () => signIn(CLIENT))).toEqual([...Array(30).fill(403), 429]);

@@ -1,11 +1,10 @@
+import { CommandSkippedError } from '../../src/core/errors.js';
+import { MemoryStore } from '../../src/stores/memory/memory-store.js';
 import { describeWith } from '../support/servers/index.js';
 import { PLATFORMS, statusesOf } from '../support/app.js';
-import { SECRET_KEY, startShop } from '../support/dashboard.js';
+import { budgetIn, SECRET_KEY, startShop } from '../support/dashboard.js';
 import { eventually } from '../support/eventually.js';
 import { connect } from '../support/stores.js';
-
-const budgetIn = ({ body }: { body: any }, name: string) =>
-  body.budgets.find(({ policy }: any) => policy === name);
 
 describe.each(PLATFORMS)("the dashboard's actions on %s", (platform) => {
   it.each([
@@ -111,6 +110,19 @@ it.each([
   expect(text).not.toContain(SECRET_KEY);
 });
 
+it.each([
+  [new Error('lost'), /may or may not have taken effect/, 1],
+  [new CommandSkippedError('locked', 'held'), /busy, so nothing was changed/, 0],
+])('says what became of a block that the store answers with %p', async (error, message, logged) => {
+  const memory = new MemoryStore(100, undefined);
+  const execute = async (command) =>
+    command.kind === 'block' ? Promise.reject(error) : memory.execute(command);
+  const { act, logs } = await startShop({ storage: { execute } });
+  await act('block', { client: SECRET_KEY, seconds: 60 }).expect(503, message);
+  expect(logs.filter((line) => /A block.*did not confirm/.test(line))).toHaveLength(logged);
+  memory.close();
+});
+
 describeWith('redis', 'the dashboard on a shared store', (server) => {
   async function startNode() {
     const { store, close } = await connect('ioredis', server().url);
@@ -130,7 +142,7 @@ describeWith('redis', 'the dashboard on a shared store', (server) => {
   });
 
   it('stays up through an outage, and says what it cannot do', async () => {
-    const { read, act } = await startNode();
+    const { read, act, order } = await startNode();
     expect((await read('overview')).store).toMatchObject({
       shared: true,
       up: true,
@@ -141,10 +153,17 @@ describeWith('redis', 'the dashboard on a shared store', (server) => {
     try {
       expect((await read('overview')).store).toMatchObject({ up: false, outage: { endMs: null } });
       expect((await act('lookup', { client: 'a' })).body.degraded).toBe(true);
-      await act('reset', { client: 'a' }).expect(503, /store is down/);
+      await statusesOf(35, () => act('reset', { client: 'a' }).expect(503, /store is down/));
+      await act('block', { client: 'a', seconds: 60 }).expect(503, /nothing was changed/);
+      await act('override', { client: null, policy: 'orders', maxRequests: 0 }).expect(
+        503,
+        /nothing was changed/,
+      );
+      await order('a').expect(201);
     } finally {
       await server().thaw();
     }
     await eventually(async () => expect((await read('overview')).store.up).toBe(true));
+    await order('a').expect(201);
   });
 });

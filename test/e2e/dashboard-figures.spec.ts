@@ -1,5 +1,8 @@
+import { Controller, Get, Module, VERSION_NEUTRAL, Version, VersioningType } from '@nestjs/common';
+import { RouterModule } from '@nestjs/core';
+import { RateLimitDashboardModule } from 'nestjs-rate-limits/dashboard';
 import { PLATFORMS, statusesOf } from '../support/app.js';
-import { SECRET_KEY, startShop } from '../support/dashboard.js';
+import { budgetIn, OPERATOR, OperatorGuard, SECRET_KEY, startShop, totalsOf } from '../support/dashboard.js';
 
 const MINUTE_MS = 60_000;
 
@@ -71,4 +74,104 @@ it('gives no hint when no client has over half', async () => {
   const { read, service } = await startShop();
   for (let i = 0; i < 300; i++) await service.consume(i % 5 < 2 ? 'busy' : `other-${i}`);
   expect((await read('overview')).crowded).toEqual([]);
+});
+
+it('counts a request once under any number of limits and stages, and manual checks apart', async () => {
+  const policies = { late: { maxRequests: 2, afterGuards: true }, trial: { maxRequests: 1, shadow: true } };
+  const { read, browse, service } = await startShop({ policies, limits: ['default', 'trial', 'late'] });
+  await statusesOf(5, () => browse('203.0.113.7'));
+  await service.consume('a');
+  const { requests, manualChecks } = await read('overview');
+  expect(totalsOf(requests)).toEqual({ allowed: 1, shadowRefused: 1, refused: 3, unavailable: 0 });
+  expect(totalsOf(manualChecks)).toMatchObject({ allowed: 1, refused: 0 });
+});
+
+it("names the addresses behind a key's refusals, through a flood of others", async () => {
+  const { read, act, order } = await startShop({ maxRequests: 1000 });
+  await statusesOf(2, () => order(SECRET_KEY, '192.0.2.1'));
+  await statusesOf(9, () => order(SECRET_KEY, '203.0.113.7'));
+  await statusesOf(4, () => order(SECRET_KEY, '2001:db8::1'));
+  await statusesOf(20, (i) => order(SECRET_KEY, `198.51.100.${i}`));
+  const [{ addresses }] = (await read('overview')).refused;
+  expect(addresses.slice(0, 2)).toEqual([
+    { address: '203.0.113.7', count: 9 },
+    { address: '2001:db8::/56', count: 4 },
+  ]);
+  expect((await act('lookup', { client: SECRET_KEY })).body.addresses).toEqual(addresses);
+});
+
+it('lists paths as clients call them', async () => {
+  @Controller('users')
+  class UsersController {
+    @Get(':id')
+    one() {}
+
+    @Get()
+    @Version(['2', VERSION_NEUTRAL])
+    all() {}
+  }
+  @Module({ controllers: [UsersController] })
+  class UsersModule {}
+
+  const imports = [
+    RateLimitDashboardModule.forRoot({ guard: OperatorGuard }),
+    UsersModule,
+    RouterModule.register([{ path: 'crm', module: UsersModule }]),
+  ];
+  const configure = (app) =>
+    app
+      .setGlobalPrefix('api', { exclude: ['shop/health'] })
+      .enableVersioning({ type: VersioningType.URI, defaultVersion: '1' });
+  const { http } = await startShop({ maxRequests: 100 }, { imports, configure });
+  const { body } = await http.get('/api/rate-limits/routes').set(OPERATOR);
+  const paths = body.filter(({ method }) => method === 'GET').flatMap((route) => route.paths);
+  expect(paths).toEqual([
+    '/api/v1/shop',
+    '/v1/shop/health',
+    '/api/v1/crm/users/:id',
+    '/api/v2/crm/users',
+    '/api/crm/users',
+  ]);
+  for (const path of paths) await http.get(path).expect(200);
+});
+
+it('says what kind of client a manual limit counts', async () => {
+  const { act, service } = await startShop({ policies: { sms: {}, unused: {} } });
+  await service.consume('555-0100', ['sms', { maxRequests: 3 }]);
+  const report = await act('lookup', { client: '555-0100' });
+  expect(['sms', 'manual', 'unused', 'default'].map((name) => budgetIn(report, name).terms)).toEqual([
+    ['by key'],
+    ['by key'],
+    ['for manual checks'],
+    ['by IP'],
+  ]);
+});
+
+it.each([
+  [
+    { period: 'month', timeZone: 'Europe/Paris', anchor: new Date(0) },
+    { period: 'month', remaining: 4 },
+    ['Europe/Paris', 'from 1970-01-01T00:00:00.000Z'],
+  ],
+  [
+    { period: 'day', timeZone: () => 'Asia/Tokyo', anchor: () => 0 },
+    { period: 'day', spent: 1 },
+    ['time zone varies', 'start varies'],
+  ],
+  [{ maxRequests: Infinity }, { unlimited: true, maxRequests: null, remaining: null, spent: 1 }, []],
+  [{ strategy: 'slidingWindow', resolutionSeconds: 10 }, { remaining: 4 }, ['in steps of 10 s']],
+  [{ strategy: 'concurrency' }, { strategy: 'concurrency', spent: 1, remaining: 4 }, ['leases of 30 s']],
+  [{ maxWaitMs: 1500, thresholds: [0.07, 1] }, { spent: 1 }, ['waits up to 1.5 s', 'alerts at 7%, 100%']],
+  [
+    { count: () => true, blockSeconds: [60, 300], beforeGuards: true },
+    { spent: 1 },
+    ['counts some outcomes', 'blocks for 60 s, then 300 s', 'before guards'],
+  ],
+])('describes %p, named or written in a manual check', async (policy: any, figures, terms) => {
+  const { act, read, service } = await startShop({ policies: { named: policy } });
+  await service.consume('a', ['named', policy]);
+  const report = await act('lookup', { client: 'a' });
+  for (const name of ['named', 'manual'])
+    expect(budgetIn(report, name)).toMatchObject({ ...figures, terms: ['by key', ...terms] });
+  expect((await read('overview')).nearLimit).toEqual([]);
 });

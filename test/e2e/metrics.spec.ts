@@ -6,6 +6,7 @@ import { byHeader, RateLimit, type RateLimitModuleOptions } from 'nestjs-rate-li
 import { RateLimitOpenTelemetryModule } from 'nestjs-rate-limits/opentelemetry';
 import { RateLimitPrometheusModule } from 'nestjs-rate-limits/prometheus';
 import { register, Registry } from 'prom-client';
+import { CommandSkippedError } from '../../src/core/errors.js';
 import { startApp, startService, statusesOf } from '../support/app.js';
 import { eventually } from '../support/eventually.js';
 import { describeWith } from '../support/servers/index.js';
@@ -67,11 +68,58 @@ describe.each([prometheus, openTelemetry])('%p', (library) => {
     expect(await text()).not.toMatch(/secret|127\.0\.0\.1|item-/);
   });
 
+  it('counts a request once, whatever its limits and stages, and manual checks apart', async () => {
+    const { http, service, scrape } = await start({ maxRequests: 3, afterGuards: true });
+    await statusesOf(5, () => http.get('/items/1'));
+    await service.consume('a');
+    expect(await scrape()).toMatchObject({
+      'requests_total allowed': 2,
+      'requests_total shadow_refused': 1,
+      'requests_total refused': 2,
+      'requests_total unavailable': 0,
+      'manual_checks_total allowed': 1,
+    });
+  });
+
+  it('counts thresholds and waiters, and takes no unlimited budget for nearly spent', async () => {
+    const policies = { plan: { maxRequests: 2, thresholds: [0.5, 1] }, metered: { maxRequests: Infinity } };
+    const { service, scrape } = await start({ policies });
+    await service.consume('a', ['plan', 'metered'], { cost: 2 });
+    const leave = new AbortController();
+    const waiter = service.consume('a', 'plan', { maxWaitMs: 120_000, signal: leave.signal }).catch(() => {});
+    await eventually(async () => expect((await scrape()).waiting_checks).toBe(1));
+    leave.abort();
+    await waiter;
+    expect(await scrape()).toMatchObject({
+      waiting_checks: 0,
+      'threshold_crossings_total plan': 2,
+      'near_limit_decisions_total metered': 0,
+    });
+  });
+
+  it('counts a lost lease', async () => {
+    const { service, scrape, clock } = await start({
+      policies: { jobs: { strategy: 'concurrency', leaseSeconds: 0.3 } },
+    });
+    await service.consume('a', 'jobs');
+    clock.advance(1000);
+    await eventually(async () => expect((await scrape())['lost_leases_total jobs']).toBe(1));
+  });
+
+  it('counts the checks that a store sheds, which is no outage', async () => {
+    const execute = () => Promise.reject(new CommandSkippedError('overload', 'too busy'));
+    const { service, scrape } = await start({ storage: { execute } });
+    await service.consume('a');
+    expect(await scrape()).toMatchObject({ shed_checks_total: 1, degraded_decisions_total: 1, store_up: 1 });
+  });
+
   it('bounds the series that manual checks can name', async () => {
     const { service, scrape } = await start({});
     for (let i = 0; i < 1000; i++) await service.consume('a', { name: `tenant-${i}` });
     const scraped = await scrape();
-    expect(Object.keys(scraped).filter((name) => name.endsWith(' allowed'))).toHaveLength(103);
+    expect(Object.keys(scraped).filter((name) => /^decisions_total .* allowed$/.test(name))).toHaveLength(
+      103,
+    );
     expect(scraped['decisions_total (other) allowed']).toBe(900);
   });
 
@@ -124,7 +172,7 @@ it('takes a registry from a factory, and frees its names when the app closes', a
   const registry = new Registry();
   const imports = [RateLimitPrometheusModule.forRootAsync({ useFactory: () => ({ registry }) })];
   const { module } = await startService({}, { imports });
-  expect(registry.getMetricsAsArray()).toHaveLength(6);
+  expect(registry.getMetricsAsArray()).toHaveLength(12);
   await module.close();
   expect(registry.getMetricsAsArray()).toEqual([]);
 });

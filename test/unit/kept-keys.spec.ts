@@ -6,7 +6,9 @@ import { createCharge, type LimitCharge } from '../../src/limiter/charge.js';
 import { Decision } from '../../src/limiter/decision.js';
 import { RefusalCache } from '../../src/limiter/store/refusal-cache.js';
 import { LimiterLog } from '../../src/limiter/log.js';
-import { PolicyWatch } from '../../src/observability/dashboard/policy-watch.js';
+import { BlockRecorder } from '../../src/observability/dashboard/figures/block-recorder.js';
+import { PolicyTraffic } from '../../src/observability/dashboard/figures/policy-traffic.js';
+import { PolicyCounts } from '../../src/observability/decision-counter.js';
 
 setFlagsFromString('--expose-gc');
 const collectGarbage = runInNewContext('gc');
@@ -50,13 +52,22 @@ describe('a key that was cut from a large body does not keep it alive', () => {
   });
 
   it('on the dashboard', async () => {
-    const watch = new PolicyWatch({ allowed: 0, refused: 0, shadowRefused: 0 } as never);
+    const traffic = new PolicyTraffic(new PolicyCounts('default', 0));
     const kept = await bodiesKeptBy((charge) => {
-      watch.vote(charge.client);
-      watch.refused.record(charge, 0, undefined, 0);
-      if (charge.limit === 2) watch.catchUp(1);
+      traffic.record(new Decision([charge], REFUSAL, 'store'), 0, undefined, undefined);
+      if (charge.limit === 2) traffic.catchUp(0, 1);
     });
     expect(kept).toBeLessThan(CLIENTS / 4);
-    expect(watch.refused.all().map(({ charge }) => charge.limit)).toEqual(Array(CLIENTS).fill(2));
+    expect(traffic.refused.all().map(({ detail }) => detail.limit)).toEqual(Array(CLIENTS).fill(2));
+  });
+
+  it("in the dashboard's list of blocks", async () => {
+    const limiter = { events: new EventEmitter(), ledger: { now: () => 1 }, policies: { declared: [LIMIT] } };
+    const recorder = new BlockRecorder({ limiter } as never);
+    const kept = await bodiesKeptBy((charge) =>
+      limiter.events.emit('adjusted', 'block', [{ ...charge, key: charge.client, blockMs: 9000 }]),
+    );
+    expect(kept).toBeLessThan(CLIENTS / 4);
+    expect(recorder.figures().blocks).toHaveLength(CLIENTS);
   });
 });

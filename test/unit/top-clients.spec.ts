@@ -1,13 +1,9 @@
-import { createLimit, DEFAULT_POLICY } from '../../src/core/policy.js';
-import { createCharge } from '../../src/limiter/charge.js';
-import { SLOTS, TopClients } from '../../src/observability/dashboard/top-clients.js';
-
-const LIMIT = createLimit('default', DEFAULT_POLICY, 'named', 'a test');
+import { SLOTS, TopClients } from '../../src/observability/dashboard/figures/top-clients.js';
 
 function setUp() {
-  const table = new TopClients(100);
+  const table = new TopClients(100, () => undefined);
   const see = (client: string, times = 1) => {
-    while (times-- > 0) table.record(createCharge(LIMIT, client, 60, 1), 0, undefined, 0);
+    while (times-- > 0) table.count(client);
   };
   return { table, see };
 }
@@ -37,8 +33,8 @@ it('lets a steady newcomer into a table full of clients that have gone quiet', (
 it('drops counts slot by slot', () => {
   const { table, see } = setUp();
   see('a', 5);
-  table.age();
+  table.age(1);
   see('a', 2);
-  const counts = Array.from({ length: SLOTS }, () => (table.age(), table.get('a')?.count));
+  const counts = Array.from({ length: SLOTS }, () => (table.age(1), table.get('a')?.count));
   expect(counts).toEqual([7, 7, 7, 7, 2, undefined]);
 });

@@ -4,13 +4,13 @@ import { flag, parseOptions, type Parsers, seconds, text } from '../../core/opti
 export const QUERY_PLACE = 'the dashboard';
 const MAX_CLIENT_LENGTH = 16_384;
 
-/** The body of a look-up, reset or block. */
+/** The body of a look-up, reset, block or unblock. */
 export interface ClientQuery {
-  /** An address, a key, or the fingerprint of a key that this process is tracking. */
+  /** An address, a key, or the fingerprint of a key that is being tracked. */
   readonly client: string;
   /** Takes `client` as a key, to the letter, even if it looks like something else. */
   readonly asKey?: boolean;
-  /** The `id` of one budget to reset or block. Default: all. */
+  /** The `id` of one budget to change. Default: all. */
   readonly budget?: string;
   /** How long to block. */
   readonly seconds?: number;
@@ -31,9 +31,12 @@ const PARSERS: Parsers<ClientQuery> = {
   seconds: seconds(1),
 };
 
-export function parseQuery(body: unknown): ClientQuery {
-  if (typeof body !== 'object' || body === null || !('client' in body)) {
+export function assertNamesClient(body: unknown): asserts body is Record<string, unknown> {
+  if (typeof body !== 'object' || body === null || !('client' in body))
     throw new RateLimitConfigError('Send JSON with a client. The app must parse JSON bodies on this route.');
-  }
+}
+
+export function parseQuery(body: unknown): ClientQuery {
+  assertNamesClient(body);
   return parseOptions(PARSERS, body, QUERY_PLACE) as ClientQuery;
 }

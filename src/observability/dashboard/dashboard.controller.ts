@@ -1,17 +1,18 @@
 import { type CanActivate, Controller, Get, Inject, Post, Req, Res, SetMetadata } from '@nestjs/common';
 import { type Type, UseGuards, VERSION_NEUTRAL } from '@nestjs/common';
 import { HttpAdapterHost } from '@nestjs/core';
-import { RateLimitConfigError, StoreUnavailableError } from '../../core/errors.js';
+import { CommandSkippedError, RateLimitConfigError, StoreUnavailableError } from '../../core/errors.js';
 import { DEFAULT_POLICY } from '../../core/policy.js';
 import type { RateLimitOptions } from '../../nest/options.js';
 import { RateLimit } from '../../nest/rate-limit.decorator.js';
-import { RouteTable } from '../../nest/routes/route-table.js';
+import { RateLimitService } from '../../nest/rate-limit.service.js';
 import { DASHBOARD_POLICY } from '../dashboard-policy.js';
-import { Budgets } from './budgets.js';
+import { BudgetActions } from './budgets/budget-actions.js';
+import { OverrideActions } from './override-actions.js';
+import { Overviews } from './overviews.js';
 import { CONTENT_SECURITY_POLICY, PAGE } from './page/page.js';
-import { listRoutes } from './route-list.js';
+import { RouteList } from './route-list.js';
 import { byIpAndOrigin, sameOriginGuard } from './same-origin.js';
-import { Traffic } from './traffic.js';
 
 /** Polling is free and guessing is not. Every field is set, so that the app's defaults cannot weaken it. */
 const FAILED_REQUESTS: RateLimitOptions = {
@@ -23,6 +24,7 @@ const FAILED_REQUESTS: RateLimitOptions = {
   count: 'failures',
   cost: 1,
   keyFunction: byIpAndOrigin,
+  beforeGuards: true,
   skip: () => false,
   message: 'Too many failed requests. Try again later.',
 };
@@ -50,9 +52,11 @@ export function createController(path: string, guards: readonly (Type<CanActivat
   class RateLimitDashboardController {
     constructor(
       @Inject(HttpAdapterHost) private readonly host: HttpAdapterHost,
-      @Inject(RouteTable) private readonly table: RouteTable,
-      @Inject(Traffic) private readonly traffic: Traffic,
-      @Inject(Budgets) private readonly budgets: Budgets,
+      @Inject(RateLimitService) private readonly rateLimits: RateLimitService,
+      @Inject(Overviews) private readonly overviews: Overviews,
+      @Inject(RouteList) private readonly routeList: RouteList,
+      @Inject(BudgetActions) private readonly budgets: BudgetActions,
+      @Inject(OverrideActions) private readonly overrides: OverrideActions,
     ) {}
 
     @Get()
@@ -61,33 +65,49 @@ export function createController(path: string, guards: readonly (Type<CanActivat
     }
 
     @Get('overview')
-    overview(@Res() res: unknown): Promise<void> {
-      return this.answer(res, () => this.traffic.overview());
+    overview(@Req() req: HttpRequest, @Res() res: unknown): Promise<void> {
+      return this.answer(req, res, () => this.overviews.current());
     }
 
     @Get('routes')
-    routes(@Res() res: unknown): Promise<void> {
-      const others = this.table.routes.filter(({ type }) => type !== RateLimitDashboardController);
-      return this.answer(res, () => listRoutes(others));
+    routes(@Req() req: HttpRequest, @Res() res: unknown): Promise<void> {
+      return this.answer(req, res, () => this.routeList.allBut(RateLimitDashboardController));
     }
 
     @Post('lookup')
     lookUp(@Req() req: HttpRequest, @Res() res: unknown): Promise<void> {
-      return this.answer(res, () => this.budgets.lookUp(req.body));
+      return this.answer(req, res, () => this.budgets.lookUp(req.body));
     }
 
     @Post('reset')
     reset(@Req() req: HttpRequest, @Res() res: unknown): Promise<void> {
-      return this.answer(res, () => this.budgets.reset(req.body));
+      return this.answer(req, res, () => this.budgets.reset(req.body));
     }
 
     @Post('block')
     block(@Req() req: HttpRequest, @Res() res: unknown): Promise<void> {
-      return this.answer(res, () => this.budgets.block(req.body));
+      return this.answer(req, res, () => this.budgets.block(req.body));
     }
 
-    private async answer(res: unknown, work: () => unknown): Promise<void> {
-      const [status, body] = await respondTo(work);
+    @Post('unblock')
+    unblock(@Req() req: HttpRequest, @Res() res: unknown): Promise<void> {
+      return this.answer(req, res, () => this.budgets.unblock(req.body));
+    }
+
+    @Post('override')
+    override(@Req() req: HttpRequest, @Res() res: unknown): Promise<void> {
+      return this.answer(req, res, () => this.overrides.set(req.body));
+    }
+
+    @Post('clear-override')
+    clearOverride(@Req() req: HttpRequest, @Res() res: unknown): Promise<void> {
+      return this.answer(req, res, () => this.overrides.clear(req.body));
+    }
+
+    private async answer(req: HttpRequest, res: unknown, work: () => unknown): Promise<void> {
+      // The guards have let it in, so it is no failed sign-in, whatever becomes of it.
+      const refund = this.rateLimits.settle({ req }, { [DASHBOARD_POLICY]: 0 });
+      const [[status, body]] = await Promise.all([respondTo(work), refund]);
       this.send(res, status, 'application/json', JSON.stringify(body));
     }
 
@@ -107,6 +127,14 @@ async function respondTo(work: () => unknown): Promise<[status: number, body: un
   } catch (error) {
     if (error instanceof RateLimitConfigError) return [400, { message: error.message }];
     if (!(error instanceof StoreUnavailableError)) throw error;
-    return [503, { message: 'The store is down, so this was not saved. Try again when it is back.' }];
+    return [503, { message: describeStoreFailure(error) }];
   }
+}
+
+function describeStoreFailure(error: StoreUnavailableError): string {
+  if (!(error instanceof CommandSkippedError))
+    return 'The store did not confirm this, so it may or may not have taken effect. Check when the store is back.';
+  return error.reason === 'down'
+    ? 'The store is down, so nothing was changed. Try again when it is back.'
+    : 'The store is busy, so nothing was changed. Try again.';
 }

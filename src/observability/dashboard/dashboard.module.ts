@@ -1,10 +1,18 @@
 import { type CanActivate, type DynamicModule, Module, type ModuleMetadata, type Type } from '@nestjs/common';
-import { RateLimitConfigError } from '../../core/errors.js';
-import { parseOptions, type Parsers } from '../../core/options.js';
-import { TallyModule } from '../tally.js';
-import { Budgets } from './budgets.js';
+import { invalid, RateLimitConfigError } from '../../core/errors.js';
+import { flag, parseOptions, type Parsers } from '../../core/options.js';
+import { DecisionCounterModule } from '../decision-counter.js';
+import { ActiveBlocks } from './budgets/active-blocks.js';
+import { BudgetActions } from './budgets/budget-actions.js';
+import { ClientReports } from './budgets/client-reports.js';
+import { Subjects } from './budgets/subjects.js';
 import { createController } from './dashboard.controller.js';
-import { Traffic } from './traffic.js';
+import { BlockRecorder } from './figures/block-recorder.js';
+import { IS_SHARED, SharedFigures } from './figures/shared-figures.js';
+import { TrafficRecorder } from './figures/traffic-recorder.js';
+import { OverrideActions } from './override-actions.js';
+import { Overviews } from './overviews.js';
+import { RouteList } from './route-list.js';
 
 /** A guard's class, or an instance. */
 export type DashboardGuard = Type<CanActivate> | CanActivate;
@@ -17,10 +25,18 @@ export interface RateLimitDashboardOptions {
   path?: string;
   /** The modules that export what the guard injects. */
   imports?: ModuleMetadata['imports'];
+  /** Applied to its controller, such as the app's `Public()`, so that a global guard lets `guard` decide. */
+  decorators?: readonly ClassDecorator[];
+  /**
+   * Each process publishes its figures to the store, so that any one shows them all. This stores the addresses
+   * of top and blocked clients, for as long as the page shows them. Default `false`.
+   */
+  shared?: boolean;
 }
 
 const PLACE = 'RateLimitDashboardModule.forRoot()';
 const GUARD_FIX = 'Give a guard that admits only operators, as in { guard: AdminGuard }.';
+const DECORATORS_FIX = 'Use an array of class decorators, as in [Public()].';
 
 function isGuard(value: unknown): value is DashboardGuard {
   return typeof Object(typeof value === 'function' ? value.prototype : value).canActivate === 'function';
@@ -36,14 +52,34 @@ const PARSERS: Parsers<Required<RateLimitDashboardOptions>> = {
       ? value
       : reject("Use a path with no parameters, such as 'admin/rate-limits'."),
   imports: (value, reject) => (Array.isArray(value) ? value : reject('Use an array of modules.')),
+  decorators: (value, reject) =>
+    Array.isArray(value) && value.every((each) => typeof each === 'function')
+      ? value
+      : reject(DECORATORS_FIX),
+  shared: flag,
 };
 
-/** Serves a page that shows who is being limited and why, and lets an operator reset or block a client. */
-@Module({ imports: [TallyModule], providers: [Traffic, Budgets] })
+/** Serves a page that shows who is being limited and why, and lets an operator block a client or change a limit. */
+@Module({
+  imports: [DecisionCounterModule],
+  providers: [
+    TrafficRecorder,
+    BlockRecorder,
+    SharedFigures,
+    Subjects,
+    ClientReports,
+    ActiveBlocks,
+    BudgetActions,
+    OverrideActions,
+    Overviews,
+    RouteList,
+  ],
+})
 export class RateLimitDashboardModule {
   /** Throws without a `guard`. */
   static forRoot(options: RateLimitDashboardOptions): DynamicModule {
-    const { guard, path = 'rate-limits', imports = [] } = parseOptions(PARSERS, options ?? {}, PLACE);
+    const parsed = parseOptions(PARSERS, options ?? {}, PLACE);
+    const { guard, path = 'rate-limits', imports = [], decorators = [], shared = false } = parsed;
     if (!guard) {
       throw new RateLimitConfigError(
         `Missing guard in ${PLACE}: anyone could reset or block a client. ${GUARD_FIX}`,
@@ -52,7 +88,15 @@ export class RateLimitDashboardModule {
     return {
       module: RateLimitDashboardModule,
       imports,
-      controllers: [createController(path, [guard].flat())],
+      controllers: [decorators.reduce(decorate, createController(path, [guard].flat()))],
+      providers: [{ provide: IS_SHARED, useValue: shared }],
     };
   }
+}
+
+function decorate(controller: Type, decorator: ClassDecorator): Type {
+  const decorated = decorator(controller) ?? controller;
+  // `Public` in place of `Public()` returns a decorator, and has decorated nothing.
+  if (decorated === controller || decorated.prototype instanceof controller) return decorated;
+  throw invalid('decorators', decorator, PLACE, DECORATORS_FIX);
 }

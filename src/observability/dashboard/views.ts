@@ -1,16 +1,37 @@
 // The JSON that the dashboard's routes answer and its page reads. A client is always its label, never its key.
 import type { RateLimitStrategy } from '../../core/strategy.js';
 
+/** How a check ended. `unavailable` is a 503, because the store was down and a policy says `'deny'`. */
+export type CheckOutcome = 'allowed' | 'refused' | 'shadowRefused' | 'unavailable';
+
 /** A count for each minute of the last hour, oldest first. */
-export type Series = Record<'allowed' | 'refused' | 'shadowRefused', number[]>;
+export type Series = Record<CheckOutcome, number[]>;
+
+export type ClientKind = 'address' | 'key';
 
 /** What the page polls for. */
-export interface Overview {
+export interface Overview extends TrafficView {
   readonly nowMs: number;
   /** The process that answered. */
   readonly process: string;
+  /** Whether the figures of other processes are included. `'failing'`: as they were last read, if ever. */
+  readonly sharing: 'off' | 'on' | 'failing';
   readonly enabled: boolean;
   readonly store: StoreView;
+  readonly blocks: BlockList;
+  readonly overrides: OverrideList;
+}
+
+/** The last hour, added up over processes. */
+export interface TrafficView {
+  /** How many are reporting, and how many others did within the hour. */
+  readonly processes: { readonly running: number; readonly stopped: number };
+  /** Each request once, however many limits it met. */
+  readonly requests: Series;
+  readonly manualChecks: Series;
+  /** Checks decided without the store, and the part of those that it was too busy for. */
+  readonly degraded: number;
+  readonly shed: number;
   readonly policies: readonly PolicySeries[];
   readonly refused: readonly ClientView[];
   readonly nearLimit: readonly ClientView[];
@@ -37,12 +58,52 @@ export interface StoreView {
 export interface ClientView {
   readonly client: string;
   readonly policy: string;
-  readonly limit: number;
+  /** Null for no limit. */
+  readonly limit: number | null;
   readonly shadow: boolean;
   readonly count: number;
   readonly remaining: number;
   readonly route: string | undefined;
   readonly atMs: number;
+  /** For a refused key, where those requests most often came from. */
+  readonly addresses: readonly AddressCount[];
+}
+
+export interface AddressCount {
+  readonly address: string;
+  readonly count: number;
+}
+
+export interface BlockList {
+  readonly clients: readonly BlockedClient[];
+  /** False if there were more blocks than are tracked. */
+  readonly isComplete: boolean;
+  /** False if the store did not answer, so that some may have been lifted or lengthened. */
+  readonly isConfirmed: boolean;
+}
+
+export interface BlockedClient {
+  readonly client: string;
+  readonly blocks: readonly { readonly policy: string; readonly leftMs: number }[];
+}
+
+export interface OverrideList {
+  /** The policies that can be overridden. */
+  readonly policies: readonly string[];
+  /** Those for every client come first. */
+  readonly listed: readonly OverrideView[];
+  readonly total: number;
+}
+
+export interface OverrideView {
+  readonly policy: string;
+  /** Null for every client. */
+  readonly client: string | null;
+  /** Null for no limit. */
+  readonly maxRequests: number | null;
+  /** Null until it is removed. */
+  readonly leftMs: number | null;
+  readonly reason: string | null;
 }
 
 /** A client that made most of a policy's recent requests. */
@@ -56,9 +117,12 @@ export interface Crowding {
 export interface LimitView {
   readonly policy: string;
   readonly strategy: RateLimitStrategy;
-  /** Null when a function computes it. */
+  /** Null when a function computes it, or it is `unlimited`. */
   readonly maxRequests: number | null;
+  readonly unlimited: boolean;
   readonly windowSeconds: number;
+  /** A calendar's period, such as `'month'`, which then counts in place of `windowSeconds`. */
+  readonly period: string | undefined;
   /** The rest of its terms, in words. */
   readonly terms: readonly string[];
 }
@@ -67,6 +131,7 @@ export interface RouteView {
   readonly name: string;
   /** The HTTP method, or else the transport. */
   readonly method: string;
+  /** As clients call them: with the global prefix, the module's path and the version. */
   readonly paths: readonly string[];
   readonly limits: readonly LimitView[];
 }
@@ -77,7 +142,11 @@ export interface ClientReport {
   readonly exempt: boolean;
   /** The store is down, and these figures are this process's stand-ins. */
   readonly degraded: boolean;
+  /** This process knows the key only by its fingerprint, so it cannot reach all its budgets. */
+  readonly partial: boolean;
   readonly budgets: readonly BudgetView[];
+  /** For a key, where its refused requests most often came from. */
+  readonly addresses: readonly AddressCount[];
 }
 
 export interface BudgetView extends LimitView {
@@ -89,4 +158,13 @@ export interface BudgetView extends LimitView {
   readonly spent: number | null;
   /** Above 0 while the client is being refused. */
   readonly retryAfterMs: number;
+  /** Above 0 while it is blocked. */
+  readonly blockedForMs: number;
+  /** Why a block here would not stop this client, if it would not. */
+  readonly blockObstacle: string | undefined;
+  /** Whether a block here stops only those of the client's requests that carry no key. */
+  readonly isKeylessOnly: boolean;
+  readonly isOverridable: boolean;
+  /** The override that sets `maxRequests`, if one does. */
+  readonly override: OverrideView | undefined;
 }

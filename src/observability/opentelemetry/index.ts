@@ -3,7 +3,7 @@ import type { OnApplicationBootstrap } from '@nestjs/common';
 import { type MeterProvider, metrics } from '@opentelemetry/api';
 import { type Parser, parseOptions } from '../../core/options.js';
 import { METRICS, STORE_LATENCY } from '../metrics.js';
-import { Tally, TallyModule } from '../tally.js';
+import { DecisionCounter, DecisionCounterModule } from '../decision-counter.js';
 
 /** The options of `RateLimitOpenTelemetryModule`. */
 export interface RateLimitOpenTelemetryOptions {
@@ -18,7 +18,7 @@ const meterProvider: Parser<MeterProvider> = (value, reject) =>
   typeof Object(value).getMeter === 'function' ? (value as MeterProvider) : reject('Use a MeterProvider.');
 
 /** Reports the limiter's metrics through an OpenTelemetry meter provider. */
-@Module({ imports: [TallyModule] })
+@Module({ imports: [DecisionCounterModule] })
 export class RateLimitOpenTelemetryModule extends ConfigurableModuleClass implements OnApplicationBootstrap {
   private readonly options: RateLimitOpenTelemetryOptions;
 
@@ -29,7 +29,7 @@ export class RateLimitOpenTelemetryModule extends ConfigurableModuleClass implem
   /** @internal */
   constructor(
     @Inject(MODULE_OPTIONS_TOKEN) options: unknown,
-    @Inject(Tally) private readonly tally: Tally,
+    @Inject(DecisionCounter) private readonly counter: DecisionCounter,
   ) {
     super();
     this.options = parseOptions({ meterProvider }, options, 'RateLimitOpenTelemetryModule.forRoot()');
@@ -41,7 +41,7 @@ export class RateLimitOpenTelemetryModule extends ConfigurableModuleClass implem
     for (const { name, description, kind, read } of METRICS) {
       const create = kind === 'counter' ? 'createObservableCounter' : 'createObservableGauge';
       meter[create](name, { description }).addCallback((result) => {
-        for (const [value, attributes] of read(this.tally)) result.observe(value, attributes);
+        for (const [value, attributes] of read(this.counter)) result.observe(value, attributes);
       });
     }
 
@@ -50,6 +50,6 @@ export class RateLimitOpenTelemetryModule extends ConfigurableModuleClass implem
       unit: 's',
       advice: { explicitBucketBoundaries: STORE_LATENCY.bucketsSeconds },
     });
-    this.tally.limiter.events.on('storeAnswered', (latencyMs) => latency.record(latencyMs / 1000));
+    this.counter.limiter.events.on('storeAnswered', (latencyMs) => latency.record(latencyMs / 1000));
   }
 }

@@ -3,7 +3,7 @@ import type { OnApplicationShutdown, OnModuleInit } from '@nestjs/common';
 import { Counter, Gauge, Histogram, register, type Registry } from 'prom-client';
 import { type Parser, parseOptions } from '../../core/options.js';
 import { type Metric, METRICS, STORE_LATENCY } from '../metrics.js';
-import { Tally, TallyModule } from '../tally.js';
+import { DecisionCounter, DecisionCounterModule } from '../decision-counter.js';
 
 /** The options of `RateLimitPrometheusModule`. */
 export interface RateLimitPrometheusOptions {
@@ -20,7 +20,7 @@ const registry: Parser<Registry> = (value, reject) =>
     : reject('Use a prom-client Registry.');
 
 /** Adds the limiter's metrics to a prom-client registry. Serving the registry is up to the app. */
-@Module({ imports: [TallyModule] })
+@Module({ imports: [DecisionCounterModule] })
 export class RateLimitPrometheusModule
   extends ConfigurableModuleClass
   implements OnModuleInit, OnApplicationShutdown
@@ -35,7 +35,7 @@ export class RateLimitPrometheusModule
   /** @internal */
   constructor(
     @Inject(MODULE_OPTIONS_TOKEN) options: unknown,
-    @Inject(Tally) private readonly tally: Tally,
+    @Inject(DecisionCounter) private readonly counter: DecisionCounter,
   ) {
     super();
     const place = 'RateLimitPrometheusModule.forRoot()';
@@ -48,7 +48,7 @@ export class RateLimitPrometheusModule
       ...this.claim(STORE_LATENCY, '_seconds'),
       buckets: STORE_LATENCY.bucketsSeconds,
     });
-    this.tally.limiter.events.on('storeAnswered', (latencyMs) => latency.observe(latencyMs / 1000));
+    this.counter.limiter.events.on('storeAnswered', (latencyMs) => latency.observe(latencyMs / 1000));
   }
 
   /** A registry can outlive the app, as in a test suite, and takes each name once. */
@@ -59,7 +59,7 @@ export class RateLimitPrometheusModule
   private add(metric: Metric): void {
     const collect = (): void => {
       series.reset();
-      for (const [value, labels] of metric.read(this.tally)) series.inc(labels, value);
+      for (const [value, labels] of metric.read(this.counter)) series.inc(labels, value);
     };
     const [Series, suffix] = metric.kind === 'counter' ? [Counter, '_total'] : [Gauge, ''];
     const series: Counter = new Series({

@@ -15,8 +15,15 @@ export function tell(message: string, tone: 'good' | 'bad' | 'pending' = 'good')
   if (message && tone === 'good') dismissal = setTimeout(tell, SUCCESS_SHOWN_MS, '');
 }
 
+/** Fired on the document when the operator has tried a change, so that the page shows its effect at once. */
+export const CHANGED = 'changed';
+
 /** Runs one change at a time. `change` resolves to the words for what it did. */
-export async function act(pending: string, change: () => Promise<string>): Promise<void> {
+export async function act(
+  pending: string,
+  change: () => Promise<string>,
+  onFailure = (message: string): void => tell(message, 'bad'),
+): Promise<void> {
   const { classList } = document.body;
   if (classList.contains('busy')) return;
   classList.add('busy');
@@ -24,14 +31,15 @@ export async function act(pending: string, change: () => Promise<string>): Promi
   try {
     tell(await change());
   } catch (error) {
-    tell(describeFailure(error as Error), 'bad');
-  } finally {
-    classList.remove('busy');
+    tell('');
+    onFailure(describeFailure(error as Error));
   }
+  classList.remove('busy');
+  document.dispatchEvent(new Event(CHANGED));
 }
 
 /** A call that nothing answered, or that a proxy gave up on, may still have arrived. */
-export function describeFailure(error: Error): string {
+function describeFailure(error: Error): string {
   const isFateUnknown = error instanceof CallError && [undefined, 502, 504].includes(error.status);
   return isFateUnknown ? `${error.message} The change may or may not have been made.` : error.message;
 }

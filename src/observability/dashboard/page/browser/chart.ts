@@ -1,12 +1,13 @@
-import type { PolicySeries, Series } from '../../views.js';
+import type { CheckOutcome, PolicySeries, Series } from '../../views.js';
 import { h, keyed } from './dom.js';
 import { dotted, number, sum } from './words.js';
 
 /** From the bottom of a bar to its top. */
-const OUTCOMES: readonly (readonly [name: keyof Series, words: string])[] = [
+const OUTCOMES: readonly (readonly [name: CheckOutcome, words: string])[] = [
   ['allowed', 'allowed'],
   ['shadowRefused', 'shadow-refused'],
   ['refused', 'refused'],
+  ['unavailable', 'unavailable'],
 ];
 
 export const totalOf = (series: Series): number => sum(OUTCOMES.map(([name]) => sum(series[name])));

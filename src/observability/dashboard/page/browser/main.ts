@@ -1,8 +1,11 @@
 // Keeps the page live, and says so when it is not.
 import type { Overview, RouteView } from '../../views.js';
+import { CHANGED } from './actions.js';
+import { showBlocks } from './blocks.js';
 import { refreshReport } from './lookup.js';
+import { showOverrides } from './overrides.js';
 import { showOverview } from './overview.js';
-import { show, steadily } from './render.js';
+import { inPlace, show, steadily } from './render.js';
 import { showRoutes } from './routes.js';
 import { call, CallError } from './server.js';
 
@@ -14,30 +17,35 @@ const SLOW_ANSWER_MS = 3000;
 /** The process whose routes are shown. Another may run other code, as after a deploy. */
 let routesFrom: string | undefined;
 let refreshedAt: Date | undefined;
+let latestRefresh = 0;
 
-async function refresh(): Promise<void> {
+async function refresh(render: (update: () => void) => void): Promise<void> {
+  const thisRefresh = ++latestRefresh;
   const overview = await call<Overview>('overview');
   const routes = overview.process !== routesFrom && (await call<RouteView[]>('routes'));
+  if (thisRefresh !== latestRefresh) return;
   routesFrom = overview.process;
   refreshedAt = new Date();
-  steadily(() => {
+  render(() => {
     showOverview(overview);
+    showBlocks(overview.blocks);
+    showOverrides(overview.overrides);
     if (routes) showRoutes(routes);
   });
-  await refreshReport();
+  await refreshReport(render);
 }
 
 function showTrouble(advice: string): void {
-  const age = refreshedAt ? ` They are from ${refreshedAt.toLocaleTimeString()}.` : '';
+  const age = refreshedAt ? ` from ${refreshedAt.toLocaleTimeString()}` : '';
   document.body.classList.toggle('stale', advice !== '');
-  show('trouble', advice && `These figures are not live. ${advice}${age}`);
+  show('trouble', advice && `These figures${age} are not live. ${advice}`);
 }
 
 async function poll(): Promise<void> {
   let waitMs = POLL_MS;
   const slowness = setTimeout(showTrouble, SLOW_ANSWER_MS, 'Waiting for the app to answer.');
   try {
-    await refresh();
+    await refresh(steadily);
     showTrouble('');
   } catch (error) {
     // Asking again after a sign-out would only use up the operator's failed requests.
@@ -51,4 +59,6 @@ async function poll(): Promise<void> {
   setTimeout(poll, waitMs);
 }
 
+// The next poll reports a failure.
+document.addEventListener(CHANGED, () => refresh(inPlace).catch(() => {}));
 void poll();

@@ -1,26 +1,26 @@
 // The traffic figures: totals, hints, charts and the top clients.
-import type { ClientView, Crowding, Overview, StoreView } from '../../views.js';
+import type { CheckOutcome, ClientView, Crowding, Overview, StoreView } from '../../views.js';
 import { chart, totalOf } from './chart.js';
 import { type Child, h, keyed } from './dom.js';
-import { clientButton } from './lookup.js';
+import { addressButtons, clientButton } from './client-button.js';
 import { show } from './render.js';
-import { dotted, duration, number, sum } from './words.js';
+import { dotted, duration, number, plural, sum } from './words.js';
 
 const ADVICE: Record<Crowding['kind'], string> = {
   privateAddress:
     'That is a private address. If it is your proxy, all its clients share one budget: set trustProxy.',
   publicAddress:
     'That may be one heavy client, many behind one NAT, or a CDN that trustProxy does not cover.',
-  key: 'That may be one heavy client, or a keyFunction that gives many clients the same key.',
+  key: 'That may be one heavy client, an attack on one account, or a keyFunction that gives many clients the same key.',
 };
 
 export function showOverview(overview: Overview): void {
-  const { nowMs, policies, refused, nearLimit, store } = overview;
+  const { nowMs, policies, refused, nearLimit } = overview;
   const idle = policies.filter((policy) => totalOf(policy) === 0);
-  const left = ({ remaining, limit }: ClientView): string => `${number(remaining)} of ${number(limit)} left`;
+  const left = ({ remaining, limit }: ClientView): string =>
+    `${number(remaining)} of ${number(limit ?? Infinity)} left`;
 
-  show('process', ` (${overview.process})`);
-  if (!store.shared) show('reach', 'So are look-ups, resets and blocks: no store is shared.');
+  show('coverage', coverage(overview));
   show('idle', idle.length > 0 && `No traffic: ${idle.map(({ policy }) => policy).join(', ')}`);
   show('tiles', ...tiles(overview));
   show('hints', ...hints(overview));
@@ -30,6 +30,15 @@ export function showOverview(overview: Overview): void {
   );
   show('refused', ...refused.map((row) => clientRow(row, row.shadow && 'in shadow', nowMs)));
   show('near', ...nearLimit.map((row) => clientRow(row, left(row), nowMs)));
+}
+
+function coverage({ process, processes: { running, stopped }, sharing, store }: Overview): string {
+  if (!store.shared)
+    return `The last hour in this process (${process}). No store is shared, so changes apply to it alone.`;
+  if (sharing === 'off')
+    return `The last hour in this process (${process}) alone. Look-ups and changes act on the shared store.`;
+  const others = stopped > 0 ? `, and ${number(stopped)} that stopped reporting` : '';
+  return `The last hour in ${plural(running, 'process', 'processes')}${others}. This is ${process}.`;
 }
 
 function tile(tone: string, title: string, value: string, detail: string): HTMLElement {
@@ -49,21 +58,24 @@ function storeTile(
   return tile('.good', 'Store', 'Up', detail);
 }
 
-function tiles({ policies, store, nowMs }: Overview): HTMLElement[] {
-  const [allowed, shadow, refused] = (['allowed', 'shadowRefused', 'refused'] as const).map((name) =>
-    sum(policies.map((policy) => sum(policy[name]))),
-  );
-  const share = (count: number): string =>
-    `${number((100 * count) / (allowed + shadow + refused || 1))}% of decisions`;
+function tiles({ requests, manualChecks, store, nowMs }: Overview): Child[] {
+  const outcomeTile = (outcome: CheckOutcome, title: string, isBad = false): HTMLElement => {
+    const [count, manual] = [sum(requests[outcome]), sum(manualChecks[outcome])];
+    const share = `${number((100 * count) / (totalOf(requests) || 1))}% of requests`;
+    const detail = dotted(share, manual > 0 && `also ${plural(manual, 'manual check')}`);
+    return keyed([outcome], tile(isBad && count + manual > 0 ? '.bad' : '', title, number(count), detail));
+  };
   return [
-    tile('', 'Allowed', number(allowed), share(allowed)),
-    tile(refused > 0 ? '.bad' : '', 'Refused', number(refused), share(refused)),
-    tile('', 'Shadow-refused', number(shadow), share(shadow)),
+    outcomeTile('allowed', 'Allowed'),
+    outcomeTile('refused', 'Refused', true),
+    outcomeTile('shadowRefused', 'Shadow-refused'),
+    sum([...requests.unavailable, ...manualChecks.unavailable]) > 0 &&
+      outcomeTile('unavailable', 'Unavailable (503)', true),
     storeTile(store, nowMs),
   ];
 }
 
-function hints({ enabled, store, crowded }: Overview): Child[] {
+function hints({ enabled, store, sharing, degraded, shed, crowded }: Overview): Child[] {
   const crowding = (client: string): HTMLElement => {
     const budgets = crowded.filter((budget) => budget.client === client);
     const shares = budgets.map(({ policy, share }) => `${Math.floor(share * 100)}% under ${policy}`);
@@ -83,12 +95,21 @@ function hints({ enabled, store, crowded }: Overview): Child[] {
     !enabled && h('p.notice', 'The limiter is off (enabled: false), so every request is admitted.'),
     !store.up &&
       h('p.notice.bad', h('b', 'The store is down, and onStoreError decides: '), store.outage?.cause),
+    sharing === 'failing' &&
+      h('p.notice', 'The figures of other processes cannot be read, so they are out of date or missing.'),
+    degraded > 0 &&
+      h(
+        'p.notice',
+        `${plural(degraded, 'check')} in the last hour went without the store`,
+        shed > 0 && `, ${number(shed)} because it was overloaded`,
+        '.',
+      ),
     ...[...new Set(crowded.map(({ client }) => client))].map(crowding),
   ];
 }
 
 function clientRow(view: ClientView, note: string | false, nowMs: number): HTMLElement {
-  const { client, policy, route = 'manual check', count, atMs } = view;
+  const { client, policy, route = 'manual check', count, atMs, addresses } = view;
   const minutesAgo = Math.floor((nowMs - atMs) / 60_000);
   const detail = dotted(
     policy,
@@ -98,6 +119,15 @@ function clientRow(view: ClientView, note: string | false, nowMs: number): HTMLE
   );
   return keyed(
     [client, policy],
-    h('li', h('div', clientButton(client), h('small', detail)), h('strong', number(count))),
+    h(
+      'li',
+      h(
+        'div',
+        clientButton(client),
+        h('small', detail),
+        addresses.length > 0 && h('small', 'Most often from ', ...addressButtons(addresses)),
+      ),
+      h('strong', number(count)),
+    ),
   );
 }

@@ -17,13 +17,18 @@ const keyOf = (node: Node): string | undefined => (node as HTMLElement).dataset?
 /** Runs a refresh that the operator did not ask for. Whatever it shows, the controls in use stay in place. */
 export function steadily(refresh: () => void): void {
   controlsToKeep = controlsInUse();
-  const anchor = controlsToKeep.find(isInView);
+  inPlace(refresh);
+  controlsToKeep = [];
+}
+
+/** Runs a refresh, and scrolls so that the control in use has not moved, if it is still there. */
+export function inPlace(refresh: () => void): void {
+  const anchor = controlsInUse().find(isInView);
   const topBefore = anchor?.getBoundingClientRect().top ?? 0;
   refresh();
-  controlsToKeep = [];
 
   const { style } = document.documentElement;
-  if (!anchor) return void (style.cssText = '');
+  if (!anchor?.checkVisibility()) return void (style.cssText = '');
   const drift = (): number => anchor.getBoundingClientRect().top - topBefore;
   // The page is stretched where it has no room to scroll by that much.
   style.minHeight = `${scrollY + drift() + innerHeight}px`;

@@ -1,6 +1,12 @@
 const TIMEOUT_SECONDS = 15;
 const BASE_URL = location.origin + location.pathname.replace(/\/+$/, '');
 
+/** Whom a call is about: an address, a key or a fingerprint, as the operator gave it. */
+export interface Subject {
+  readonly client: string;
+  readonly asKey?: boolean;
+}
+
 /** A call that failed, in words for the operator. */
 export class CallError extends Error {
   constructor(

@@ -40,14 +40,30 @@ export function parseSeconds(typed: string): number {
   throw new Error('Give a length of at least a second, with its unit: 90 s, 2 h 30 min, or 7 d.');
 }
 
-const STRATEGIES: Record<string, string> = {
+export const plural = (count: number, one: string, many = `${one}s`): string =>
+  `${number(count)} ${count === 1 ? one : many}`;
+
+const STRATEGIES: Record<LimitView['strategy'], string> = {
   fixedWindow: 'fixed window',
   slidingWindow: 'sliding window',
   tokenBucket: 'token bucket',
+  concurrency: 'concurrency',
 };
 
-export function termsOf({ maxRequests, windowSeconds, strategy, terms }: LimitView): string {
-  const maximum = maxRequests === null ? 'a computed maximum' : number(maxRequests);
-  const period = windowSeconds % 3600 === 0 ? `${windowSeconds / 3600} h` : `${windowSeconds} s`;
-  return dotted(`${maximum} per ${period}`, STRATEGIES[strategy], ...terms);
+export function termsOf({
+  maxRequests,
+  unlimited,
+  windowSeconds,
+  period,
+  strategy,
+  terms,
+}: LimitView): string {
+  const window = windowSeconds % 3600 === 0 ? `${windowSeconds / 3600} h` : `${windowSeconds} s`;
+  const span = strategy === 'concurrency' ? 'at a time' : `per ${period ? `calendar ${period}` : window}`;
+  const maximum = unlimited
+    ? 'no limit, counted'
+    : maxRequests === null
+      ? 'a computed maximum'
+      : number(maxRequests);
+  return dotted(`${maximum} ${span}`, !period && STRATEGIES[strategy], ...terms);
 }

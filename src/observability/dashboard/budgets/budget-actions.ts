@@ -1,0 +1,83 @@
+import { Inject, Injectable } from '@nestjs/common';
+import {
+  CommandSkippedError,
+  invalid,
+  RateLimitConfigError,
+  StoreUnavailableError,
+} from '../../../core/errors.js';
+import { parseOption, seconds, toMs } from '../../../core/options.js';
+import type { Adjustment } from '../../../limiter/events.js';
+import { DecisionCounter } from '../../decision-counter.js';
+import { type ClientQuery, parseQuery, QUERY_PLACE } from '../client-query.js';
+import { SharedFigures } from '../figures/shared-figures.js';
+import type { ClientReport } from '../views.js';
+import { ClientReports } from './client-reports.js';
+import { Subjects } from './subjects.js';
+
+/** Looks up, resets, blocks and unblocks a client, in the store. Each answers with how it then stands. */
+@Injectable()
+export class BudgetActions {
+  constructor(
+    @Inject(DecisionCounter) private readonly counter: DecisionCounter,
+    @Inject(SharedFigures) private readonly figures: SharedFigures,
+    @Inject(Subjects) private readonly subjects: Subjects,
+    @Inject(ClientReports) private readonly reports: ClientReports,
+  ) {}
+
+  async lookUp(body: unknown): Promise<ClientReport> {
+    const query = parseQuery(body);
+    const figures = await this.figures.all();
+    return this.reports.report(this.subjects.typed(query, figures), figures);
+  }
+
+  reset(body: unknown): Promise<ClientReport> {
+    return this.adjust('reset', parseQuery(body), 'A reset');
+  }
+
+  block(body: unknown): Promise<ClientReport> {
+    const query = parseQuery(body);
+    const blockSeconds = parseOption(seconds(1), 'seconds', query.seconds, QUERY_PLACE);
+    return this.adjust('block', query, `A block of ${blockSeconds} s`, toMs(blockSeconds));
+  }
+
+  unblock(body: unknown): Promise<ClientReport> {
+    this.counter.limiter.offer.require('unblock', 'lifting a block (a reset ends one too)');
+    return this.adjust('unblock', parseQuery(body), 'A lifted block');
+  }
+
+  private async adjust(
+    kind: Adjustment,
+    query: ClientQuery,
+    action: string,
+    blockMs = 0,
+  ): Promise<ClientReport> {
+    const { ledger, events } = this.counter.limiter;
+    const figures = await this.figures.all();
+    const subject = this.subjects.typed(query, figures);
+    const budgets = (await this.reports.budgetsOf(subject, figures)).filter(
+      ({ view }) => view.id === (query.budget ?? view.id),
+    );
+    if (budgets.length === 0 && !query.budget)
+      throw new RateLimitConfigError(`No budget of ${subject.label} is known. Type the key itself.`);
+    if (budgets.length === 0) throw invalid('budget', query.budget, QUERY_PLACE, 'Look the client up again.');
+    if (kind === 'block' && budgets.every(({ view }) => view.blockObstacle))
+      throw new RateLimitConfigError(`Not blocked. ${budgets[0].view.blockObstacle}`);
+
+    const results = await Promise.allSettled(
+      budgets.map(({ charge }) => ledger.adjust(kind, [{ ...charge, blockMs }])),
+    );
+    const errors = results.flatMap((result) =>
+      result.status === 'rejected' ? [result.reason as unknown] : [],
+    );
+    if (errors.length === results.length && errors.every((error) => error instanceof CommandSkippedError))
+      throw errors[0];
+
+    const names = new Set(budgets.map(({ view }) => `policy ${JSON.stringify(view.policy)}`));
+    const where = query.budget || subject.budgetDigests ? [...names].join(', ') : 'all policies';
+    const doubt = errors.length > 0 ? ' The store did not confirm it.' : '';
+    events.emit('notice', `${action} from the dashboard: ${subject.label}, ${where}.${doubt}`);
+    if (errors.length > 0)
+      throw new StoreUnavailableError('The store did not confirm every change.', { cause: errors[0] });
+    return this.reports.report(subject, figures);
+  }
+}

@@ -1,0 +1,124 @@
+// Adds up the figures of several processes. Each counts back from the time at which it took them.
+import { addressIn, isPrivateAddress } from '../../../limiter/clients/address.js';
+import { kindOfLabel } from '../labels.js';
+import type { AddressCount, CheckOutcome, ClientView, Crowding, Series, TrafficView } from '../views.js';
+import { OUTCOMES, type PolicyFigures, type Sighting, type TrafficFigures } from './figures.js';
+import { MAJORITY_MINUTES } from './majority-client.js';
+import { aged, byName, type History, HOUR_MINUTES, minuteOf, sum } from './minute-counts.js';
+import { slotOf, SLOTS } from './top-clients.js';
+
+export const LISTED_ADDRESSES = 5;
+const LISTED_CLIENTS = 10;
+const CROWDING_MIN_CHECKS = 50;
+
+/** `isRunning` tells the processes that still report from those that have stopped. */
+export function addUp(
+  all: readonly TrafficFigures[],
+  nowMs: number,
+  isRunning: (figures: TrafficFigures) => boolean,
+): TrafficView {
+  /** Oldest first. */
+  const perMinute = (countsOf: (figures: TrafficFigures) => number[] | undefined): number[] => {
+    const each = all.map((figures) =>
+      aged(countsOf(figures) ?? [], minuteOf(nowMs) - minuteOf(figures.atMs), HOUR_MINUTES),
+    );
+    return Array.from({ length: HOUR_MINUTES }, (_, age) => sum(each.map((counts) => counts[age]))).reverse();
+  };
+  const seriesOf = (historyOf: (figures: TrafficFigures) => History<CheckOutcome> | undefined): Series =>
+    byName(OUTCOMES, (outcome) => perMinute((figures) => historyOf(figures)?.[outcome]));
+
+  const names = new Set(all.flatMap(({ policies }) => policies.map(({ policy }) => policy)));
+  const policies = [...names].map((policy) => ({
+    policy,
+    ...seriesOf((figures) => policyIn(figures, policy)?.checks),
+  }));
+  const running = all.filter(isRunning);
+  const refused = ranked(all, 'refused', nowMs);
+  const refusedIds = new Set(refused.map(idOf));
+  return {
+    processes: { running: running.length, stopped: all.length - running.length },
+    requests: seriesOf(({ requests }) => requests),
+    manualChecks: seriesOf(({ manualChecks }) => manualChecks),
+    degraded: sum(perMinute(({ withoutStore }) => withoutStore.degraded)),
+    shed: sum(perMinute(({ withoutStore }) => withoutStore.shed)),
+    policies,
+    refused: refused.slice(0, LISTED_CLIENTS),
+    nearLimit: ranked(all, 'nearLimit', nowMs)
+      .filter((view) => !refusedIds.has(idOf(view)))
+      .slice(0, LISTED_CLIENTS),
+    crowded: policies.flatMap((series) => crowdingOf(series.policy, series, running) ?? []),
+  };
+}
+
+/** Where these refusals most often came from. */
+export function topAddresses(sightings: readonly Pick<Sighting, 'addresses'>[]): AddressCount[] {
+  return groupBy(
+    sightings.flatMap(({ addresses }) => addresses),
+    ({ address }) => address,
+  )
+    .map((group) => ({ address: group[0].address, count: sum(group.map(({ count }) => count)) }))
+    .sort(byCount)
+    .slice(0, LISTED_ADDRESSES);
+}
+
+export function policyIn({ policies }: TrafficFigures, name: string): PolicyFigures | undefined {
+  return policies.find(({ policy }) => policy === name);
+}
+
+export function groupBy<T>(items: readonly T[], keyOf: (item: T) => string): T[][] {
+  const groups = new Map<string, T[]>();
+  for (const item of items) {
+    const key = keyOf(item);
+    if (!groups.get(key)?.push(item)) groups.set(key, [item]);
+  }
+  return [...groups.values()];
+}
+
+function ranked(all: readonly TrafficFigures[], list: 'refused' | 'nearLimit', nowMs: number): ClientView[] {
+  const views = all.flatMap((figures) => {
+    const slotsPassed = slotOf(minuteOf(nowMs)) - slotOf(minuteOf(figures.atMs));
+    return figures[list].map(({ slots, ...view }) => ({
+      ...view,
+      count: sum(aged(slots, slotsPassed, SLOTS)),
+    }));
+  });
+  return groupBy(
+    views.filter(({ count }) => count > 0),
+    idOf,
+  )
+    .map((group) => ({
+      ...group.reduce((latest, view) => (view.atMs > latest.atMs ? view : latest)),
+      count: sum(group.map(({ count }) => count)),
+      addresses: topAddresses(group),
+    }))
+    .sort(byCount);
+}
+
+/** One budget is said to take most traffic if it has over half of the recent checks, and those are enough. */
+function crowdingOf(
+  policy: string,
+  series: Series,
+  running: readonly TrafficFigures[],
+): Crowding | undefined {
+  const total = sum(OUTCOMES.flatMap((outcome) => series[outcome].slice(-MAJORITY_MINUTES)));
+  if (total < CROWDING_MIN_CHECKS) return undefined;
+  const leaders = running.flatMap((figures) => policyIn(figures, policy)?.leader ?? []);
+  return groupBy(leaders, ({ client }) => client)
+    .map((group) => {
+      const [{ client }] = group;
+      const share = Math.min(1, sum(group.map(({ checks }) => checks)) / total);
+      return { policy, client, share, kind: crowdingKindOf(client) };
+    })
+    .find(({ share }) => share > 0.5);
+}
+
+function crowdingKindOf(label: string): Crowding['kind'] {
+  if (kindOfLabel(label) === 'key') return 'key';
+  // A peer on a Unix socket has no address.
+  const address = addressIn(label);
+  return !address || isPrivateAddress(address) ? 'privateAddress' : 'publicAddress';
+}
+
+const idOf = ({ policy, client }: ClientView): string => JSON.stringify([policy, client]);
+
+const byCount = (a: { count: number }, b: { count: number }): number => b.count - a.count;

@@ -1,0 +1,54 @@
+export const MINUTE_MS = 60_000;
+export const HOUR_MINUTES = 60;
+
+export const minuteOf = (timeMs: number): number => Math.floor(timeMs / MINUTE_MS);
+
+/** For each name, a count for each minute, newest first. Zeros at the old end may be left out. */
+export type History<Name extends string> = Record<Name, number[]>;
+
+/** Splits running totals into the minutes of the last hour, so that a check has only a total to raise. */
+export class MinuteCounts<Name extends string> {
+  private readonly minutes: History<Name>;
+  /** The totals at the last `catchUp`. */
+  private readonly seen: Record<Name, number>;
+
+  constructor(
+    private readonly totals: Readonly<Record<NoInfer<Name>, number>>,
+    private readonly names: readonly Name[],
+  ) {
+    this.minutes = byName(names, () => [0]);
+    this.seen = byName(names, () => 0);
+  }
+
+  /** Puts what the totals have gained into the current minute, and then lets some minutes pass. */
+  catchUp(minutesPassed: number): void {
+    for (const name of this.names) {
+      const counts = this.minutes[name];
+      counts[0] += this.totals[name] - this.seen[name];
+      this.seen[name] = this.totals[name];
+      if (minutesPassed > 0) this.minutes[name] = aged(counts, minutesPassed, HOUR_MINUTES);
+    }
+  }
+
+  history(): History<Name> {
+    return byName(this.names, (name) =>
+      this.minutes[name].slice(0, this.minutes[name].findLastIndex(Boolean) + 1),
+    );
+  }
+}
+
+/** Counts, newest first, once `steps` more have passed with nothing in them. The newest `length` are kept. */
+export function aged(counts: readonly number[], steps: number, length: number): number[] {
+  return Array.from({ length }, (_, age) => counts[age - Math.max(0, steps)] ?? 0);
+}
+
+export function byName<Name extends string, T>(
+  names: readonly Name[],
+  valueOf: (name: Name) => T,
+): Record<Name, T> {
+  return Object.fromEntries(names.map((name) => [name, valueOf(name)])) as Record<Name, T>;
+}
+
+export function sum(counts: readonly number[]): number {
+  return counts.reduce((total, count) => total + count, 0);
+}

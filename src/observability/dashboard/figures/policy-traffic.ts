@@ -1,0 +1,86 @@
+import { isAddress, labelOf } from '../../../limiter/clients/client.js';
+import type { Decision } from '../../../limiter/decision.js';
+import { isNearLimit, type PolicyCounts } from '../../decision-counter.js';
+import type { AddressCount, CheckOutcome } from '../views.js';
+import { topAddresses } from './add-up.js';
+import { OUTCOMES, type Sighting } from './figures.js';
+import { MajorityClient } from './majority-client.js';
+import { MinuteCounts } from './minute-counts.js';
+import { slotOf, TopClients, type Tracked } from './top-clients.js';
+
+const TRACKED_CLIENTS = 500;
+const TRACKED_ADDRESSES = 16;
+
+/** How a client stood when it was last counted. */
+export class LastCheck {
+  limit = 0;
+  isComputed = false;
+  shadow = false;
+  remaining = 0;
+  route: string | undefined = undefined;
+  atMs = 0;
+  /** For a refused key, where those requests came from. */
+  addresses: TopClients<undefined> | undefined = undefined;
+}
+
+/** The last hour of one policy in this process. */
+export class PolicyTraffic {
+  readonly checks: MinuteCounts<CheckOutcome>;
+  readonly majority = new MajorityClient();
+  readonly refused = new TopClients(TRACKED_CLIENTS, () => new LastCheck());
+  readonly nearLimit = new TopClients(TRACKED_CLIENTS, () => new LastCheck());
+  hasCountedAddress = false;
+
+  constructor(readonly counts: PolicyCounts) {
+    this.checks = new MinuteCounts(counts, OUTCOMES);
+  }
+
+  record(decision: Decision, index: number, route: string | undefined, address: string | undefined): void {
+    const { client, policy } = decision.charges[index];
+    const status = decision.limits[index];
+    this.majority.count(client);
+    this.hasCountedAddress ||= isAddress(client);
+    if (status.allowed && !isNearLimit(status)) return;
+
+    const last = (status.allowed ? this.nearLimit : this.refused).count(client);
+    last.limit = status.limit;
+    last.isComputed = typeof policy.maxRequests === 'function';
+    last.shadow = policy.shadow;
+    last.remaining = status.remaining;
+    last.route = route;
+    last.atMs = decision.nowMs;
+    if (!status.allowed && address !== undefined && !isAddress(client))
+      (last.addresses ??= new TopClients(TRACKED_ADDRESSES, () => undefined)).count(address);
+  }
+
+  /** Brings the counts up to date, as those of the minute `from`, and then moves on to the minute `to`. */
+  catchUp(from: number, to: number): void {
+    this.checks.catchUp(to - from);
+    this.majority.age(to - from);
+    const slotsPassed = slotOf(to) - slotOf(from);
+    if (slotsPassed === 0) return;
+    this.refused.age(slotsPassed);
+    this.nearLimit.age(slotsPassed);
+    for (const { detail } of this.refused.all()) detail.addresses?.age(slotsPassed);
+  }
+}
+
+export function sightingOf(policy: string, { client, slots, detail }: Tracked<LastCheck>): Sighting {
+  const { limit, shadow, remaining, route, atMs } = detail;
+  return {
+    client: labelOf(client),
+    policy,
+    limit,
+    shadow,
+    remaining,
+    route,
+    atMs,
+    slots,
+    addresses: addressesOf(detail),
+  };
+}
+
+export function addressesOf({ addresses }: LastCheck): AddressCount[] {
+  const counted = addresses?.all().map(({ client, count }) => ({ address: client, count }));
+  return topAddresses([{ addresses: counted ?? [] }]);
+}

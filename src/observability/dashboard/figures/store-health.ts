@@ -1,0 +1,53 @@
+import { describeError } from '../../../core/errors.js';
+import type { Limiter } from '../../../limiter/limiter.js';
+import type { StoreView } from '../views.js';
+
+/** The store's answers in one minute. */
+class Answers {
+  count = 0;
+  totalMs = 0;
+  maxMs = 0;
+}
+
+/** Follows the store's latency and outages, as this process meets them. */
+export class StoreHealth {
+  private current = new Answers();
+  private previous = new Answers();
+  private outage: StoreView['outage'] = null;
+
+  constructor(private readonly limiter: Limiter) {
+    const { events, ledger } = limiter;
+    const noteOutage = (error: unknown): void => {
+      this.outage = { cause: describeError(error), startMs: ledger.now(), endMs: null };
+    };
+    if (ledger.outage) noteOutage(ledger.outage.cause);
+    events.on('storeDown', noteOutage);
+    events.on('storeUp', () => (this.outage &&= { ...this.outage, endMs: ledger.now() }));
+    events.on('storeAnswered', (latencyMs) => {
+      this.current.count++;
+      this.current.totalMs += latencyMs;
+      this.current.maxMs = Math.max(this.current.maxMs, latencyMs);
+    });
+  }
+
+  age(minutesPassed: number): void {
+    if (minutesPassed === 0) return;
+    this.previous = minutesPassed === 1 ? this.current : new Answers();
+    this.current = new Answers();
+  }
+
+  view(): StoreView {
+    const { current, previous } = this;
+    const { ledger, settings } = this.limiter;
+    const count = current.count + previous.count;
+    const meanMs = (current.totalMs + previous.totalMs) / count;
+    return {
+      shared: ledger.shared !== undefined,
+      up: !ledger.outage,
+      budgetsInMemory: ledger.budgetsInMemory,
+      maxKeys: settings.maxKeys,
+      latency: count > 0 ? { meanMs, maxMs: Math.max(current.maxMs, previous.maxMs) } : null,
+      outage: this.outage,
+    };
+  }
+}

@@ -1,0 +1,55 @@
+import type { Limit } from '../../core/policy.js';
+import { isByIp } from '../../limiter/clients/key-functions.js';
+import { DASHBOARD_POLICY } from '../dashboard-policy.js';
+import type { ClientKind, LimitView } from './views.js';
+
+/** `kinds` is what the limit counts, and `maximum` what it allows, where more is known than the limit says. */
+export function viewOfLimit(
+  limit: Limit,
+  kinds: ReadonlySet<ClientKind> = new Set([
+    isByIp(limit) || limit.name === DASHBOARD_POLICY ? 'address' : 'key',
+  ]),
+  maximum: number | undefined = typeof limit.maxRequests === 'number' ? limit.maxRequests : undefined,
+): LimitView {
+  const { name, strategy, windowSeconds, period } = limit;
+  return {
+    policy: name,
+    strategy,
+    maxRequests: maximum === undefined || maximum === Infinity ? null : maximum,
+    unlimited: maximum === Infinity,
+    windowSeconds,
+    period,
+    terms: [describeKinds(kinds), ...termsOf(limit)].filter((term) => typeof term === 'string'),
+  };
+}
+
+function describeKinds(kinds: ReadonlySet<ClientKind>): string {
+  if (kinds.size === 0) return 'for manual checks';
+  return kinds.size > 1 ? 'by key or IP' : kinds.has('key') ? 'by key' : 'by IP';
+}
+
+function termsOf(limit: Limit): unknown[] {
+  const { name, cost, count, timeZone, anchor, blockSeconds, thresholds, onStoreError } = limit;
+  const isOurs = name === DASHBOARD_POLICY;
+  return [
+    limit.shadow && 'shadow',
+    limit.period && (typeof timeZone === 'function' ? 'time zone varies' : (timeZone ?? 'UTC')),
+    anchor !== undefined &&
+      (typeof anchor === 'function' ? 'start varies' : `from ${new Date(anchor).toISOString()}`),
+    limit.resolutionSeconds && `in steps of ${limit.resolutionSeconds} s`,
+    limit.strategy === 'concurrency' && `leases of ${limit.windowMs / 1000} s`,
+    cost !== 1 && (typeof cost === 'number' ? `costs ${cost}` : 'cost varies'),
+    limit.perRoute && 'per route',
+    count !== 'all' &&
+      `counts ${typeof count !== 'function' ? count : isOurs ? 'failed sign-ins' : 'some outcomes'}`,
+    limit.resetOnSuccess && 'reset on success',
+    limit.blockMs > 0 && `blocks for ${[blockSeconds].flat().join(' s, then ')} s`,
+    limit.maxWaitMs > 0 && `waits up to ${limit.maxWaitMs / 1000} s`,
+    thresholds.length > 0 &&
+      `alerts at ${thresholds.map((share) => `${Number((share * 100).toFixed(2))}%`).join(', ')}`,
+    limit.beforeGuards && 'before guards',
+    limit.afterGuards && 'after guards',
+    limit.skip && !isOurs && 'may be skipped',
+    onStoreError !== 'local' && `${onStoreError} in an outage`,
+  ];
+}

@@ -1,0 +1,36 @@
+import { hostname } from 'node:os';
+import { Inject, Injectable } from '@nestjs/common';
+import { DecisionCounter } from '../decision-counter.js';
+import { ActiveBlocks } from './budgets/active-blocks.js';
+import { addUp } from './figures/add-up.js';
+import { SharedFigures } from './figures/shared-figures.js';
+import { TrafficRecorder } from './figures/traffic-recorder.js';
+import { OverrideActions } from './override-actions.js';
+import type { Overview } from './views.js';
+
+/** Gathers what the page polls for. */
+@Injectable()
+export class Overviews {
+  constructor(
+    @Inject(DecisionCounter) private readonly counter: DecisionCounter,
+    @Inject(TrafficRecorder) private readonly traffic: TrafficRecorder,
+    @Inject(SharedFigures) private readonly figures: SharedFigures,
+    @Inject(ActiveBlocks) private readonly blocks: ActiveBlocks,
+    @Inject(OverrideActions) private readonly overrides: OverrideActions,
+  ) {}
+
+  async current(): Promise<Overview> {
+    const figures = await this.figures.all();
+    const nowMs = figures.traffic[0].atMs;
+    return {
+      nowMs,
+      process: `${hostname()}, pid ${process.pid}`,
+      sharing: figures.sharing,
+      enabled: this.counter.limiter.settings.enabled,
+      ...addUp(figures.traffic, nowMs, figures.isRunning),
+      blocks: await this.blocks.list(figures),
+      overrides: this.overrides.list(),
+      store: this.traffic.store.view(),
+    };
+  }
+}

@@ -1,0 +1,20 @@
+import type { AddressCount } from '../../views.js';
+import { button, byId, type Child, inputById } from './dom.js';
+import { number } from './words.js';
+
+/** A client's label, which looks it up when clicked. */
+export function clientButton(client: string): HTMLElement {
+  return button('.client', client, () => {
+    inputById('client').value = client;
+    inputById('as-key').checked = false;
+    byId('lookup').focus();
+    byId<HTMLFormElement>('query').requestSubmit();
+  });
+}
+
+export function addressButtons(addresses: readonly AddressCount[]): Child[] {
+  return addresses.flatMap(({ address, count }, index) => [
+    clientButton(address),
+    ` (${number(count)})${index < addresses.length - 1 ? ', ' : ''}`,
+  ]);
+}
