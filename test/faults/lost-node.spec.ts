@@ -44,7 +44,8 @@ describeStores(
 
       node.kill('SIGCONT');
       expect(await itsAnswer).toMatchObject([{ remaining: 8, degraded: false }]);
-      expect(await remainingOf(service, 'a', BUDGET)).toBe(8);
+      // The two that this node admitted alone reach the store once the row is free.
+      await eventually(async () => expect(await remainingOf(service, 'a', BUDGET)).toBe(6));
     });
 
     const bound = target === 'postgres' ? 'by itself' : 'with idle_transaction_timeout set';

@@ -97,7 +97,7 @@ describeServerEngines((engine) => {
       engine.target === 'postgres'
         ? `SELECT pid FROM pg_stat_activity WHERE datname = '${database}' AND backend_type = 'client backend'`
         : `SELECT id FROM information_schema.processlist WHERE db = '${database}'`;
-    const { service, table } = await engine.start(
+    const { service, table, logs } = await engine.start(
       { strategy: 'tokenBucket', maxRequests: 1e6, storeTimeoutMs: TIMEOUT_MS },
       {},
       dataSource,
@@ -123,6 +123,7 @@ describeServerEngines((engine) => {
     expect(degraded).toEqual({ held: 40, others: 0 });
     // One of them holds the row.
     expect([2, 3]).toContain(mostConnections);
+    expect(logs.filter((line) => line.includes('is down'))).toEqual([]);
     await release();
     await eventually(async () => expect(await service.consume('held')).toMatchObject({ degraded: false }));
   });

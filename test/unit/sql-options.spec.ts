@@ -22,7 +22,7 @@ describe('new TypeOrmStore()', () => {
     ],
     [{ tableName: '' }, "Invalid tableName: ''"],
     [{ tableName: 'x'.repeat(64) }, 'up to 63 letters'],
-    [{ createTable: 'no' }, "Invalid createTable: 'no' in new TypeOrmStore(). Use true or false."],
+    [{ createTable: 'maybe' }, "Invalid createTable: 'maybe' in new TypeOrmStore(). Use true or false."],
     [
       { dialect: 'postgresql' },
       "Invalid dialect: 'postgresql' in new TypeOrmStore(). Use one of 'postgres', 'mysql'",
