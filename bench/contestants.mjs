@@ -1,4 +1,4 @@
-// A contestant is `{ library, policy?, driver?, storeOptions?, packageFolder? }`. See subjects/limiters.mjs.
+// A contestant is `{ library, policy?, driver?, storeOptions?, packageFolder?, forgets? }`. See subjects/.
 export const STRATEGIES = ['fixedWindow', 'slidingWindow', 'tokenBucket'];
 
 /** `policy` is a strategy, or any options of the module. */

@@ -49,13 +49,13 @@ export const OPTION_CASES = [
     SEMAPHORE,
     { least: 1.5 },
   ),
-  // Only under 'local' must a healthy check leave something for an outage to go on from.
+  // On the fastest shared store, where the process's own work counts most.
   optionCase(
     'redis',
     'fallback',
-    { "`onStoreError: 'local'` / `'allow'`": ours({ onStoreError: 'local' }) },
-    ours({ onStoreError: 'allow' }),
-    { least: 0.95 },
+    { 'Remembering budgets for an outage / not': ours('fixedWindow') },
+    ours('fixedWindow', { forgets: true }),
+    { least: 0.95, inFlight: [1, 64] },
   ),
   calendarCase('postgres'),
   driversCase('postgres', ['pgDriver', 'postgresJsDriver']),

@@ -1,4 +1,5 @@
 import 'reflect-metadata';
+import assert from 'node:assert/strict';
 import { createRequire } from 'node:module';
 import { pathToFileURL } from 'node:url';
 import { dataSource, mongoDb, mysqlPool, pgPool, postgresJs, redisClient } from './clients.mjs';
@@ -34,11 +35,19 @@ async function storageFor(contestant, { store, url, name }) {
   return new TypeOrmStore(await dataSource(store, url), options);
 }
 
+/** No option turns off what a process remembers for an outage, so measuring its cost takes a patch. */
+async function stopRemembering() {
+  const { LastKnown } = await import('../../dist/esm/limiter/store/last-known.js');
+  assert(LastKnown.prototype.learn, 'The method that the benchmark patches is gone.');
+  LastKnown.prototype.learn = () => {};
+}
+
 /** `options` are further options of the module. */
 export async function openOurs(contestant, place, { maxRequests, windowSeconds }, options) {
   const { NestFactory } = await import('@nestjs/core');
   const { RateLimitModule, RateLimitService } = await load(contestant);
-  const { policy } = contestant;
+  const { policy, forgets } = contestant;
+  if (forgets) await stopRemembering();
   const holdsPlaces = policy.strategy === 'concurrency';
   const limiter = RateLimitModule.forRoot({
     maxRequests,
