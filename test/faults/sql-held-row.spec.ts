@@ -1,7 +1,7 @@
 import { budgetDigest } from '../../src/core/digest.js';
 import { STRATEGY_NAMES } from '../../src/core/strategy.js';
 import { eventually } from '../support/eventually.js';
-import { chargeOf, commandOf, describeServerEngines, internalsOf } from '../support/sql-engines.js';
+import { chargeOf, commandOf, describeServerEngines, internalsOf, START_MS } from '../support/sql-engines.js';
 
 const LOCKED = { reason: 'locked' };
 const TIMEOUT_MS = 2000;
@@ -72,6 +72,33 @@ describeServerEngines((engine) => {
       expect(await consume(chargeOf())).toEqual([4]);
     });
   }
+
+  it('does not overwrite a new budget that another connection inserts just before it', async () => {
+    const dataSource = await engine.open();
+    const store = await engine.openStore(dataSource);
+    const charges = ['raced', 'other'].map((client) => chargeOf({ client }));
+    const insert = `INSERT INTO ${engine.table} VALUES ('${budgetDigest(charges[0])}', 1, 2, ${START_MS + 60_000}, NULL, ${START_MS + 60_000})`;
+    const consume = () => store.execute(commandOf('consume', charges));
+    let answer: ReturnType<typeof consume>;
+
+    if (engine.target === 'postgres') {
+      // It looks and inserts in one statement, which here waits between the two.
+      const { commit } = await engine.hold(insert);
+      answer = consume();
+      const waiting = `SELECT 1 FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND query LIKE '%${engine.table}%'`;
+      await eventually(async () => expect(await dataSource.query(waiting)).toHaveLength(1));
+      await commit();
+    } else {
+      dataSource.subscribers.push({
+        async beforeQuery({ query }) {
+          if (query.includes('INSERT') && dataSource.subscribers.pop()) await dataSource.query(insert);
+        },
+      });
+      answer = consume();
+    }
+
+    expect(await answer).toMatchObject({ outcomes: [{ remaining: 2 }, { remaining: 4 }] });
+  });
 
   it('purges around a held row', async () => {
     const { store, consume } = await start();

@@ -77,7 +77,7 @@ export class SqlEngine {
     this.holders.push(runner);
     await runner.startTransaction();
     await runner.query(statement);
-    return { release: () => runner.rollbackTransaction() };
+    return { release: () => runner.rollbackTransaction(), commit: () => runner.commitTransaction() };
   }
 
   /** A store with no limiter above it. */
