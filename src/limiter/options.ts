@@ -25,6 +25,8 @@ export interface RateLimiterOptions<Context = never> extends Policy<Context> {
   limits?: Limits<Context>;
   /** How far to believe `X-Forwarded-For`: one hop, a number of hops, or these proxies. Unset: `req.ip`. */
   trustProxy?: boolean | number | string | readonly string[];
+  /** A header in which a trusted proxy puts the client's address, such as `CF-Connecting-IP`. */
+  clientIpHeader?: string;
   /** IPv6 clients are grouped by this prefix. Default 56. */
   ipv6Prefix?: number | string;
   /** Addresses or CIDRs that are never limited. */

@@ -1,5 +1,11 @@
+import { randomUUID } from 'node:crypto';
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import { Controller, Get, UnauthorizedException } from '@nestjs/common';
 import { byHeader, byIp } from 'nestjs-rate-limits';
+import supertest from 'supertest';
 import { PLATFORMS, startApp, statusesOf } from '../support/app.js';
 
 @Controller()
@@ -16,7 +22,8 @@ async function start(options, platform = PLATFORMS[0], configure?) {
   started.service.events.subscribe((event: any) => (client = event.client));
   const send = (headers = {}) => started.http.get('/').set(headers);
   /** The client that a request with this X-Forwarded-For is taken to be. */
-  const clientFor = (forwardedFor: string) => send({ 'X-Forwarded-For': forwardedFor }).then(() => client);
+  const clientFor = (forwardedFor: string, others = {}) =>
+    send({ 'X-Forwarded-For': forwardedFor, ...others }).then(() => client);
   return { ...started, send, clientFor };
 }
 
@@ -149,4 +156,89 @@ it("the service reads a WebSocket handshake by the platform's proxy setting", as
   });
 
   expect((await service.peek({ ip: '203.0.113.7' })).remaining).toBe(59);
+});
+
+it.each([
+  ['192.0.2.1', ['64:ff9b::192.0.2.1', '64:ff9b::c000:201', '64:ff9b:1:fffe::c000:201', '::ffff:0:c000:201']],
+  ['198.51.100.1', ['[64:ff9b::198.51.100.1]:443', '::198.51.100.1', '::c633:6401']],
+  ['192.0.2.4', ['2002:c000:204::1', '2002:c000:204:ff00::2']],
+  ['192.0.2.45', ['2001:0:4136:e378:8000:63bf:3fff:fdd2']],
+  ['2002:a00:1::/56', ['2002:a00:1::1']],
+  ['2001:db8::/56', ['2001:db8::5efe:192.0.2.1', '2001:db8::192.0.2.1']],
+  ['::1', ['::1']],
+])('the client is %s for the IPv6 forms %j', async (client, forms) => {
+  const { clientFor } = await start({ trustProxy: true });
+
+  for (const form of forms) expect([form, await clientFor(form)]).toEqual([form, client]);
+});
+
+describe.each(PLATFORMS)('clientIpHeader on %s', (platform: any) => {
+  const CLOUDFLARE = { clientIpHeader: 'CF-Connecting-IP', trustProxy: 'loopback' };
+
+  it.each([
+    ['203.0.113.7', '203.0.113.7'],
+    ['::ffff:203.0.113.7', '203.0.113.7'],
+    ['203.0.113.7:46532', '203.0.113.7'],
+    ['2001:db8:0:1ff::9', '2001:db8:0:100::/56'],
+    ['2001:db8:0:1ff:1:2:3:4:46532', '2001:db8:0:100::/56'],
+    ['192.0.2.66, 203.0.113.7', '203.0.113.7'],
+    ['nobody', '198.51.100.9'],
+    ['', '198.51.100.9'],
+  ])('reads %p as %s', async (value, client) => {
+    const { clientFor } = await start(CLOUDFLARE, platform);
+
+    expect(await clientFor('198.51.100.9', { 'CF-Connecting-IP': value })).toBe(client);
+  });
+
+  it('is not believed from any other peer', async () => {
+    const { clientFor } = await start({ ...CLOUDFLARE, trustProxy: '10.0.0.0/8' }, platform);
+
+    expect(await clientFor('198.51.100.9', { 'CF-Connecting-IP': '203.0.113.7' })).toBe('127.0.0.1');
+  });
+
+  it('decides who is exempt', async () => {
+    const { send } = await start({ ...CLOUDFLARE, maxRequests: 0, exempt: '203.0.113.7' }, platform);
+
+    await send({ 'CF-Connecting-IP': '203.0.113.7' }).expect(200);
+    await send({ 'CF-Connecting-IP': '203.0.113.8' }).expect(429);
+  });
+});
+
+it.each([
+  [{ clientIpHeader: 'X-Real-IP' }, /clientIpHeader: 'x-real-ip' in RateLimitModule.* set trustProxy/],
+  [{ clientIpHeader: 'X-Real-IP', trustProxy: 'false' }, /set trustProxy/],
+  [{ clientIpHeader: 'X-Real-IP', trustProxy: [] }, /set trustProxy/],
+  [{ clientIpHeader: 'X-Real-IP:', trustProxy: true }, /Use a header's name/],
+  [{ clientIpHeader: 'X-Forwarded-For', trustProxy: true }, /trustProxy alone/],
+  [{ clientIpHeader: 'Forwarded', trustProxy: true }, /holds only an address/],
+])('%j fails start-up', async (options, message) => {
+  await expect(start(options)).rejects.toThrow(message);
+});
+
+describe('behind a proxy on a Unix socket', () => {
+  async function statusesFor(options, header: string) {
+    const { app } = await start({ maxRequests: 1, ...options });
+    const path = join(tmpdir(), `rate-limits-${randomUUID()}.sock`);
+    const server = createServer(app.getHttpAdapter().getInstance()).listen(path);
+    await once(server, 'listening');
+    const http = supertest(`http+unix://${encodeURIComponent(path)}`);
+    const addresses = ['203.0.113.7', '203.0.113.8', '203.0.113.7'];
+    return statusesOf(3, (i) => http.get('/').set(header, addresses[i])).finally(() => server.close());
+  }
+
+  it.each([
+    [{ trustProxy: 'loopback' }, 'X-Forwarded-For', [200, 200, 429]],
+    [{ trustProxy: '::1', clientIpHeader: 'X-Real-IP' }, 'X-Real-IP', [200, 200, 429]],
+    [{ trustProxy: '10.0.0.0/8' }, 'X-Forwarded-For', [200, 429, 429]],
+    [{ trustProxy: false, exempt: 'loopback' }, 'X-Forwarded-For', [200, 429, 429]],
+  ])('%j and %s give %j', async (options, header, statuses) => {
+    expect(await statusesFor(options, header)).toEqual(statuses);
+  });
+
+  it('a peer that hung up does not pass for one', async () => {
+    const { service } = await start({ trustProxy: 'loopback' });
+    const req = { ip: undefined, headers: { 'x-forwarded-for': '203.0.113.7' }, socket: { destroyed: true } };
+
+    await expect(service.consume({ req })).rejects.toThrow(/hung up/);
+  });
 });

@@ -1,4 +1,5 @@
 import proxyAddr from 'proxy-addr';
+import { invalid } from '../../core/errors.js';
 import { type Parser, type Parsers, toFlag, toNumber, wholeNumber } from '../../core/options.js';
 
 /** Tests an address, `hop` steps away from the socket. */
@@ -14,26 +15,50 @@ const addressList: Parser<AddressTest | undefined> = (value, reject) => {
   }
 };
 
+const trustNobody: AddressTest = () => false;
+
 const trustedProxies: Parser<AddressTest | undefined> = (value, reject) => {
   const rejectAny = (): never =>
     reject("Use true, false, a number of hops, or a list of addresses or CIDRs, such as ['10.0.0.0/8'].");
   const flag = toFlag(value);
   if (flag === undefined && Number.isNaN(toNumber(value)))
-    return addressList(value, rejectAny) ?? (() => false);
+    return addressList(value, rejectAny) ?? trustNobody;
   const hops = flag === undefined ? wholeNumber(0, 100)(value, rejectAny) : Number(flag);
-  return (_address, hop) => hop < hops;
+  return hops === 0 ? trustNobody : (_address, hop) => hop < hops;
+};
+
+/** In lower case, as Node spells a request's headers. */
+const clientIpHeader: Parser<string> = (value, reject) => {
+  const name = typeof value === 'string' ? value.trim().toLowerCase() : '';
+  if (!/^[\w.-]+$/.test(name)) return reject("Use a header's name, such as 'CF-Connecting-IP'.");
+  if (name === 'x-forwarded-for') return reject('Leave it out: trustProxy alone reads that header.');
+  if (name === 'forwarded') return reject("Use a header that holds only an address, such as 'X-Real-IP'.");
+  return name;
 };
 
 export interface AddressOptions {
   readonly trustProxy: AddressTest | undefined;
+  readonly clientIpHeader: string | undefined;
   readonly exempt: AddressTest | undefined;
   readonly ipv6Prefix: number;
 }
 
-export const ADDRESS_DEFAULTS: AddressOptions = { trustProxy: undefined, exempt: undefined, ipv6Prefix: 56 };
+export const ADDRESS_DEFAULTS: AddressOptions = {
+  trustProxy: undefined,
+  clientIpHeader: undefined,
+  exempt: undefined,
+  ipv6Prefix: 56,
+};
 
 export const ADDRESS_PARSERS: Parsers<AddressOptions> = {
   trustProxy: trustedProxies,
+  clientIpHeader,
   exempt: addressList,
   ipv6Prefix: wholeNumber(1, 128),
 };
+
+export function assertHeaderHasProxy({ clientIpHeader, trustProxy }: AddressOptions, place: string): void {
+  if (!clientIpHeader || (trustProxy && trustProxy !== trustNobody)) return;
+  const fix = "Anyone can send that header, so set trustProxy to your proxy's addresses, or to true.";
+  throw invalid('clientIpHeader', clientIpHeader, place, fix);
+}

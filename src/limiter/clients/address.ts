@@ -18,7 +18,38 @@ export function canonicalAddress(text: string | undefined): string | undefined {
   const [, bracketed, dotted] = /^(?:\[(.+)\]|(?:::ffff:)?(\d+\.\d+\.\d+\.\d+))(?::\d+)?$/i.exec(text) ?? [];
   const host = (bracketed ?? dotted ?? text).replace(/%.*/, '');
   const isAddress = dotted ? ipaddr.IPv4.isValid(host) : isIPv6(host);
-  return isAddress ? ipaddr.process(host).toString() : undefined;
+  if (!isAddress) return undefined;
+  const address = ipaddr.parse(host);
+  return (address instanceof ipaddr.IPv6 && ipv4Within(address)) || address.toString();
+}
+
+/** Prefixes whose last 32 bits are an IPv4 address: mapped, translated (SIIT) and NAT64. */
+const TRANSLATED = ['::ffff:0:0/96', '::ffff:0:0:0/96', '64:ff9b::/96'].map((range) =>
+  ipaddr.IPv6.parseCIDR(range),
+);
+const LOCAL_NAT64 = ipaddr.IPv6.parseCIDR('64:ff9b:1::/48');
+
+/** The IPv4 client that an IPv6 address stands for. By prefix, such clients would merge or multiply. */
+function ipv4Within(address: ipaddr.IPv6): string | undefined {
+  const { parts } = address;
+  const isTranslated =
+    TRANSLATED.some((range) => address.match(range)) ||
+    (address.match(LOCAL_NAT64) && parts[4] === 0 && parts[5] === 0);
+  if (isTranslated) return ipv4Of(parts[6], parts[7]);
+  // A tunnel's user writes this part of the address, and must not pass for a proxy or an exempt network.
+  const tunnelled = tunnelEndOf(parts);
+  return tunnelled && !isPrivateAddress(tunnelled) ? tunnelled : undefined;
+}
+
+/** 6to4, Teredo (which inverts the bits), and the IPv4-compatible form. */
+function tunnelEndOf(parts: readonly number[]): string | undefined {
+  if (parts[0] === 0x2002) return ipv4Of(parts[1], parts[2]);
+  if (parts[0] === 0x2001 && parts[1] === 0) return ipv4Of(parts[6] ^ 0xffff, parts[7] ^ 0xffff);
+  return parts.findIndex((part) => part !== 0) === 6 ? ipv4Of(parts[6], parts[7]) : undefined;
+}
+
+function ipv4Of(high: number, low: number): string {
+  return `${high >> 8}.${high & 0xff}.${low >> 8}.${low & 0xff}`;
 }
 
 /** The address in a client's label, or in what someone typed. An IPv6 client is shown as its prefix. */

@@ -1,6 +1,6 @@
 import type { IncomingMessage } from 'node:http';
 import proxyAddr from 'proxy-addr';
-import type { AddressOptions, AddressTest } from './address-options.js';
+import { type AddressOptions, type AddressTest, assertHeaderHasProxy } from './address-options.js';
 import { addressGroup, canonicalAddress, isPrivateAddress, UNKNOWN_ADDRESS } from './address.js';
 import { hasHungUp } from './hang-ups.js';
 
@@ -17,9 +17,11 @@ export class ClientAddresses {
   private checkedForProxy = false;
 
   constructor(
-    private readonly options: AddressOptions,
+    private readonly options: AddressOptions & { readonly place: string },
     private readonly warn: (message: string) => void,
-  ) {}
+  ) {
+    assertHeaderHasProxy(options, options.place);
+  }
 
   /** Undefined if the peer hung up before its address was read. Such a request must not be served. */
   addressOf(req: AddressedRequest): string | undefined {
@@ -28,14 +30,20 @@ export class ClientAddresses {
   }
 
   private resolve(req: AddressedRequest): string {
+    const { trustProxy, clientIpHeader } = this.options;
+    const named = clientIpHeader && addressInHeader(req.headers?.[clientIpHeader]);
+    if (named && trustsPeer(trustProxy!, req)) return named;
+
     const forwardedFor = req.headers?.['x-forwarded-for'];
     const peer = req.socket?.remoteAddress;
     if (forwardedFor === undefined) {
-      return (
-        canonicalAddress(this.options.trustProxy ? (peer ?? req.ip) : (req.ip ?? peer)) ?? UNKNOWN_ADDRESS
+      return canonicalAddress(trustProxy ? (peer ?? req.ip) : (req.ip ?? peer)) ?? UNKNOWN_ADDRESS;
+    }
+    if (trustProxy) {
+      return follow(chainOf(forwardedFor, peer), (address, hop) =>
+        hop === 0 ? trustsPeer(trustProxy, req, address) : trustProxy(address, hop),
       );
     }
-    if (this.options.trustProxy) return follow(chainOf(forwardedFor, peer), this.options.trustProxy);
 
     const { ip = peer } = req;
     if (ip === peer && !this.checkedForProxy && (peer !== undefined || !hasHungUp(req.socket)))
@@ -64,6 +72,23 @@ export class ClientAddresses {
         'proxy, all its clients share its budget, or its exemption: set trustProxy. If it is not, set trustProxy: false.',
     );
   }
+}
+
+/** A peer on a Unix socket has no address, and counts as loopback. One that hung up could be anybody. */
+function trustsPeer(
+  isTrusted: AddressTest,
+  { socket }: AddressedRequest,
+  peer = canonicalAddress(socket?.remoteAddress) ?? UNKNOWN_ADDRESS,
+): boolean {
+  const isLocal = socket?.remoteAddress === undefined && !hasHungUp(socket);
+  return isLocal ? isTrusted('127.0.0.1', 0) || isTrusted('::1', 0) : isTrusted(peer, 0);
+}
+
+/** Of several values, the last is the proxy's own. */
+function addressInHeader(value: string | string[] | undefined): string | undefined {
+  const text = value?.toString().split(',').at(-1)?.trim();
+  // CloudFront puts a port after an IPv6 address with no brackets.
+  return canonicalAddress(text) ?? canonicalAddress(text?.replace(/:\d+$/, ''));
 }
 
 /** The peer, then the entries of `X-Forwarded-For` from the nearest to the farthest. */
