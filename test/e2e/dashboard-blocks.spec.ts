@@ -1,3 +1,4 @@
+import { MemoryStore } from '../../src/stores/memory/memory-store.js';
 import { statusesOf } from '../support/app.js';
 import { budgetIn, SECRET_KEY, startShop } from '../support/dashboard.js';
 
@@ -69,6 +70,20 @@ describe('the list of active blocks', () => {
     await act('unblock', { client }).expect(200);
     expect(await listed()).toEqual([]);
     await order('other').expect(201);
+  });
+
+  it('finds again a block that it did not see made, once the client is refused', async () => {
+    const memory = new MemoryStore(100, undefined);
+    const storage = { execute: async (command) => memory.execute(command) };
+    await (await startShop({ storage })).service.block({ ip: CLIENT }, 600);
+    const { browse, read, act } = await startShop({ storage });
+    expect((await read('overview')).blocks.clients).toEqual([]);
+    await browse(CLIENT).expect(429);
+    expect((await read('overview')).blocks.clients).toEqual([
+      { client: CLIENT, blocks: [{ policy: 'default', leftMs: 600_000 }] },
+    ]);
+    await act('unblock', { client: CLIENT }).expect(400, /does not offer.*unblock.*a reset ends one too/);
+    memory.close();
   });
 
   it('lifts a block, keeps what was spent, and logs it', async () => {

@@ -1,7 +1,8 @@
 import { Inject, Injectable, RequestMethod, type Type } from '@nestjs/common';
 import { ApplicationConfig, ModulesContainer } from '@nestjs/core';
+import { calledPaths } from '../../nest/internals/called-paths.js';
 import { DecisionCounter } from '../decision-counter.js';
-import { calledPaths } from './called-paths.js';
+
 import { viewOfLimit } from './limit-view.js';
 import type { RouteView } from './views.js';
 

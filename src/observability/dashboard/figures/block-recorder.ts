@@ -87,8 +87,9 @@ export class BlockRecorder {
   private noteRefusal({ limits, charges, authority }: Decision): void {
     for (let i = 0; i < limits.length && authority !== 'none'; i++) {
       const { allowed, shadow, retryAfterMs, resetAtMs } = limits[i];
+      const { blockMs, windowMs, resolutionMs = 0 } = charges[i];
       // A wait that is longer than the window may be a block that was made elsewhere, or before a restart.
-      const mayBeBlock = charges[i].blockMs > 0 || retryAfterMs > charges[i].windowMs;
+      const mayBeBlock = blockMs > 0 || retryAfterMs > windowMs + resolutionMs;
       if (!allowed && !shadow && mayBeBlock) this.note(charges[i], resetAtMs, false);
     }
   }

@@ -11,7 +11,7 @@ export function showBlocks({ clients, isComplete, isConfirmed }: BlockList): voi
   show('blocks', ...clients.map(row));
   show(
     'blocks-note',
-    !isComplete && 'There are more blocks than are listed. Look a client up to see its own. ',
+    !isComplete && 'There may be more blocks than are listed. Look a client up to see its own. ',
     !isConfirmed && 'The store did not answer, so these are as last seen.',
   );
 }

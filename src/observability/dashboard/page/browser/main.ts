@@ -48,6 +48,7 @@ async function poll(): Promise<void> {
     await refresh(steadily);
     showTrouble('');
   } catch (error) {
+    routesFrom = undefined;
     // Asking again after a sign-out would only use up the operator's failed requests.
     if (error instanceof CallError && error.isSignedOut)
       return showTrouble('Reload the page to sign in again.');

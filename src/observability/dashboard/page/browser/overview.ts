@@ -101,7 +101,7 @@ function hints({ enabled, store, sharing, degraded, shed, crowded }: Overview): 
       h(
         'p.notice',
         `${plural(degraded, 'check')} in the last hour went without the store`,
-        shed > 0 && `, ${number(shed)} because it was overloaded`,
+        shed > 0 && `, ${number(Math.min(shed, degraded))} because it was overloaded`,
         '.',
       ),
     ...[...new Set(crowded.map(({ client }) => client))].map(crowding),

@@ -1,3 +1,4 @@
+// Nest has no public way to ask for a handler's whole path, so this reads the metadata that its router reads.
 import { RequestMethod, type Type, VERSION_NEUTRAL, VersioningType } from '@nestjs/common';
 import type { ApplicationConfig, ModulesContainer } from '@nestjs/core';
 
