@@ -169,6 +169,8 @@ export class Backlog {
       return;
     }
     const stored = await this.lookIfNeeded(debt);
+    // What it showed is too high by a refund that came meanwhile, so that goes first.
+    if (debt.refunds.length > 0) return;
     debt.dropLapsed(this.lastKnown.now());
     const entries = debt.spent.splice(0);
     const cost = unitsToAdd(

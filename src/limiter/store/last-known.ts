@@ -1,14 +1,12 @@
 import { type BudgetState, emptyState } from '../../core/state.js';
 import { type Charge, type CommandKind, COMMANDS, type Outcome, type StoreResult } from '../../core/store.js';
-import { hashOf } from '../../stores/memory/hashing.js';
 import { MemoryStore } from '../../stores/memory/memory-store.js';
 import { applyCommand } from '../../strategies/apply-command.js';
 import type { LimitCharge } from '../charge.js';
 import { usedOf } from '../decision.js';
 import { executeInMemory, type LimitCommand } from './command.js';
+import { type Flight, Flights } from './flights.js';
 
-/** Clients share marks by their hash. A shared mark only makes this process more careful. */
-const MARKS = 2 ** 14;
 /** Stands for the places that other processes hold. No lease of this process has it. */
 const OTHERS_LEASE_ID = 2 ** 48;
 
@@ -18,12 +16,8 @@ const OTHERS_LEASE_ID = 2 ** 48;
  */
 export class LastKnown {
   readonly memory: MemoryStore;
-  /** Counts changes, so that a command can tell which ones came while it was in flight. */
-  version = 0;
+  readonly flights = new Flights();
 
-  /** The `version` at which a client's budgets last changed, and last did so without the store. */
-  private readonly changedAt = new Float64Array(MARKS);
-  private readonly changedAloneAt = new Float64Array(MARKS);
   /** The store's clock less this process's. It was read as an answer arrived, so it is never ahead. */
   private clockOffsetMs = 0;
 
@@ -43,12 +37,7 @@ export class LastKnown {
   /** Applies a command that the store has not answered. */
   execute(kind: CommandKind, charges: readonly LimitCharge[]): StoreResult {
     const result = executeInMemory(this.memory, { kind, charges, nowMs: this.now(), abandoned: false });
-    if (!COMMANDS[kind].writes) return result;
-    const isCharged = kind === 'consume' || kind === 'spend';
-    for (const charge of charges) {
-      this.changedAt[markOf(charge)] = ++this.version;
-      if (isCharged) this.changedAloneAt[markOf(charge)] = this.version;
-    }
+    if (COMMANDS[kind].writes) for (const charge of charges) this.flights.noteChangeHere(charge, kind);
     return result;
   }
 
@@ -60,42 +49,54 @@ export class LastKnown {
     return this.memory.blockedUntilMs(charge);
   }
 
-  /** Whether this process has meanwhile admitted alone so much that a charge which the store admitted is too many. */
-  hasOvertaken(charge: LimitCharge, sentAtVersion: number): boolean {
-    return (
-      this.changedAloneAt[markOf(charge)] > sentAtVersion &&
-      !charge.shadow &&
-      this.usedOf(charge) + charge.cost > charge.limit
+  /** Whether this process has meanwhile admitted so much alone that what the store admitted is too much. */
+  hasOvertaken({ charges }: LimitCommand, { outcomes }: StoreResult, { version, traffic }: Flight): boolean {
+    return charges.some(
+      (charge, index) =>
+        traffic[index].chargedAloneAt > version &&
+        outcomes[index].lapsesAtMs > 0 &&
+        !charge.shadow &&
+        this.usedOf(charge) + charge.cost > charge.limit,
     );
   }
 
-  /** Takes in the store's answer to a command that was sent at `sentAtVersion`. */
-  learn({ kind, charges, nowMs }: LimitCommand, result: StoreResult, sentAtVersion: number): void {
+  /** Takes in the store's answer to a command whose flight has ended. */
+  learn({ kind, charges, nowMs }: LimitCommand, result: StoreResult, flight: Flight): void {
     if (nowMs === undefined) this.clockOffsetMs = result.nowMs - Date.now();
     // Both of these were applied here as they were sent.
     if (kind === 'refund' || kind === 'renew') return;
     if (!COMMANDS[kind].hasOutcomes) return void this.execute(kind, charges);
 
     charges.forEach((charge, index) => {
-      // An answer may be older than one that overtook it, and a peek may have asked on other terms.
-      const isLatest = kind !== 'peek' && this.changedAt[markOf(charge)] <= sentAtVersion;
-      this.memory.update(charge, result.nowMs, (state) =>
-        adopt(state, charge, result.outcomes[index], result.nowMs, isLatest),
-      );
+      const traffic = flight.traffic[index];
+      const news = {
+        outcome: result.outcomes[index],
+        nowMs: result.nowMs,
+        // An answer may be older than one that overtook it, and a peek may have asked on other terms.
+        isLatest: kind !== 'peek' && traffic.changedAt <= flight.version,
+        costInFlight: traffic.cost,
+      };
+      this.memory.update(charge, result.nowMs, (state) => adopt(state, charge, news));
+      this.flights.noteAnswer(traffic);
     });
-    for (const charge of charges) this.changedAt[markOf(charge)] = ++this.version;
   }
 }
 
-function markOf({ client }: Charge): number {
-  return hashOf(client, 0) & (MARKS - 1);
+/** What an answer says of one budget. */
+interface News {
+  readonly outcome: Outcome;
+  readonly nowMs: number;
+  /** Only the latest answer can lower a count or lift a block. */
+  readonly isLatest: boolean;
+  /** The store may have counted other checks of this process already. Each is counted here when it ends. */
+  readonly costInFlight: number;
 }
 
 /**
- * Brings a state into line with an outcome. An outcome tells how much counts, but not when each unit was
- * spent, so units that are news count from now. Only the latest answer can lower a count or lift a block.
+ * Brings a state into line with an outcome. That tells how much counts, but not when each unit was spent, so
+ * the units of other processes count from now.
  */
-function adopt(state: BudgetState, charge: Charge, outcome: Outcome, nowMs: number, isLatest: boolean): void {
+function adopt(state: BudgetState, charge: Charge, { outcome, nowMs, isLatest, costInFlight }: News): void {
   const spend = (spent: Charge): Outcome =>
     applyCommand({ kind: 'spend', charges: [spent], nowMs, abandoned: false }, [state], nowMs).outcomes[0];
   const knownBlockMs = isLatest ? 0 : state.blockedUntilMs;
@@ -108,7 +109,7 @@ function adopt(state: BudgetState, charge: Charge, outcome: Outcome, nowMs: numb
   let known = spend(outcome.lapsesAtMs > 0 ? charge : { ...charge, cost: 0 });
   const used = usedOf(charge, outcome);
   const unknownUnits = used - usedOf(charge, known);
-  if (unknownUnits > 0) known = spend({ ...others, cost: unknownUnits });
+  if (unknownUnits > costInFlight) known = spend({ ...others, cost: unknownUnits - costInFlight });
   else if (unknownUnits < 0 && isLatest && !hasPlaces) {
     Object.assign(state, emptyState());
     known = spend({ ...charge, cost: used });

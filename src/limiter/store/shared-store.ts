@@ -107,32 +107,34 @@ export class SharedStore {
   private async ask(command: LimitCommand, sinceMs?: number): Promise<StoreResult> {
     const { breaker, backlog, lastKnown } = this;
     const startMs = sinceMs ?? breaker.deadlines.nowMs;
-    const version = lastKnown.version;
     breaker.assertSending();
-    // A reset is the way to heal an unreadable budget, which no debt could be added to.
-    const payment = backlog.isEmpty || command.kind === 'reset' ? undefined : backlog.payFor(command.charges);
-    if (payment) {
-      await breaker.deadlines.limit(payment, undefined, (sinceMs = startMs)).catch((error: unknown) => {
-        throw breaker.judge(error, false);
-      });
+    const flight = lastKnown.flights.begin(command);
+    let result: StoreResult;
+    try {
+      // A reset is the way to heal an unreadable budget, which no debt could be added to.
+      const payment =
+        backlog.isEmpty || command.kind === 'reset' ? undefined : backlog.payFor(command.charges);
+      if (payment) await this.waitFor(payment, (sinceMs = startMs));
+      result = await breaker.execute(command, sinceMs);
+      while (isOffCalendar(command, result)) result = await breaker.execute(command, startMs);
+    } finally {
+      lastKnown.flights.end(flight, command);
     }
 
-    let result = await breaker.execute(command, sinceMs);
-    while (isOffCalendar(command, result)) result = await breaker.execute(command, startMs);
-    if (command.kind === 'consume') this.assertNotOvertaken(command, result, version);
+    if (command.kind === 'consume' && lastKnown.hasOvertaken(command, result, flight)) {
+      this.undo(command.charges, result.outcomes);
+      throw new CommandSkippedError('overload', 'checks that were decided without the store took its place');
+    }
     if (command.kind === 'reset') for (const charge of command.charges) backlog.forget(charge);
-    lastKnown.learn(command, result, version);
+    lastKnown.learn(command, result, flight);
     return result;
   }
 
-  /** The store did not know of what was admitted here while this check was in flight. Together they may be too many. */
-  private assertNotOvertaken({ charges }: LimitCommand, { outcomes }: StoreResult, version: number): void {
-    if (
-      !charges.some((charge, i) => outcomes[i].lapsesAtMs > 0 && this.lastKnown.hasOvertaken(charge, version))
-    )
-      return;
-    this.undo(charges, outcomes);
-    throw new CommandSkippedError('overload', 'checks that were decided without the store took its place');
+  /** The wait is part of the command's own, and so is a failure. */
+  private async waitFor(payment: Promise<unknown>, sinceMs: number): Promise<void> {
+    await this.breaker.deadlines.limit(payment, undefined, sinceMs).catch((error: unknown) => {
+      throw this.breaker.judge(error, false);
+    });
   }
 
   /** Takes back from the store what no caller was given. */
@@ -171,7 +173,8 @@ export class SharedStore {
     command.charges.forEach((charge, index) => {
       const { lapsesAtMs } = outcomes[index];
       if (lapsesAtMs > 0) this.backlog.addSpending({ ...charge, lapsesAtMs }, fate, index);
-      else fate?.then((late) => this.undo([charge], [late.outcomes[index]])).catch(() => undefined);
+      // Under 'local', a cost that the store shows may already have been taken for another that was in doubt.
+      else if (charge.policy.onStoreError !== 'local' || charge.leaseId) fate?.then((late) => this.undo([charge], [late.outcomes[index]])).catch(() => undefined);
     });
   }
 
