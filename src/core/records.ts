@@ -22,3 +22,9 @@ export interface RecordStore {
   /** The texts of a collection, in any order. Expired ones may be among them. */
   list(collection: RecordCollection): Promise<string[]>;
 }
+
+/** A value as JSON that a record can hold. */
+export function recordText(value: unknown): string {
+  const escape = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
+  return JSON.stringify(value).replace(/[^ -~]/g, escape);
+}

@@ -39,10 +39,3 @@ export function emptyState(): BudgetState {
 export function expiresAtMs(state: BudgetState): number {
   return Math.max(state.untilMs, state.blockedUntilMs, state.strikes?.untilMs ?? 0);
 }
-
-/** A state that commands can change while the original stays as it is. */
-export function copyState(state: BudgetState): BudgetState {
-  const copy = { ...state, log: state.log?.slice() };
-  if (state.leases) copy.leases = state.leases.slice();
-  return copy;
-}

@@ -119,6 +119,8 @@ export type StoreFeature = (typeof STORE_FEATURES)[number];
 export interface RateLimitStore {
   /** What it offers beyond the basic interface. It is never sent a command that needs more. */
   readonly features?: readonly StoreFeature[];
+  /** For a store that rewrites a sliding log whole. Start-up warns of a limit whose log can be longer. */
+  readonly longestQuickLog?: number;
   /** Where it keeps overrides and the dashboard's shared figures. */
   readonly records?: RecordStore;
   /**

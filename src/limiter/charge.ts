@@ -38,6 +38,10 @@ export function isSameBudget(a: Charge, b: Charge): boolean {
   return a.scope === b.scope && a.client === b.client;
 }
 
+export function takesPlace({ strategy }: Charge): boolean {
+  return strategy === 'concurrency';
+}
+
 export function canNeverFit({ limit, cost }: Charge): boolean {
   return limit === 0 || cost > limit;
 }

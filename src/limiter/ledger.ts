@@ -1,7 +1,8 @@
 import type { StoreUnavailableError } from '../core/errors.js';
 import type { CommandKind, RateLimitStore } from '../core/store.js';
 import { MemoryStore } from '../stores/memory/memory-store.js';
-import { distinct, type LimitCharge } from './charge.js';
+import { andThen } from './and-then.js';
+import { distinct, type LimitCharge, takesPlace } from './charge.js';
 import { Decision } from './decision.js';
 import type { Adjustment, LimiterEvents } from './events.js';
 import { Leases } from './leases.js';
@@ -54,9 +55,7 @@ export class Ledger {
   consume(charges: readonly LimitCharge[]): Decision | Promise<Decision> {
     const spare = this.spares.isEmpty ? undefined : this.spares.take(charges);
     const decision = spare ?? this.decide('consume', charges);
-    return decision instanceof Decision
-      ? this.leases.hold(decision)
-      : decision.then((decided) => this.leases.hold(decided));
+    return charges.some(takesPlace) ? andThen(decision, (decided) => this.leases.hold(decided)) : decision;
   }
 
   peek(charges: readonly LimitCharge[]): Decision | Promise<Decision> {

@@ -62,6 +62,7 @@ export class Limiter {
     const limits = [...this.policies.declared, ...this.defaultLimits()];
     this.policies.assertDefaultsAreUsed();
     await Promise.all([this.charges.prepare(limits), this.ledger.shared?.breaker.open()]);
+    for (const warning of this.offer.warningsFor(limits)) this.events.emit('warning', warning);
     await this.overrides.open();
   }
 

@@ -10,7 +10,7 @@ import {
 } from '../core/options.js';
 import type { Limit } from '../core/policy.js';
 import { type Caller, callerOfAddress, callerOfKey, callerOfRequest } from './charge-builder.js';
-import { createCharge, distinct, type LimitCharge } from './charge.js';
+import { createCharge, distinct, type LimitCharge, takesPlace } from './charge.js';
 import { addressIn } from './clients/address.js';
 import { isKey } from './clients/client.js';
 import { Decision, uncounted } from './decision.js';
@@ -84,10 +84,7 @@ export abstract class ManualChecks<Context = never> {
 
   /** Gives back the places that a decision took under `concurrency` limits. Its other charges stand. */
   async release(decision: RateLimitDecision): Promise<void> {
-    await this.limiter.ledger.refund(
-      original(decision, 'release'),
-      ({ strategy }) => strategy === 'concurrency',
-    );
+    await this.limiter.ledger.refund(original(decision, 'release'), takesPlace);
   }
 
   /** Replaces the estimate with the true cost, once for each limit. `{ req }` stands for what the guard charged. */

@@ -1,5 +1,5 @@
 import { Timers } from '../core/timers.js';
-import { budgetKey, isSameBudget, type LimitCharge } from './charge.js';
+import { budgetKey, isSameBudget, type LimitCharge, takesPlace } from './charge.js';
 import type { Decision } from './decision.js';
 
 /** The longest that a refund is put off, and that a charge can be older than the request that it pays for. */
@@ -30,7 +30,7 @@ export class SpareCharges {
   keep(decision: Decision): void {
     const { charges } = decision;
     // A place would shut out other work meanwhile.
-    if (decision.degraded || charges.some(({ leaseId }) => leaseId)) return this.refund(decision);
+    if (decision.degraded || charges.some(takesPlace)) return this.refund(decision);
     this.refundOn(charges);
     const spare = { decision, timer: this.timers.after(MAX_AGE_MS, () => this.refundOn(charges)) };
     for (const charge of charges) this.byBudget.set(budgetKey(charge), spare);

@@ -17,7 +17,7 @@ const FIXED = { strategy: 'fixedWindow' } as const;
 const outageLines = ({ logs }: App) => logs.filter((line) => !line.includes('Could not purge'));
 
 /** The first requests meet the fault. Some wait on the store, and most in the queue behind those. */
-async function expectFirstAnswersInTime({ http, service }: App) {
+async function expectFirstAnswersInTime({ http, service }: App, spent: number) {
   const lone = service.consume('kept', FIXED);
   await turn();
   const checks = Promise.all([lone, ...times(300, () => service.consume('kept'))]);
@@ -25,7 +25,7 @@ async function expectFirstAnswersInTime({ http, service }: App) {
   const [decisions, responses] = await inTime(Promise.all([checks, requests]));
 
   expect(decisions.filter(({ degraded }) => !degraded)).toEqual([]);
-  expect(decisions.filter(({ allowed }) => allowed)).toHaveLength(1 + rig.BUDGET.maxRequests);
+  expect(decisions.filter(({ allowed }) => allowed)).toHaveLength(1 + rig.BUDGET.maxRequests - spent);
   expect(responses.map(({ status }) => status)).toEqual([200, 200, 503]);
 }
 
@@ -45,9 +45,9 @@ async function expectLaterAnswersAtOnce({ http, service, store }: App) {
   expect(execute.mock.calls.filter(([{ charges }]) => !charges[0].scope.includes('probe'))).toEqual([]);
 }
 
-async function expectOutage(app: App, end: () => unknown) {
+async function expectOutage(app: App, end: () => unknown, spent = 0) {
   try {
-    await expectFirstAnswersInTime(app);
+    await expectFirstAnswersInTime(app, spent);
     await expectLaterAnswersAtOnce(app);
   } finally {
     await end();
@@ -70,14 +70,14 @@ rig.describeStores(({ target, server, place }) => {
     await service.consume('kept', undefined, { cost: 3 });
     await service.consume('kept', FIXED, { cost: 4 });
 
-    await expectOutage(app, await begin(app));
+    await expectOutage(app, await begin(app), 3);
 
-    expect([await remainingOf(service, 'kept'), await remainingOf(service, 'kept', FIXED)]).toEqual([7, 6]);
+    expect([await remainingOf(service, 'kept'), await remainingOf(service, 'kept', FIXED)]).toEqual([0, 5]);
     expect(app.outages).toEqual(['storeDown', 'storeUp']);
     expect(outageLines(app)).toEqual(LOGGED_ONCE);
   }
 
-  it('answers while the store is frozen, and charges none of it afterwards', () =>
+  it('answers while the store is frozen, and adds what it admitted afterwards', () =>
     expectToSurvive(async () => (server().freeze(), server().thaw)));
 
   it('answers while the store is dead, and finds its counts after a restart', () =>

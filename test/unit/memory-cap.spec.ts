@@ -1,5 +1,4 @@
 import { execFileSync } from 'node:child_process';
-import { emptyState } from '../../src/core/state.js';
 import type { Charge, CommandKind } from '../../src/core/store.js';
 import { MemoryStore } from '../../src/stores/memory/memory-store.js';
 import { ManualClock } from '../../src/testing/manual-clock.js';
@@ -84,13 +83,13 @@ describe('at its cap', () => {
     expect(groups.map((clients) => clients.filter(isHeld).length)).toEqual([50, 40, 20, 20]);
   });
 
-  it('keeps a ban through refusals, a replaced state and any flood, and only until it ends', () => {
+  it('keeps a ban through refusals, an update and any flood, and only until it ends', () => {
     const { clock, run, become, flood, isHeld } = start(100);
     const yearly = { windowMs: 366 * DAY_MS };
     run('consume', 'a', yearly);
     become.banned('a');
     run('consume', 'a', yearly);
-    store.replace(chargeOf('a'), store.read(chargeOf('a')));
+    store.update(chargeOf('a'), clock.now(), () => {});
 
     for (const rank of EARNED) flood(rank, 1000);
     expect(run('peek', 'a').fits).toBe(false);
@@ -138,23 +137,19 @@ describe('at its cap', () => {
   });
 });
 
-it('reads a copy of a state, and replaces one within its cap', () => {
+it('updates a state within its cap, and keeps none that has expired', () => {
   const { clock, run, flood } = start(50);
-  const log = { strategy: 'slidingWindow' } as const;
-  run('consume', 'a', { ...log, cost: 5 });
-  const state = store.read(chargeOf('a'));
-  run('reset', 'a');
+  const spend = (client: string, untilMs: number) =>
+    store.update(chargeOf(client), clock.now(), (state) => Object.assign(state, { spent: 5, untilMs }));
 
-  store.replace(chargeOf('expired'), { ...emptyState(), spent: 1, untilMs: clock.now() });
-  expect(store.size).toBe(1);
+  spend('expired', clock.now());
+  expect(store.size).toBe(0);
   flood('open', 100);
-  store.replace(chargeOf('b', log), state);
+  spend('b', clock.now() + 1000);
   expect(store.size).toBe(50);
 
   flood('open', 500);
-  store.read(chargeOf('b')).log!.length = 0;
-  expect(run('consume', 'b', log)).toMatchObject({ fits: false, used: 5 });
-  expect(store.read(chargeOf('unknown'))).toEqual(emptyState());
+  expect(run('consume', 'b')).toMatchObject({ fits: false, used: 5 });
 });
 
 describe('its sweeper', () => {

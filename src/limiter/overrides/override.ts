@@ -1,7 +1,7 @@
 import { digest } from '../../core/digest.js';
 import { parseOptions, type Parsers, seconds, text, withoutBlanks } from '../../core/options.js';
 import { invalid } from '../../core/errors.js';
-import type { StoredRecord } from '../../core/records.js';
+import { recordText, type StoredRecord } from '../../core/records.js';
 import { MAXIMUM } from '../policies/policy-parsers.js';
 
 /** What to replace a policy's maximum with. */
@@ -60,9 +60,8 @@ export function recordIdOf({ policy, digest: client }: Pick<Override, 'policy' |
  */
 export function toRecord(override: Override): StoredRecord {
   const { policy, digest, client, maxRequests, expiresAtMs, reason } = override;
-  const json = JSON.stringify([policy, digest, client, String(maxRequests), expiresAtMs, reason]);
-  const escape = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
-  return { id: recordIdOf(override), text: json.replace(/[^ -~]/g, escape), expiresAtMs };
+  const text = recordText([policy, digest, client, String(maxRequests), expiresAtMs, reason]);
+  return { id: recordIdOf(override), text, expiresAtMs };
 }
 
 /**

@@ -69,18 +69,13 @@ export class Breaker {
   }
 
   /** A caller that has already waited gives the `deadlines.nowMs` at which it began. */
-  async execute(command: StoreCommand, sinceMs?: number): Promise<StoreResult> {
-    this.assertSending();
-    const startMs = performance.now();
-    const result = await this.send(command, sinceMs, this.judge);
-    this.events.emit('storeAnswered', performance.now() - startMs);
-    return result;
+  execute(command: StoreCommand, sinceMs?: number): Promise<StoreResult> {
+    return this.refusal ? Promise.reject(this.refusal) : this.send(command, sinceMs, this.judge);
   }
 
   /** For work in the background, which may fail again and again on one budget. That alone is no outage. */
-  async executeAside(command: StoreCommand): Promise<StoreResult> {
-    this.assertSending();
-    return this.send(command, undefined, this.suspect);
+  executeAside(command: StoreCommand): Promise<StoreResult> {
+    return this.refusal ? Promise.reject(this.refusal) : this.send(command, undefined, this.suspect);
   }
 
   /** For a command that failed: the store's own promise, which may yet tell. Undefined if it had no effect. */
@@ -116,11 +111,14 @@ export class Breaker {
     onFailure: (error: unknown, wasSilent: boolean) => unknown,
   ): Promise<StoreResult> {
     const answersBefore = this.answers;
+    // Reading the clock twice is not free, so it is left out unless somebody measures.
+    const startMs = this.events.listenerCount('storeAnswered') > 0 ? performance.now() : undefined;
     let call: Promise<StoreResult> | undefined;
     try {
       call = Promise.resolve(this.store.execute(command));
       const result = await this.deadlines.limit(call, command, sinceMs);
       this.recordAnswer();
+      if (startMs !== undefined) this.events.emit('storeAnswered', performance.now() - startMs);
       return result;
     } catch (error) {
       if (call && !hadNoEffect(error)) this.failedCalls.set(command, call);

@@ -40,13 +40,12 @@ export class Deadlines {
     let wait!: Wait;
     const answer = new Promise<T>((resolve, reject) => {
       wait = { sinceMs, timeoutMs, task, reject };
-      call.then(resolve, reject);
+      call.then(
+        (value) => (this.end(wait), resolve(value)),
+        (error: Error) => (this.end(wait), reject(error)),
+      );
     });
-    const end = (): void => {
-      if (this.waits.delete(wait) && this.waits.size === 0) this.ticker?.unref();
-    };
     if (this.waits.set(wait, answer).size === 1) (this.ticker ??= this.scheduleTick()).ref();
-    answer.then(end, end);
     return answer;
   }
 
@@ -77,8 +76,12 @@ export class Deadlines {
     this.ticker = this.waits.size > 0 ? this.scheduleTick().ref() : undefined;
   }
 
+  private end(wait: Wait): void {
+    if (this.waits.delete(wait) && this.waits.size === 0) this.ticker?.unref();
+  }
+
   private expire(wait: Wait): void {
-    this.waits.delete(wait);
+    this.end(wait);
     wait.task.abandoned = true;
     wait.reject(new StoreTimeoutError(`the store did not answer within ${wait.timeoutMs} ms`));
   }

@@ -1,4 +1,5 @@
 import { RateLimitConfigError } from '../../core/errors.js';
+import type { Limit } from '../../core/policy.js';
 import { STORE_FEATURES, type RateLimitStore, type StoreFeature } from '../../core/store.js';
 
 /** What the configured store can do beyond the basic interface. Memory can do everything. */
@@ -16,6 +17,20 @@ export class StoreOffer {
   /** `use` says what asks for the feature, and where. */
   require(feature: StoreFeature, use: string): void {
     if (!this.has(feature)) throw this.lackOf(`the feature '${feature}'`, use);
+  }
+
+  /** One warning for each policy whose exact log the store would be slow on. */
+  warningsFor(limits: readonly Limit[]): string[] {
+    const longest = this.store?.longestQuickLog ?? Infinity;
+    return limits.flatMap(({ name, strategy, resolutionMs, maxRequests }) =>
+      strategy === 'slidingWindow' &&
+      !resolutionMs &&
+      typeof maxRequests === 'number' &&
+      maxRequests > longest
+        ? `The policy ${JSON.stringify(name)} logs up to ${maxRequests} requests, and this store rewrites the log on ` +
+          `each check, which is slow above ${longest}. Set resolutionSeconds to keep it short.`
+        : [],
+    );
   }
 
   lackOf(ability: string, use: string): RateLimitConfigError {

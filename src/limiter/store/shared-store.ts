@@ -174,7 +174,8 @@ export class SharedStore {
       const { lapsesAtMs } = outcomes[index];
       if (lapsesAtMs > 0) this.backlog.addSpending({ ...charge, lapsesAtMs }, fate, index);
       // Under 'local', a cost that the store shows may already have been taken for another that was in doubt.
-      else if (charge.policy.onStoreError !== 'local' || charge.leaseId) fate?.then((late) => this.undo([charge], [late.outcomes[index]])).catch(() => undefined);
+      else if (charge.policy.onStoreError !== 'local' || charge.leaseId)
+        fate?.then((late) => this.undo([charge], [late.outcomes[index]])).catch(() => undefined);
     });
   }
 

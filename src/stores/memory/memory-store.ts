@@ -1,4 +1,4 @@
-import { type BudgetState, copyState, emptyState, expiresAtMs } from '../../core/state.js';
+import { type BudgetState, emptyState, expiresAtMs } from '../../core/state.js';
 import {
   type Charge,
   COMMANDS,
@@ -65,19 +65,6 @@ export class MemoryStore {
     this.sweeper.noteWrite();
     if (newcomers > 0) this.addNewcomers(command, result, newcomers);
     return result;
-  }
-
-  /** A copy of a budget's state, which is an empty one if the budget is not held. */
-  read(budget: Pick<Charge, 'scope' | 'client'>): BudgetState {
-    this.load(budget, 0);
-    return copyState(this.states[0]);
-  }
-
-  /** Sets a budget's state, and keeps its arrays. */
-  replace(charge: Charge, state: BudgetState, nowMs: number = this.clock()): void {
-    this.update(charge, nowMs, (held) =>
-      Object.assign(held, { leases: undefined, strikes: undefined }, state),
-    );
   }
 
   /** When a budget's last block ends, or 0. */
