@@ -29,7 +29,7 @@ async function askAll(step: Step, argsFor: (index: number) => unknown[] = () => 
 /** Starts the nodes together, and lets each try to take the whole of every client's budget. */
 async function race(place: Place, limitsFor: (index: number) => unknown) {
   // SQLite has no server, so its processes share a machine and a clock.
-  await askAll('connect', (index) => [place, place.target === 'better-sqlite3' ? 0 : SKEWS_MS[index]]);
+  await askAll('connect', (index) => [place, /sqlite/i.test(place.target) ? 0 : SKEWS_MS[index]]);
   await askAll('start');
   const decisions = await askAll('check', (index) => {
     // Each node meets the keys in another order, which is what would deadlock.

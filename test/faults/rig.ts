@@ -2,10 +2,11 @@ import { Controller, Get } from '@nestjs/common';
 import { RateLimit, type RateLimitModuleOptions, type RateLimitService } from 'nestjs-rate-limits';
 import type { DataSource } from 'typeorm';
 import { startApp } from '../support/app.js';
-import { freshPlace, type Place } from '../support/engines.js';
+import { describeClient, freshPlace, type Place } from '../support/engines.js';
 import { eventually } from '../support/eventually.js';
 import { describeWith, type TestServer } from '../support/servers/index.js';
-import { connect, type Connection, isRedis, type Target } from '../support/stores.js';
+import { mongodb } from '../support/servers/mongodb.js';
+import { connect, type Connection, isRedis, isTypeOrm, type Target } from '../support/stores.js';
 
 /** Long enough that a healthy store on a busy machine makes it. */
 export const TIMEOUT_MS = 2000;
@@ -39,24 +40,41 @@ export interface Rig {
   place(): Place;
 }
 
-/** A describe block for PostgreSQL, MariaDB, and Redis through each client, on servers that may be harmed. */
-export function describeStores(body: (rig: Rig) => void, servers = SERVERS): void {
+/** The clients that are tried on each server that may be harmed. */
+const CLIENTS = {
+  redis: ['ioredis', 'redis'],
+  postgres: ['postgres', 'pg', 'postgresJs', 'prismaPostgres'],
+  mariadb: ['mariadb', 'mysql2'],
+  mongodb: ['mongodb'],
+} as const;
+
+type HarmedServer = keyof typeof CLIENTS;
+
+/** A describe block for TypeORM on PostgreSQL and MariaDB, and for Redis through each client. */
+export function describeStores(
+  body: (rig: Rig) => void,
+  servers: HarmedServer[] = ['redis', 'postgres', 'mariadb'],
+  accepts = (target: Target): boolean => isRedis(target) || isTypeOrm(target),
+): void {
   for (const name of servers) {
-    describeWith(name, name, (server) => {
+    describeWith(name === 'mongodb' ? mongodb : name, name, (server) => {
       afterEach(() => server().thaw());
-      for (const target of name === 'redis' ? (['ioredis', 'redis'] as const) : [name]) {
+      for (const target of [...CLIENTS[name]].filter(accepts)) {
         const place = () => freshPlace({ target }, server().url);
-        describe(`${target} driver`, () => body({ target, server, place }));
+        describeClient(target, `${target} driver`, () => body({ target, server, place }));
       }
     });
   }
 }
 
-const SERVERS: ('postgres' | 'mariadb' | 'redis')[] = ['redis', 'postgres', 'mariadb'];
+/** As `describeStores`, and also for MongoDB and for each driver of `SqlStore`, on one engine. */
+export function describeEveryStore(body: (rig: Rig) => void): void {
+  describeStores(body, Object.keys(CLIENTS) as HarmedServer[], () => true);
+}
 
 /** A connection that is closed after the test. */
 export async function connectTo({ target, url, store }: Place): Promise<Connection> {
-  const pool = isRedis(target) ? {} : { poolSize: POOL_SIZE };
+  const pool = isTypeOrm(target) ? { poolSize: POOL_SIZE } : {};
   return closeAfterTest(await connect(target, url, { store, connection: pool }));
 }
 

@@ -2,8 +2,20 @@ import { randomBytes } from 'node:crypto';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { describeWith, type ServerName } from './servers/index.js';
-import { describeWithBetterSqlite3, isRedis, openDataSource, type SqlTarget, type Target } from './stores.js';
+import { describeWithOrms } from './orms.js';
+import { describeWith } from './servers/index.js';
+import { mongodb, mongodbReplicaSet } from './servers/mongodb.js';
+import { nameOf, type ServerKind } from './servers/start.js';
+import {
+  connect,
+  describeWithBetterSqlite3,
+  isMongo,
+  isRedis,
+  isTypeOrm,
+  openDataSource,
+  type SqlTarget,
+  type Target,
+} from './stores.js';
 
 /** All that a process needs to reach one set of budgets. */
 export interface Place {
@@ -18,25 +30,34 @@ interface Way {
 }
 
 const withGeneric = (target: SqlTarget): Way[] => [{ target }, { target, dialect: 'generic' }];
+const through = (...targets: Target[]): Way[] => targets.map((target) => ({ target }));
 
 /** Each way in which the package can use each server. */
-const WAYS: Record<ServerName, Way[]> = {
-  postgres: withGeneric('postgres'),
-  pgbouncer: [{ target: 'pgbouncer' }],
-  mariadb: withGeneric('mariadb'),
-  mysql: [{ target: 'mysql' }],
-  h2: [{ target: 'h2' }],
-  mssql: [{ target: 'mssql' }],
-  oracle: [{ target: 'oracle' }],
-  redis: [{ target: 'ioredis' }, { target: 'redis' }],
-  valkey: [{ target: 'ioredis' }, { target: 'redis' }],
-  redisCluster: [{ target: 'ioredisCluster' }, { target: 'redisCluster' }],
-};
+const WAYS: [ServerKind, Way[]][] = [
+  ['postgres', [...withGeneric('postgres'), ...through('pg', 'postgresJs', 'postgresJs3', 'prismaPostgres')]],
+  ['pgbouncer', through('pgbouncer', 'pg', 'postgresJs')],
+  ['mariadb', [...withGeneric('mariadb'), ...through('mysql2', 'prismaMariadb')]],
+  ['mysql', through('mysql', 'mysql2')],
+  ['h2', through('h2')],
+  ['mssql', through('mssql')],
+  ['oracle', through('oracle')],
+  ['redis', through('ioredis', 'redis')],
+  ['valkey', through('ioredis', 'redis')],
+  ['redisCluster', through('ioredisCluster', 'redisCluster')],
+  [mongodb, through('mongodb')],
+  [mongodbReplicaSet, through('mongoose')],
+];
 
-/** A table or key prefix that nobody has used. */
+/** A table, collection or key prefix that nobody has used. */
 export function freshPlace({ target, dialect }: Way, url: string): Place {
   const name = `test_${randomBytes(6).toString('hex')}`;
+  if (isMongo(target)) return { target, url, store: { collectionName: name } };
   return { target, url, store: isRedis(target) ? { keyPrefix: `${name}:` } : { tableName: name, dialect } };
+}
+
+/** A describe block that is left out if this client is one of test/orms, and those are not installed. */
+export function describeClient(target: Target, title: string, body: () => void): void {
+  (/^(prisma|mongoose|postgresJs3)/.test(target) ? describeWithOrms : describe)(title, body);
 }
 
 /** A server from the environment is somebody's own. Redis keys expire, but tables must be dropped. */
@@ -52,26 +73,38 @@ async function dropTables(target: SqlTarget, url: string, places: Place[]) {
   }
 }
 
+async function dropCollections(url: string, places: Place[]) {
+  const { raw: db, close } = await connect('mongodb', url);
+  const drops = places.map(({ store }) => db.dropCollection((store as any).collectionName));
+  await Promise.allSettled(drops).finally(close);
+}
+
 /** A describe block for every engine, client and dialect that processes can share. */
 export function describeSharedEngines(body: (place: () => Place, target: Target) => void): void {
-  for (const [name, ways] of Object.entries(WAYS) as [ServerName, Way[]][]) {
+  for (const [kind, ways] of WAYS) {
     const suite: Parameters<typeof describeWith>[2] = (server) => {
+      const used: Place[] = [];
       for (const way of ways) {
-        const { target, dialect } = way;
-        describe(isRedis(target) ? `${target} client` : `${dialect ?? 'detected'} dialect`, () => {
-          const used: Place[] = [];
-          body(() => used[used.push(freshPlace(way, server().url)) - 1], target);
-          if (!isRedis(target)) afterAll(() => dropTables(target, server().url, used));
-        });
+        const { target, dialect = 'detected' } = way;
+        describeClient(target, isTypeOrm(target) ? `${dialect} dialect` : `${target} client`, () =>
+          body(() => used[used.push(freshPlace(way, server().url)) - 1], target),
+        );
       }
+      const [{ target }] = ways;
+      if (isTypeOrm(target)) afterAll(() => dropTables(target, server().url, used));
+      if (isMongo(target)) afterAll(() => dropCollections(server().url, used));
     };
-    describeWith(name, name, suite, { acceptsUrl: true });
+    describeWith(kind, nameOf(kind), suite, { acceptsUrl: true });
   }
 
   describeWithBetterSqlite3('one SQLite file', () => {
     let directory: string;
     beforeAll(() => void (directory = mkdtempSync(join(tmpdir(), 'rate-limits-sqlite-'))));
-    body(() => freshPlace({ target: 'better-sqlite3' }, join(directory, 'shared.db')), 'better-sqlite3');
+    for (const target of ['better-sqlite3', 'prismaSqlite'] as const) {
+      describeClient(target, `${target} client`, () =>
+        body(() => freshPlace({ target }, join(directory, 'shared.db')), target),
+      );
+    }
     afterAll(() => rmSync(directory, { recursive: true }));
   });
 }

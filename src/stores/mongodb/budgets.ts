@@ -1,0 +1,83 @@
+import { performance } from 'node:perf_hooks';
+import type { StoreContext } from '../../core/store.js';
+import type { Backend, Guess, Reading, WriteResult, WriteTerms } from '../optimistic/backend.js';
+import { ServerClock } from '../optimistic/server-clock.js';
+import { onlyBetween, writeBulk } from './bulk.js';
+import { type Collection, type Document, type MongoDatabase, readServerMs, type Update } from './client.js';
+import { BLANK, type Budget, budgetCodec, deleteAtFor } from './document.js';
+import { freeAt, Holds, RELEASE } from './holds.js';
+
+/** A hold lasts as long as a caller waits, within these bounds. */
+const MIN_HOLD_MS = 500;
+const MAX_HOLD_MS = 10_000;
+const PROJECTION = { state: 1, purgeAtMs: 1, now: '$$NOW' };
+/** Makes an upsert fail rather than insert: its `_id` would contradict that of the filter. */
+const NEVER_INSERT = { $setOnInsert: { _id: '' } };
+const ALL_WRITTEN: WriteResult<Budget> = { missed: new Set() };
+
+/** The budgets of a collection, one document each, as the backend of the optimistic loop. */
+export class Budgets implements Backend<Budget> {
+  readonly codec = budgetCodec;
+  readonly clock = new ServerClock();
+  readonly locks: Holds;
+
+  constructor(
+    private readonly db: MongoDatabase,
+    private readonly collection: Collection,
+    private readonly context: StoreContext,
+  ) {
+    const holdMs = Math.min(Math.max(Math.ceil(context.timeoutMs), MIN_HOLD_MS), MAX_HOLD_MS);
+    this.locks = new Holds(collection, this, holdMs);
+  }
+
+  async read(keys: readonly string[]): Promise<Reading<Budget>> {
+    const askedAtMs = performance.now();
+    const documents = keys.length > 0 ? await this.find(keys) : [];
+    const serverMs = documents.length > 0 ? Number(documents[0].now) : await readServerMs(this.db);
+    this.clock.observe(serverMs, askedAtMs);
+    const found = new Map(keys.map((key) => [key, BLANK]));
+    for (const { _id, state = null, purgeAtMs } of documents)
+      found.set(String(_id), { state, purgeAtMs: Number(purgeAtMs) });
+    return { found, serverMs };
+  }
+
+  async writeIfUnchanged(
+    groups: readonly (readonly Guess<Budget>[])[],
+    terms: WriteTerms,
+  ): Promise<WriteResult<Budget> | undefined> {
+    // Only one document is written atomically. Budgets that stand or fall together are held first.
+    if (groups.some((group) => group.length > 1)) return undefined;
+    const updates = groups.map(([guess]) => this.updateIfRight(guess, terms));
+    const options = { ordered: false, let: onlyBetween(terms.fromMs, terms.toMs) };
+    const { unmet } = await writeBulk(this.collection, updates, options);
+    if (unmet.length === 0) return ALL_WRITTEN;
+    return { missed: new Set(unmet), reading: await this.read(unmet.map((index) => groups[index][0].key)) };
+  }
+
+  /** The update that stores a budget, and ends any hold on it. */
+  store({ state, purgeAtMs }: Budget): object {
+    return { $set: { state, purgeAtMs, deleteAt: this.deleteAt(purgeAtMs) }, ...RELEASE };
+  }
+
+  /** The TTL index goes by the server's clock, and `endMs` is by the app's if it has one. */
+  deleteAt(endMs: number): Date {
+    const { clock } = this.context;
+    return deleteAtFor(clock ? endMs - clock() + this.clock.nowMs() : endMs);
+  }
+
+  private updateIfRight({ key, assumed, next }: Guess<Budget>, terms: WriteTerms): Update {
+    const heldUntilMs = freeAt(terms.fromMs);
+    if (!assumed || assumed.purgeAtMs === 0) {
+      const filter = { _id: key, heldUntilMs, purgeAtMs: { $lte: terms.decidedAtMs } };
+      return { filter, update: this.store(next ?? BLANK), upsert: true };
+    }
+    const filter = { _id: key, heldUntilMs, state: { $eq: assumed.state } };
+    return { filter, update: { ...(next ? this.store(next) : RELEASE), ...NEVER_INSERT }, upsert: true };
+  }
+
+  private find(keys: readonly string[]): Promise<Document[]> {
+    // With room for one more, the server sees that it has sent them all, and no second round trip asks.
+    const options = { projection: PROJECTION, batchSize: keys.length + 1 };
+    return this.collection.find({ _id: { $in: keys } }, options).toArray();
+  }
+}

@@ -1,0 +1,50 @@
+import { wrongClient } from '../wrong-client.js';
+
+/** What the store needs of a `Db` from `mongodb`, such as Mongoose's `connection.db`. */
+export interface MongoDatabase {
+  readonly databaseName: string;
+  readonly writeConcern?: { readonly w?: unknown } | undefined;
+  collection(name: string, options: object): unknown;
+  command(command: object, options: object): Promise<unknown>;
+}
+
+/** A document, as the driver gives it. */
+export type Document = Readonly<Record<string, unknown>>;
+
+/** One statement of a bulk write. */
+export interface Update {
+  readonly filter: object;
+  readonly update: object;
+  readonly upsert?: boolean;
+}
+
+/** What the store uses of a `Collection`. */
+export interface Collection {
+  find(filter: object, options: object): { toArray(): Promise<Document[]> };
+  bulkWrite(updates: { updateOne: Update }[], options: object): Promise<{ matchedCount: number }>;
+  replaceOne(filter: object, document: Document, options: object): Promise<unknown>;
+  deleteOne(filter: object): Promise<unknown>;
+  createIndex(fields: object, options: object): Promise<unknown>;
+}
+
+export const PLACE = 'new MongoStore()';
+
+/** Whatever the app prefers, only the primary's latest data can be decided on. */
+const FROM_PRIMARY = { readPreference: 'primary', readConcern: { level: 'local' } };
+
+/** The store's collection, or a `RateLimitConfigError` if `db` is no database. */
+export function collectionOf(db: MongoDatabase, name: string): Collection {
+  if (typeof db?.databaseName !== 'string') {
+    const fix = "Pass client.db() from 'mongodb', or Mongoose's connection.db once it has connected.";
+    throw wrongClient('db', db, PLACE, fix);
+  }
+  // The app's write concern stands, unless it asks for no answer at all.
+  const answered = db.writeConcern?.w === 0 ? { writeConcern: { w: 1 } } : {};
+  return db.collection(name, { ...FROM_PRIMARY, ...answered }) as Collection;
+}
+
+/** The primary's time in Unix ms. */
+export async function readServerMs(db: MongoDatabase): Promise<number> {
+  const { localTime } = (await db.command({ hello: 1 }, { readPreference: 'primary' })) as Document;
+  return Number(localTime);
+}

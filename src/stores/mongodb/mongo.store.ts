@@ -1,0 +1,138 @@
+import { setTimeout as delay } from 'node:timers/promises';
+import { describeError } from '../../core/errors.js';
+import { parseOptions, type Parsers } from '../../core/options.js';
+import type { RecordStore } from '../../core/records.js';
+import {
+  type RateLimitStore,
+  STORE_FEATURES,
+  type StoreCommand,
+  type StoreContext,
+  type StoreFeature,
+  type StoreResult,
+} from '../../core/store.js';
+import { Batcher } from '../batcher.js';
+import { OptimisticLoop } from '../optimistic/optimistic-loop.js';
+import { Budgets } from './budgets.js';
+import { type Collection, collectionOf, type MongoDatabase, PLACE } from './client.js';
+import type { Budget } from './document.js';
+import { collectionRecords } from './records.js';
+
+/** Options of `MongoStore`. */
+export interface MongoStoreOptions {
+  /** Default: `rate_limits`. */
+  readonly collectionName?: string;
+}
+
+const PARSERS: Parsers<MongoStoreOptions> = {
+  collectionName: (value, reject) =>
+    typeof value === 'string' && /^(?!system\.)\w([\w.-]{0,118}\w)?$/.test(value) && !value.includes('..')
+      ? value
+      : reject('Use up to 120 letters, digits and _, with - or . between them, and no "system." in front.'),
+};
+
+const DEFAULT_CONTEXT: StoreContext = { clock: undefined, timeoutMs: 1000, warn: () => undefined };
+const MAX_BATCH_SIZE = 256;
+const UPKEEP_INTERVAL_MS = 10_000;
+/** How long `close` waits for work that no caller is waiting for. */
+const CLOSE_GRACE_MS = 200;
+/** Unauthorized, and IndexOptionsConflict. Checks work without the index. */
+const INDEX_REFUSALS: readonly unknown[] = [13, 85];
+
+/** What depends on the app's context. */
+interface Started {
+  readonly context: StoreContext;
+  readonly budgets: Budgets;
+  readonly loop: OptimisticLoop<Budget>;
+  readonly batcher: Batcher;
+  readonly upkeep: NodeJS.Timeout;
+}
+
+/**
+ * Keeps budgets in one collection of MongoDB 5 or later, however many processes share it. It needs no replica
+ * set, and never uses a transaction or a session of the app's.
+ */
+export class MongoStore implements RateLimitStore {
+  readonly features: readonly StoreFeature[] = STORE_FEATURES;
+  readonly records: RecordStore;
+  private readonly collection: Collection;
+  private started?: Started;
+  private batchInFlight: readonly StoreCommand[] = [];
+  /** The end of the line of records and upkeep, which take one connection between them. */
+  private housekeeping: Promise<unknown> = Promise.resolve();
+  private isUpkeepWaiting = false;
+  private wasIndexRefused = false;
+
+  constructor(
+    private readonly db: MongoDatabase,
+    options: MongoStoreOptions = {},
+  ) {
+    const { collectionName = 'rate_limits' } = parseOptions(PARSERS, options, PLACE);
+    this.collection = collectionOf(db, collectionName);
+    this.records = collectionRecords(this.collection, (work) =>
+      this.inTurn(async ({ budgets, loop }) => {
+        if (!budgets.clock.isKnown) await loop.readClock();
+        return work(budgets);
+      }),
+    );
+  }
+
+  async open(context: StoreContext): Promise<void> {
+    this.start(context);
+    await this.keepUp();
+  }
+
+  execute(command: StoreCommand): Promise<StoreResult> {
+    return (this.started ?? this.start(DEFAULT_CONTEXT)).batcher.submit(command);
+  }
+
+  async close(): Promise<void> {
+    clearInterval(this.started?.upkeep);
+    const finished = Promise.allSettled([this.housekeeping, this.started?.batcher.drain()]);
+    while (!(await Promise.race([finished, delay(CLOSE_GRACE_MS, false, { ref: false })]))) {
+      if (this.batchInFlight.every(({ abandoned }) => abandoned)) break;
+    }
+  }
+
+  private start(context: StoreContext): Started {
+    clearInterval(this.started?.upkeep);
+    const { timeoutMs } = context;
+    const budgets = new Budgets(this.db, this.collection, context);
+    const loop = new OptimisticLoop(budgets, timeoutMs);
+    const batcher = new Batcher(
+      (commands) => loop.run((this.batchInFlight = commands)).finally(() => (this.batchInFlight = [])),
+      { maxInFlight: 1, maxBatchSize: MAX_BATCH_SIZE, timeoutMs },
+    );
+    // It fails only in an outage, which the limiter reports.
+    const upkeep = setInterval(() => void this.keepUp().catch(() => undefined), UPKEEP_INTERVAL_MS).unref();
+    return (this.started = { context, budgets, loop, batcher, upkeep });
+  }
+
+  /** Clocks drift, and a collection that was dropped comes back with the next write, but without its index. */
+  private async keepUp(): Promise<void> {
+    if (this.isUpkeepWaiting) return;
+    this.isUpkeepWaiting = true;
+    await this.inTurn(async ({ loop, context }) => {
+      this.isUpkeepWaiting = false;
+      await loop.readClock();
+      if (!this.wasIndexRefused) await this.ensureIndex(context);
+    });
+  }
+
+  private async ensureIndex({ warn }: StoreContext): Promise<void> {
+    try {
+      await this.collection.createIndex({ deleteAt: 1 }, { expireAfterSeconds: 0 });
+    } catch (error) {
+      if (!INDEX_REFUSALS.includes(Object(error).code)) throw error;
+      this.wasIndexRefused = true;
+      warn(
+        `Expired rate limits are deleted only if their collection has the index { deleteAt: 1 } with expireAfterSeconds: 0, which could not be created: ${describeError(error)}`,
+      );
+    }
+  }
+
+  private inTurn<T>(work: (started: Started) => Promise<T>): Promise<T> {
+    const result = this.housekeeping.then(() => work(this.started ?? this.start(DEFAULT_CONTEXT)));
+    this.housekeeping = result.catch(() => undefined);
+    return result;
+  }
+}

@@ -1,0 +1,54 @@
+import { wrongClient } from '../../wrong-client.js';
+import type { SqlConnection, SqlDriver, SqlRow, SqlValue } from '../driver.js';
+import { SUPPORTED_DRIVERS } from './supported.js';
+
+/** A pool from `mysql2` or `mysql2/promise`. */
+export interface Mysql2Pool {
+  getConnection(...parameters: never[]): unknown;
+}
+
+type Callback<T> = (error: Error | null, result: T) => void;
+
+interface CallbackPool {
+  getConnection(callback: Callback<CallbackConnection>): void;
+}
+
+interface CallbackConnection {
+  query<T>(statement: { sql: string; rowsAsArray: false; nestTables: false }, callback: Callback<T>): void;
+  escape(value: SqlValue): string;
+  release(): void;
+  destroy(): void;
+}
+
+/** Lets `SqlStore` borrow connections to MySQL or MariaDB from a pool of `mysql2`, of either kind. */
+export function mysql2Driver(pool: Mysql2Pool): SqlDriver {
+  // A promise pool wraps a callback pool, which captures no stack trace for each statement.
+  const core: CallbackPool = Object(Object(pool).pool ?? pool);
+  if (!('getConnection' in core && 'promise' in core))
+    throw wrongClient('pool', pool, 'mysql2Driver()', `Pass what createPool() gave. ${SUPPORTED_DRIVERS}`);
+  return {
+    dialect: 'mysql',
+    connect: () => called<CallbackConnection>((callback) => core.getConnection(callback)).then(lend),
+  };
+}
+
+function lend(connection: CallbackConnection): SqlConnection {
+  // The app may have given its pool other placeholders (`queryFormat`), and other shapes of rows.
+  function query<T>(text: string, values?: SqlValue[]): Promise<T> {
+    let index = 0;
+    const sql = values ? text.replaceAll('?', () => connection.escape(values[index++])) : text;
+    return called((callback) => connection.query({ sql, rowsAsArray: false, nestTables: false }, callback));
+  }
+
+  return {
+    select: query<SqlRow[]>,
+    execute: async (text, values) => (await query<{ affectedRows?: number }>(text, values)).affectedRows ?? 0,
+    executeForInsertId: async (text) => Number((await query<{ insertId: unknown }>(text)).insertId),
+    destroy: () => connection.destroy(),
+    release: () => connection.release(),
+  };
+}
+
+function called<T>(call: (callback: Callback<T>) => void): Promise<T> {
+  return new Promise((resolve, reject) => call((error, result) => (error ? reject(error) : resolve(result))));
+}

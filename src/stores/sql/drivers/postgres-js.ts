@@ -1,0 +1,61 @@
+import { wrongClient } from '../../wrong-client.js';
+import type { SqlConnection, SqlDriver, SqlRow, SqlValue } from '../driver.js';
+import { SUPPORTED_DRIVERS } from './supported.js';
+
+/** What the store needs of the `sql` that `postgres()` gives. */
+export interface PostgresJsSql {
+  readonly options: { readonly transform: { readonly column: { readonly from?: unknown } } };
+  reserve(): Promise<unknown>;
+}
+
+type Result = SqlRow[] & { readonly count: number | null; readonly state?: { readonly pid: number } };
+type Query = Promise<Result> & { signal?(signal: AbortSignal): unknown };
+
+interface Reserved {
+  unsafe(text: string, values?: SqlValue[], options?: { prepare: boolean }): Query;
+  release(): void;
+}
+
+/** The client has no way to close one connection, so the server is asked to. */
+const HANG_UP = 'ROLLBACK; SELECT pg_terminate_backend(pg_backend_pid())';
+
+/** Lets `SqlStore` reserve connections of postgres.js. */
+export function postgresJsDriver(sql: PostgresJsSql): SqlDriver {
+  if (typeof sql?.reserve !== 'function')
+    throw wrongClient('sql', sql, 'postgresJsDriver()', `Pass what postgres() gave. ${SUPPORTED_DRIVERS}`);
+  const renamesColumns = Boolean(sql.options.transform.column.from);
+  return {
+    dialect: 'postgres',
+    connect: async () => lend((await sql.reserve()) as Reserved, renamesColumns),
+  };
+}
+
+function lend(reserved: Reserved, renamesColumns: boolean): SqlConnection {
+  const client: { processID?: number } = {};
+  let latest: Query | undefined;
+  let hangingUp: Promise<unknown> | undefined;
+  return {
+    client,
+    async select(text, values = [], name) {
+      const rows = await (latest = reserved.unsafe(text, values, { prepare: name !== undefined }));
+      client.processID = rows.state?.pid;
+      return renamesColumns ? rows.map(inSnakeCase) : rows;
+    },
+    execute: async (text, values) => (await (latest = reserved.unsafe(text, values))).count ?? 0,
+    destroy() {
+      // From version 4, this closes a connection whose server does not answer the cancellation either.
+      latest?.signal?.(AbortSignal.abort());
+      hangingUp = reserved.unsafe(HANG_UP).catch(() => undefined);
+    },
+    async release() {
+      await hangingUp;
+      reserved.release();
+    },
+  };
+}
+
+/** Undoes the app's `transform` to camel, Pascal or kebab case. */
+function inSnakeCase(row: SqlRow): SqlRow {
+  const restore = (name: string): string => name.replace(/-|\B(?=[A-Z])/g, '_').toLowerCase();
+  return Object.fromEntries(Object.entries(row).map(([name, value]) => [restore(name), value]));
+}

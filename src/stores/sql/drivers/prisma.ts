@@ -1,0 +1,76 @@
+import { wrongClient } from '../../wrong-client.js';
+import type { SqlConnection, SqlDriver, SqlQueries, SqlRow, SqlValue } from '../driver.js';
+import { checkDialect, SUPPORTED_DRIVERS } from './supported.js';
+
+/** What the store needs of a `PrismaClient`. The client of a transaction has no `$connect`. */
+export interface PrismaClientLike {
+  $connect(): Promise<void>;
+  $queryRawUnsafe(text: string, ...values: SqlValue[]): PromiseLike<unknown>;
+  $executeRawUnsafe(text: string, ...values: SqlValue[]): PromiseLike<number>;
+  $transaction(...parameters: never[]): unknown;
+}
+
+type RawClient = Pick<PrismaClientLike, '$queryRawUnsafe' | '$executeRawUnsafe'>;
+type Transact = <T>(work: (client: RawClient) => Promise<T>, options: object) => Promise<T>;
+
+const PLACE = 'prismaDriver()';
+/** The store limits its own waits. Prisma's 2 and 5 seconds would cut a longer `storeTimeoutMs` short. */
+const PATIENCE = { maxWait: 60_000, timeout: 60_000 };
+
+/** Lets `SqlStore` send its statements through a `PrismaClient`, whose database speaks `dialect`. */
+export function prismaDriver(prisma: PrismaClientLike, dialect: SqlDriver['dialect']): SqlDriver {
+  if (typeof prisma?.$connect !== 'function')
+    throw wrongClient(
+      'prisma',
+      prisma,
+      PLACE,
+      `Pass a PrismaClient, not a transaction. ${SUPPORTED_DRIVERS}`,
+    );
+  checkDialect(dialect, PLACE);
+  const transact = prisma.$transaction.bind(prisma) as Transact;
+  const connection: SqlConnection = {
+    ...(dialect === 'sqlite' ? queriesInTurn(transact) : queriesOf(prisma)),
+    transaction: (work) =>
+      transact((client) => work(queriesOf(client)), { ...PATIENCE, isolationLevel: 'ReadCommitted' }),
+    release: () => undefined,
+  };
+  return {
+    dialect,
+    connect: async () => connection,
+    migrationAdvice:
+      "Add the RateLimit model from this package's docs/storage.md to schema.prisma and run prisma migrate",
+  };
+}
+
+function queriesOf(client: RawClient): SqlQueries {
+  return {
+    select: async (text, values = []) =>
+      (await client.$queryRawUnsafe(text, ...values).then(undefined, rethrow)) as SqlRow[],
+    execute: async (text, values = []) => client.$executeRawUnsafe(text, ...values).then(undefined, rethrow),
+  };
+}
+
+/**
+ * On SQLite Prisma has one connection, where a bare statement would join the app's open transaction. One in a
+ * transaction of its own waits its turn. That commits even after an error, since the app's may have joined it.
+ */
+function queriesInTurn(transact: Transact): SqlQueries {
+  async function inTurn<T>(send: (queries: SqlQueries) => Promise<T>): Promise<T> {
+    const [result] = await transact((client) => Promise.allSettled([send(queriesOf(client))]), PATIENCE);
+    if (result.status === 'rejected') throw result.reason;
+    return result.value;
+  }
+  return {
+    select: (text, values) => inTurn((queries) => queries.select(text, values)),
+    execute: (text, values) => inTurn((queries) => queries.execute(text, values)),
+  };
+}
+
+/** Prisma's error has a code of its own, and the server's inside. */
+function rethrow(error: unknown): never {
+  const { meta } = Object(error);
+  const { originalCode: code = meta?.code, originalMessage: message = meta?.message } = Object(
+    meta?.driverAdapterError?.cause,
+  );
+  throw code ? Object.assign(new Error(message, { cause: error }), { code, errno: Number(code) }) : error;
+}

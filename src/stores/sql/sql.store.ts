@@ -1,0 +1,23 @@
+import { parseOptions } from '../../core/options.js';
+import { wrongClient } from '../wrong-client.js';
+import { BaseSqlStore } from './base-sql-store.js';
+import type { SqlDriver } from './driver.js';
+import { checkDialect, SUPPORTED_DRIVERS } from './drivers/supported.js';
+import { SQL_OPTION_PARSERS, type SqlStoreOptions } from './options.js';
+import { plainSchema } from './schema.js';
+
+const PLACE = 'new SqlStore()';
+
+/**
+ * Keeps budgets in one table of a SQL database, exactly, through the client that the app already has. It
+ * borrows at most two connections, and reads and writes the same rows as `TypeOrmStore`.
+ */
+export class SqlStore extends BaseSqlStore {
+  constructor(driver: SqlDriver, options: SqlStoreOptions = {}) {
+    if (typeof driver?.connect !== 'function' || !driver.dialect)
+      throw wrongClient('driver', driver, PLACE, `Wrap your client in a driver. ${SUPPORTED_DRIVERS}`);
+    checkDialect(driver.dialect, PLACE);
+    const parsed = parseOptions(SQL_OPTION_PARSERS, options, PLACE);
+    super({ driver, schema: () => plainSchema(driver, parsed.tableName), options: parsed, place: PLACE });
+  }
+}
