@@ -8,7 +8,30 @@ const sources = Object.entries(entryPoints)
     targets.import.replace('./dist/esm', '<rootDir>/src').replace(/\.js$/, '.ts'),
   ]);
 
-const ESM_ONLY = ['@nestjs', 'path-to-regexp', 'content-disposition', 'mercurius', 'quick-lru', 'cookie'];
+const ESM_ONLY = [
+  '@nestjs',
+  'path-to-regexp',
+  'content-disposition',
+  'mercurius',
+  'quick-lru',
+  'cookie',
+  'postgres',
+];
+
+/** Each spec file loads its imports anew. These are large, and many files import them only for tests that are skipped. */
+const LOADED_ON_USE = [
+  'typeorm',
+  'redis',
+  'ioredis',
+  'pg',
+  'mysql2',
+  'mysql2/promise',
+  'mongodb',
+  'playwright-core',
+  'supertest',
+  '@nestjs/testing',
+  '@nestjs/platform-fastify',
+];
 
 module.exports = {
   roots: ['<rootDir>/test'],
@@ -22,6 +45,7 @@ module.exports = {
     '\\.[mc]?[jt]s$': [
       '@swc/jest',
       {
+        module: { lazy: LOADED_ON_USE },
         jsc: {
           target: 'es2022',
           parser: { syntax: 'typescript', decorators: true },
