@@ -53,6 +53,15 @@ describe('new TypeOrmStore()', () => {
     await expect(startService({ storage })).rejects.toThrow('The table rate_limits does not exist');
   });
 
+  it.each([
+    [10_000, []],
+    [10_001, [expect.stringContaining('resolutionSeconds')]],
+  ])('warns of an exact log of %d only if that is slow', async (maxRequests, warnings) => {
+    const storage = new TypeOrmStore(await new DataSource({ type: 'sqljs' }).initialize());
+    const { logs } = await startService({ storage, strategy: 'slidingWindow', maxRequests });
+    expect(logs).toEqual(warnings);
+  });
+
   it('treats a DataSource that is initialized later as an outage that ends', async () => {
     const dataSource = new DataSource({ type: 'sqljs' });
     const { service, logs } = await startService({ storage: new TypeOrmStore(dataSource) });

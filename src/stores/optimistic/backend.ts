@@ -1,5 +1,8 @@
 import type { BudgetState } from '../../core/state.js';
 
+/** A check reads and rewrites a sliding log whole, which takes milliseconds at this length, and more beyond. */
+export const LONGEST_QUICK_LOG = 10_000;
+
 /** How a budget looks in a database. `Stored` is its rows or its document, and has a value for "nothing". */
 export interface Codec<Stored> {
   /** What to store for a state, or undefined if `stored` already says the same. */

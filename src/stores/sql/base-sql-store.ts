@@ -9,6 +9,7 @@ import {
   type StoreResult,
 } from '../../core/store.js';
 import { Batcher } from '../batcher.js';
+import { LONGEST_QUICK_LOG } from '../optimistic/backend.js';
 import { retryConflicts } from '../optimistic/conflicts.js';
 import { OptimisticLoop } from '../optimistic/optimistic-loop.js';
 import { Connections } from './connections.js';
@@ -36,6 +37,7 @@ interface Ready {
  */
 export abstract class BaseSqlStore implements RateLimitStore {
   readonly features: readonly StoreFeature[] = STORE_FEATURES;
+  readonly longestQuickLog: number = LONGEST_QUICK_LOG;
   readonly records: RecordStore = tableRecords((work) =>
     this.keepHouse(async () => work((await this.ensureReady()).table)),
   );
