@@ -7,14 +7,18 @@ import type { Decision } from '../limiter/decision.js';
 import { Limiter } from '../limiter/limiter.js';
 import { ManualChecks } from '../limiter/manual-checks.js';
 import type { RateLimitCheckOptions, RateLimitClient } from '../limiter/options.js';
+import { admissionsOf } from '../limiter/request-admissions.js';
 import type { RateLimitEvent } from '../limiter/subscriptions.js';
 import { observeEvents } from './events.js';
-import { attachHeaders } from './internals/thrown-headers.js';
+import { markThrown } from './internals/thrown-refusals.js';
 import type { RateLimits } from './options.js';
-import { refusalOf } from './refusal.js';
+import { isStandardRefusal, refusalOf } from './refusal.js';
 import { RouteTable } from './routes/route-table.js';
 import { SETTINGS, type Settings } from './settings.js';
 import { Handshakes } from './transports/handshakes.js';
+import { isResponse } from './transports/http.transport.js';
+import { responseTo } from './transports/responses.js';
+import { Transports } from './transports/transports.js';
 
 /** Manual checks, on the same budgets as the guard. `limits` defaults to the module's `limits`. */
 @Injectable()
@@ -28,6 +32,7 @@ export class RateLimitService extends ManualChecks<ExecutionContext> {
     @Inject(Limiter) limiter: Limiter,
     @Inject(HeaderWriter) private readonly headers: HeaderWriter,
     @Inject(Handshakes) handshakes: Handshakes,
+    @Inject(Transports) private readonly transports: Transports,
     // Built first, so that the policies which decorators name are known to any check.
     @Inject(RouteTable) _routes: RouteTable,
   ) {
@@ -43,15 +48,48 @@ export class RateLimitService extends ManualChecks<ExecutionContext> {
     this.events = observeEvents(limiter);
   }
 
-  /** Like `consume`, but a refusal throws, and its HTTP response has the headers that the guard's would. */
+  /**
+   * Like `consume`, but a refusal throws, and reaches its client as the guard's would, on any transport.
+   * With `{ req }`, an admitted request gets the headers too.
+   */
   async enforce(
     client: RateLimitClient,
     limits?: RateLimits,
     options?: RateLimitCheckOptions,
   ): Promise<RateLimitDecision> {
     const decision = (await this.consume(client, limits, options)) as Decision;
-    if (decision.allowed) return decision;
+    if (!decision.allowed) throw await this.errorFor(decision);
+    const { req } = client as { req?: object };
+    if (req && decision.receipt) this.report(decision, req);
+    return decision;
+  }
+
+  /** The response tells of the tightest limit, be it the guard's or this one. */
+  private report(decision: Decision, req: object): void {
+    const response = responseTo(req);
+    if (!response) return;
+    const decisions = [...admissionsOf(req).flatMap((admission) => admission.decisions), decision];
+    // A Fastify handler may answer on Node's own response, which has none of the reply's headers.
+    for (const target of [response, (response as { raw?: unknown }).raw].filter(isResponse))
+      for (const each of decisions) this.headers.write(target, each, true);
+  }
+
+  private async errorFor(decision: Decision): Promise<Error> {
+    await this.transports.hookErrors();
     const error = await refusalOf(this.settings, decision);
-    throw attachHeaders(error, (response) => this.headers.write(response, decision));
+    return markThrown(error, {
+      writeHeaders: (host) => {
+        const transport = this.transports.of(host.getType());
+        const response = transport?.responseOf(host);
+        if (isResponse(response)) this.headers.write(response, decision, transport?.sharesResponse);
+      },
+      translate: async (host) => {
+        const transport = this.transports.of(host.getType());
+        const translated =
+          transport && isStandardRefusal(error) ? await transport.translate(error, host) : error;
+        transport?.deliver?.(translated, host);
+        return translated;
+      },
+    });
   }
 }

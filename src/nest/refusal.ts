@@ -19,3 +19,7 @@ export async function refusalOf(
     custom ?? translate(new RateLimitExceededException(decision, decision.decisiveCharge.policy.message))
   );
 }
+
+export function isStandardRefusal(error: Error): error is HttpException {
+  return error instanceof RateLimitExceededException || error instanceof RateLimitUnavailableException;
+}

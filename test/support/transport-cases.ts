@@ -10,6 +10,7 @@ import {
   RateLimitGuard,
   type RateLimitModuleOptions,
   type RateLimitOptions,
+  type RateLimitService,
   type RateLimitStore,
 } from 'nestjs-rate-limits';
 import type { ManualClock } from 'nestjs-rate-limits/testing';
@@ -23,6 +24,7 @@ export interface Subject {
   call(input?: string): Promise<Answer>;
   clock: ManualClock;
   logs: string[];
+  service: RateLimitService;
 }
 
 export interface TransportUnderTest {
@@ -106,6 +108,36 @@ export function itAppliesPolicies({ start, errorWith, refused, unavailable }: Tr
   it('keeps the standard refusal where exceptionFactory makes none', async () => {
     const subject = await start({ exceptionFactory: () => undefined }, limit({ maxRequests: 0 }));
     expect(await subject.call()).toMatchObject(refused);
+  });
+
+  /** A handler whose body calls `enforce()`. */
+  async function startEnforcing(options: RateLimitModuleOptions) {
+    const enforcing: MethodDecorator = (_target, _name, descriptor: PropertyDescriptor) => {
+      descriptor.value = async function say() {
+        await subject.service.enforce('ada', { name: 'manual', maxRequests: 1, onStoreError: 'deny' });
+        return 'ok';
+      };
+    };
+    const subject = await start(options, enforcing);
+    return subject;
+  }
+
+  it("gives a refusal from enforce() the transport's own form", async () => {
+    const { call, logs } = await startEnforcing({ logRefusals: false });
+    expect(await call()).toBe('ok');
+    expect(await call()).toMatchObject({ ...refused, policy: 'manual', retryAfterSeconds: 60 });
+    expect(logs).toEqual([]);
+  });
+
+  it('does the same for an outage in enforce()', async () => {
+    const { call } = await startEnforcing({ storage: failingStore });
+    expect(await call()).toMatchObject(unavailable);
+  });
+
+  it("throws exceptionFactory's error from enforce()", async () => {
+    const { call } = await startEnforcing({ exceptionFactory: () => errorWith({ reason: 'over' }) });
+    await call();
+    expect(await call()).toMatchObject({ reason: 'over' });
   });
 
   it("tells an outage from a refusal under onStoreError: 'deny'", async () => {

@@ -1,10 +1,11 @@
 import type { IncomingMessage } from 'node:http';
-import type { ExecutionContext, HttpException } from '@nestjs/common';
+import type { ArgumentsHost, ExecutionContext, HttpException } from '@nestjs/common';
 import type { AddressedRequest } from '../../limiter/clients/client-addresses.js';
 import type { HttpResponse } from '../../http/headers.js';
 import { graphqlErrorOf } from './graphql-error.js';
 import type { Handshakes } from './handshakes.js';
 import { isResponse } from './http.transport.js';
+import { responseTo } from './responses.js';
 import type { Transport } from './transport.js';
 
 /** Express's or Fastify's request, Node's upgrade request, or whatever the app put in their place. */
@@ -26,29 +27,15 @@ interface GraphqlContext extends Pick<Request, 'extra'> {
   readonly reply?: { readonly request?: Request };
 }
 
-/** The part of a Fastify app that takes hooks. */
-export interface Hookable {
-  addHook?(name: 'onRequest', hook: (request: object, reply: unknown, done: () => void) => void): unknown;
-}
-
 /** Resolvers, on Apollo and Mercurius, over HTTP and WebSockets. */
 export class GraphqlTransport implements Transport {
   readonly sharesResponse = true;
-  private readonly replies = new WeakMap<object, unknown>();
   private hasWarned = false;
 
   constructor(
     private readonly handshakes: Handshakes,
     private readonly warn: (message: string) => void,
   ) {}
-
-  /** Apollo's context on Fastify has the request alone, and nothing leads from that to the reply. */
-  watchReplies(app: Hookable | undefined): void {
-    app?.addHook?.('onRequest', (request, reply, done) => {
-      this.replies.set(request, reply);
-      done();
-    });
-  }
 
   covers(): boolean {
     return true;
@@ -64,19 +51,20 @@ export class GraphqlTransport implements Transport {
     if (!request) return this.unknownOrigin();
     if (request.ws && request.raw) {
       // Mercurius adds the client's connection parameters to `headers`. No proxy has seen those.
-      const forwardedFor = request.raw.headersDistinct['x-forwarded-for']?.join(',');
-      return this.handshakes.originOf(request.raw, { 'x-forwarded-for': forwardedFor });
+      const sent = Object.entries(request.raw.headersDistinct).map(([name, values]) => [
+        name,
+        values?.join(),
+      ]);
+      return this.handshakes.originOf(request.raw, Object.fromEntries(sent));
     }
     return 'ip' in request ? request : this.handshakes.originOf(request as IncomingMessage);
   }
 
-  responseOf(context: ExecutionContext): HttpResponse | undefined {
-    const graphqlContext = graphqlContextOf(context);
+  responseOf(host: ArgumentsHost): HttpResponse | undefined {
+    const graphqlContext = graphqlContextOf(host);
     const request = findRequest(graphqlContext) ?? {};
     if (request.ws) return undefined;
-    return [request.res, this.replies.get(request), graphqlContext.reply, graphqlContext.res].find(
-      isResponse,
-    );
+    return [responseTo(request), graphqlContext.reply, graphqlContext.res].find(isResponse);
   }
 
   translate(refusal: HttpException): Error {
@@ -96,8 +84,8 @@ export class GraphqlTransport implements Transport {
 }
 
 /** It comes before `info`, the last argument. A reference resolver has one argument fewer than the rest. */
-function graphqlContextOf(context: ExecutionContext): GraphqlContext {
-  return Object(context.getArgs().at(-2)) as GraphqlContext;
+function graphqlContextOf(host: ArgumentsHost): GraphqlContext {
+  return Object(host.getArgs().at(-2)) as GraphqlContext;
 }
 
 function findRequest({ req, request, res, reply, extra }: GraphqlContext): Request | undefined {

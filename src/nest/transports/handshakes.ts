@@ -2,6 +2,7 @@ import type { IncomingMessage } from 'node:http';
 import { Inject, Injectable } from '@nestjs/common';
 import { HttpAdapterHost } from '@nestjs/core';
 import type { AddressedRequest } from '../../limiter/clients/client-addresses.js';
+import { requestPrototypeOf } from '../internals/platform-request.js';
 
 /** Tells where a WebSocket's opening request came from. The platform never saw it, so it has no `ip`. */
 @Injectable()
@@ -21,20 +22,12 @@ export class Handshakes {
     const remoteAddress = request.socket?.remoteAddress;
     // With no address, only the socket itself tells whether its peer hung up.
     const raw = { headers, socket: remoteAddress ? { remoteAddress } : (request.socket ?? {}) };
-    const platformRequest = Object.create(this.requestPrototype(), {
+    const prototype = requestPrototypeOf(this.adapterHost.httpAdapter?.getInstance());
+    const platformRequest = Object.create(prototype, {
       raw: { value: raw },
       headers: { value: raw.headers },
       socket: { value: raw.socket },
     }) as AddressedRequest;
     return { ...raw, ip: platformRequest.ip };
-  }
-
-  /** Express publishes it. Fastify has it, and its `trustProxy`, only behind a symbol. */
-  private requestPrototype(): object | null {
-    const app = Object(this.adapterHost.httpAdapter?.getInstance());
-    const key = Object.getOwnPropertySymbols(app).find(
-      ({ description }) => description === 'fastify.Request',
-    );
-    return (key ? app[key].prototype : app.request) ?? null;
   }
 }

@@ -1,14 +1,23 @@
+import type { RateLimitErrorBody } from '../../http/refusal-body.js';
+import { loadMicroservices } from '../optional-peers.js';
+import { grpcStatusOf } from './grpc.js';
+import { RefusedDeliveries } from './rabbitmq.js';
 import { type Transport, withoutStack } from './transport.js';
 
 /** Microservices. A message has no address, so its limits go by their key functions. */
-export const rpcTransport: Transport = {
-  covers: ({ isDecorated }) => isDecorated,
-  requestOf: (context) => context.switchToRpc().getData(),
-  originOf: () => ({}),
-  responseOf: () => undefined,
-  sharesResponse: false,
-  async translate(refusal) {
-    const { RpcException } = await import('@nestjs/microservices');
-    return withoutStack(new RpcException(refusal.getResponse()));
-  },
-};
+export function createRpcTransport(warn: (message: string) => void): Transport {
+  const deliveries = new RefusedDeliveries(warn);
+  return {
+    covers: ({ isDecorated }) => isDecorated,
+    requestOf: (context) => context.switchToRpc().getData(),
+    originOf: () => ({}),
+    responseOf: () => undefined,
+    sharesResponse: false,
+    async translate(refusal, host) {
+      const { RpcException } = await loadMicroservices();
+      const body = refusal.getResponse() as RateLimitErrorBody;
+      return withoutStack(new RpcException({ ...body, ...grpcStatusOf(body, host) }));
+    },
+    deliver: (_error, host) => deliveries.settle(host),
+  };
+}

@@ -1,4 +1,4 @@
-import type { ExecutionContext, HttpException } from '@nestjs/common';
+import type { ArgumentsHost, ExecutionContext, HttpException } from '@nestjs/common';
 import type { AddressedRequest } from '../../limiter/clients/client-addresses.js';
 import type { HttpResponse } from '../../http/headers.js';
 import type { Route } from '../routes/route.js';
@@ -12,13 +12,13 @@ export interface Transport {
   /** Where the call came from. */
   originOf(context: ExecutionContext): AddressedRequest;
   /** The response that takes the headers, where there is one. */
-  responseOf(context: ExecutionContext): HttpResponse | undefined;
+  responseOf(host: ArgumentsHost): HttpResponse | undefined;
   /** Whether one response can answer several calls. */
   readonly sharesResponse: boolean;
   /** The error that tells this transport's client what the standard refusal says. */
-  translate(refusal: HttpException, context: ExecutionContext): Error | Promise<Error>;
+  translate(refusal: HttpException, host: ArgumentsHost): Error | Promise<Error>;
   /** Called with the error about to be thrown, standard or not, where Nest needs help to deliver it. */
-  deliver?(error: Error, context: ExecutionContext): void;
+  deliver?(error: Error, host: ArgumentsHost): void;
 }
 
 /** A refusal is no fault in the code, so whoever logs it has no use for its call stack. */

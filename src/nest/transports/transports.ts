@@ -1,6 +1,15 @@
-import { Inject, Injectable, Logger, type OnModuleInit } from '@nestjs/common';
+import { Inject, Injectable, Logger, type OnModuleInit, type Provider } from '@nestjs/common';
 import { DiscoveryService, HttpAdapterHost } from '@nestjs/core';
+import { describeError } from '../../core/errors.js';
 import { keepPeerAddresses } from '../../limiter/clients/hang-ups.js';
+import { watchDeliveries } from '../internals/rabbitmq-deliveries.js';
+import {
+  hookGraphqlErrors,
+  hookHttpErrors,
+  hookRpcErrors,
+  hookWsErrors,
+} from '../internals/thrown-refusals.js';
+import type { RouteKind } from '../routes/metadata.js';
 import { RouteTable } from '../routes/route-table.js';
 import type { Route } from '../routes/route.js';
 import { SETTINGS, type Settings } from '../settings.js';
@@ -8,18 +17,25 @@ import { fieldResolverWarnings } from './field-resolvers.js';
 import { GraphqlTransport } from './graphql.transport.js';
 import { Handshakes } from './handshakes.js';
 import { httpTransport } from './http.transport.js';
-import { rpcTransport } from './rpc.transport.js';
+import { linkReplies } from './responses.js';
+import { createRpcTransport } from './rpc.transport.js';
 import type { Transport } from './transport.js';
 import { watchConnections } from './ws-connections.js';
 import { createWsTransport } from './ws.transport.js';
 
+/** What `@Sse()` puts on a handler. */
+const SSE_MARKER = '__sse__';
+
 /** The transports that are limited, by Nest's context type. Calls of any other type pass through. */
 @Injectable()
 export class Transports implements OnModuleInit {
+  readonly ready: Promise<unknown>;
+
   private readonly logger = new Logger('RateLimit');
   private readonly limitedRoutes: readonly Route[];
-  private readonly graphql: GraphqlTransport;
+  private readonly routes: readonly Route[];
   private readonly byType: ReadonlyMap<string, Transport>;
+  private hookingErrors: Promise<unknown> | undefined;
 
   constructor(
     @Inject(SETTINGS) { enabled }: Settings,
@@ -28,27 +44,62 @@ export class Transports implements OnModuleInit {
     @Inject(DiscoveryService) private readonly discovery: DiscoveryService,
     @Inject(Handshakes) handshakes: Handshakes,
   ) {
-    this.graphql = new GraphqlTransport(handshakes, (message) => this.logger.warn(message));
+    const warn = (message: string): void => this.logger.warn(message);
     this.byType = new Map([
       ['http', httpTransport],
-      ['graphql', this.graphql],
+      ['graphql', new GraphqlTransport(handshakes, warn)],
       ['ws', createWsTransport(handshakes)],
-      ['rpc', rpcTransport],
+      ['rpc', createRpcTransport(warn)],
     ]);
-    this.limitedRoutes = routes.filter(({ limits }) => enabled && limits.length > 0);
+    this.routes = enabled ? routes : [];
+    this.limitedRoutes = this.routes.filter(({ limits }) => limits.length > 0);
     // Nest connects gateways before it calls any lifecycle hook.
     for (const { kind, type } of this.limitedRoutes) if (kind === 'ws') watchConnections(type);
+    // Nest binds a filter's method as it connects a handler, so these cannot wait for a refusal.
+    this.ready = Promise.all([
+      this.hookIfUsed('ws', hookWsErrors),
+      this.hookIfUsed('rpc', hookRpcErrors),
+      this.hookIfUsed('rpc', watchDeliveries),
+    ]);
   }
 
-  onModuleInit(): void {
-    keepPeerAddresses(this.adapterHost.httpAdapter?.getHttpServer());
-    if (!this.limitedRoutes.some(({ kind }) => kind === 'graphql' || kind === 'graphqlField')) return;
-    this.graphql.watchReplies(this.adapterHost.httpAdapter?.getInstance());
+  async onModuleInit(): Promise<void> {
+    const { httpAdapter } = this.adapterHost;
+    keepPeerAddresses(httpAdapter?.getHttpServer());
+    if (this.routes.length > 0) linkReplies(httpAdapter?.getInstance());
     for (const warning of fieldResolverWarnings(this.limitedRoutes, this.discovery))
       this.logger.warn(warning);
+    // Nest sends an event stream's 200 on the next turn, which leaves a refusal no time to load anything.
+    if (this.routes.some(({ method }) => Reflect.getMetadata(SSE_MARKER, method))) await this.hookErrors();
   }
 
   of(contextType: string): Transport | undefined {
     return this.byType.get(contextType);
   }
+
+  /** Readies HTTP and GraphQL for refusals from `enforce()`. An app that has none loads nothing for them. */
+  hookErrors(): Promise<unknown> {
+    return (this.hookingErrors ??= Promise.all([
+      this.hook(hookHttpErrors),
+      this.hookIfUsed('graphql', hookGraphqlErrors),
+    ]));
+  }
+
+  private async hookIfUsed(kind: RouteKind, install: () => Promise<void>): Promise<void> {
+    if (this.routes.some((route) => route.kind === kind)) await this.hook(install);
+  }
+
+  /** A hook rests on Nest's internals. Should they move, calls are still refused. */
+  private hook(install: () => Promise<void>): Promise<void> {
+    return install().catch((error: unknown) =>
+      this.logger.warn(`Some refusals may not reach their clients in full: ${describeError(error)}`),
+    );
+  }
 }
+
+/** Nest waits for a factory, so this holds the app back until the transports are ready for its handlers. */
+export const TRANSPORTS_READY: Provider = {
+  provide: Symbol('RateLimitTransportsReady'),
+  inject: [Transports],
+  useFactory: ({ ready }: Transports) => ready,
+};

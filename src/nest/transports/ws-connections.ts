@@ -1,10 +1,7 @@
 import type { EventEmitter } from 'node:events';
 import type { IncomingMessage } from 'node:http';
 import type { Type } from '@nestjs/common';
-
-const SERVER_PROPERTY = 'rateLimitServer';
-/** What `@WebSocketServer()` puts on a property. */
-const SERVER_MARKER = 'websockets:is_socket';
+import { receiveServer } from '../internals/gateway-server.js';
 
 const watchedServers = new WeakSet<object>();
 const requests = new WeakMap<object, IncomingMessage>();
@@ -14,14 +11,9 @@ export function handshakeOf(client: { request?: IncomingMessage }): IncomingMess
   return requests.get(client) ?? client.request;
 }
 
-/**
- * `ws` shows a client's request only once, as it connects. This gives a gateway the equivalent of a
- * `@WebSocketServer()` setter, which gets the server before any client and leaves the gateway's hooks alone.
- */
-export function watchConnections({ prototype }: Type): void {
-  if (SERVER_PROPERTY in prototype) return;
-  Object.defineProperty(prototype, SERVER_PROPERTY, { enumerable: true, set: watchServer });
-  Reflect.defineMetadata(SERVER_MARKER, true, prototype, SERVER_PROPERTY);
+/** `ws` shows a client's request only once, as it connects. */
+export function watchConnections(gateway: Type): void {
+  receiveServer(gateway, watchServer);
 }
 
 function watchServer(server: Partial<EventEmitter> | undefined): void {

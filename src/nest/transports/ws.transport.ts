@@ -1,5 +1,6 @@
 import type { EventEmitter } from 'node:events';
-import type { ExecutionContext } from '@nestjs/common';
+import type { ArgumentsHost, ExecutionContext } from '@nestjs/common';
+import { loadWebsockets } from '../optional-peers.js';
 import type { Handshakes } from './handshakes.js';
 import { type Transport, withoutStack } from './transport.js';
 import { handshakeOf } from './ws-connections.js';
@@ -16,13 +17,19 @@ export function createWsTransport(handshakes: Handshakes): Transport {
     },
     responseOf: () => undefined,
     sharesResponse: false,
-    async translate(refusal, context) {
-      const { WsException } = await import('@nestjs/websockets');
-      const cause = { pattern: Reflect.getMetadata('message', context.getHandler()) as unknown };
+    async translate(refusal, host) {
+      const { WsException } = await loadWebsockets();
+      const cause = { pattern: patternOf(host) };
       return withoutStack(new WsException({ status: 'error', ...(refusal.getResponse() as object), cause }));
     },
     deliver,
   };
+}
+
+/** A filter's host has no handler, and the first releases of Nest 10 have no `getPattern`. */
+function patternOf(host: ArgumentsHost & Partial<ExecutionContext>): unknown {
+  const handler = host.getHandler?.();
+  return handler ? Reflect.getMetadata('message', handler) : host.switchToWs().getPattern?.();
 }
 
 interface Client extends EventEmitter {
@@ -37,8 +44,8 @@ const refusals = new WeakSet<object>();
  * Before Nest 12, the default filter emits `exception` on a `ws` client, which sends nothing. Relaying
  * that event, rather than sending here, leaves the last word to the app's own filters.
  */
-function deliver(error: Error & { getError?(): unknown }, context: ExecutionContext): void {
-  const client = context.switchToWs().getClient<Client>();
+function deliver(error: Error & { getError?(): unknown }, host: ArgumentsHost): void {
+  const client = host.switchToWs().getClient<Client>();
   const body = error.getError?.();
   if (typeof client.readyState !== 'number' || typeof body !== 'object' || body === null) return;
   refusals.add(body);

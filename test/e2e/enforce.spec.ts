@@ -1,0 +1,134 @@
+import {
+  type CallHandler,
+  Catch,
+  Controller,
+  type ExecutionContext,
+  Get,
+  Injectable,
+  Req,
+  Res,
+  Sse,
+  UseFilters,
+  UseInterceptors,
+} from '@nestjs/common';
+import { BaseRpcExceptionFilter, ClientProxyFactory, MessagePattern, Transport } from '@nestjs/microservices';
+import { RateLimit, RateLimitExceededException, RateLimitService, SkipRateLimit } from 'nestjs-rate-limits';
+import { lastValueFrom, of } from 'rxjs';
+import { PLATFORMS, startApp, startMicroservice } from '../support/app.js';
+import { freePort } from '../support/free-port.js';
+
+const policies = { manual: { maxRequests: 2 } };
+
+@Injectable()
+class Enforcing {
+  constructor(private readonly limits: RateLimitService) {}
+
+  async intercept(context: ExecutionContext, next: CallHandler) {
+    await this.limits.enforce({ req: context.switchToHttp().getRequest() }, 'manual');
+    return next.handle();
+  }
+}
+
+@Controller()
+class Routes {
+  constructor(private readonly limits: RateLimitService) {}
+
+  @Get('returned') async returned(@Req() req) {
+    await this.limits.enforce({ req }, 'manual');
+  }
+
+  @Get('unguarded') @SkipRateLimit() unguarded(@Req() req) {
+    return this.returned(req);
+  }
+
+  @Get('sent') async sent(@Req() req, @Res() res) {
+    await this.returned(req);
+    res.send('sent');
+  }
+
+  @Get('raw') async raw(@Req() req, @Res() res) {
+    await this.returned(req);
+    (res.raw ?? res).end('raw');
+  }
+
+  @Get('tighter') @RateLimit(1, 60) tighter(@Req() req) {
+    return this.returned(req);
+  }
+
+  @Sse('intercepted') @UseInterceptors(Enforcing) intercepted() {
+    return of({ data: 'tick' });
+  }
+
+  @Sse('awaited') async awaited(@Req() req) {
+    await this.returned(req);
+    return of({ data: 'tick' });
+  }
+
+  @Sse('guarded') @RateLimit('manual') guarded() {
+    return of({ data: 'tick' });
+  }
+}
+
+describe.each(PLATFORMS)('on %s', (platform) => {
+  const start = (options = {}) => startApp({ policies, ...options }, { platform, controllers: [Routes] });
+
+  it.each(['returned', 'unguarded', 'sent', 'raw', 'intercepted', 'awaited', 'guarded'])(
+    '/%s has the headers when it is admitted, and then a 429',
+    async (path) => {
+      const { http } = await start();
+
+      for (const remaining of ['1', '0']) {
+        const response = http.get(`/${path}`).expect(200).expect('X-RateLimit-Limit', '2');
+        await response.expect('X-RateLimit-Remaining', remaining);
+      }
+      await http.get(`/${path}`).expect(429).expect('Retry-After', '60').expect('Content-Type', /json/);
+    },
+  );
+
+  it("keeps the guard's headers if its limit is the tighter, and lists both", async () => {
+    const { http } = await start({ ietfHeaders: 'draft-10' });
+
+    await http
+      .get('/tighter')
+      .expect('X-RateLimit-Limit', '1')
+      .expect('RateLimit-Policy', '"Routes.tighter";q=1;w=60, "manual";q=2;w=60');
+  });
+
+  it.each([{ enabled: false }, { exempt: 'loopback' }, { shadow: true }])(
+    '%j writes none',
+    async (options) => {
+      const { http } = await start(options);
+
+      expect((await http.get('/returned').expect(200)).headers).not.toHaveProperty('x-ratelimit-limit');
+    },
+  );
+});
+
+it("outside HTTP, the app's filters get enforce()'s own exception, and the default filter translates it", async () => {
+  @Catch(RateLimitExceededException)
+  class Answering {
+    catch({ decision }: RateLimitExceededException) {
+      return of(`wait ${decision.retryAfterMs}`);
+    }
+  }
+  @Catch()
+  class Delegating extends BaseRpcExceptionFilter {}
+  @Controller()
+  class Handlers {
+    constructor(private readonly limits: RateLimitService) {}
+    @MessagePattern('answered') @UseFilters(new Answering()) answered() {
+      return this.limits.enforce('ada');
+    }
+    @MessagePattern('delegated') @UseFilters(new Delegating()) delegated() {
+      return this.limits.enforce('ada');
+    }
+  }
+  const tcp = { transport: Transport.TCP, options: { host: '127.0.0.1', port: await freePort() } } as const;
+  await startMicroservice({ maxRequests: 0 }, { controllers: [Handlers] }, tcp);
+  const client = ClientProxyFactory.create(tcp);
+  const send = (pattern: string) => lastValueFrom(client.send(pattern, {})).catch((error) => error);
+
+  const answers = await Promise.all([send('answered'), send('delegated')]).finally(() => client.close());
+
+  expect(answers).toMatchObject(['wait 60000', { statusCode: 429 }]);
+});
