@@ -1,7 +1,7 @@
 import type { EventEmitter } from 'node:events';
 import type { IncomingMessage } from 'node:http';
 import type { Type } from '@nestjs/common';
-import { receiveServer } from '../internals/gateway-server.js';
+import { exposeServer } from '../internals/gateway-server.js';
 
 const watchedServers = new WeakSet<object>();
 const requests = new WeakMap<object, IncomingMessage>();
@@ -13,7 +13,7 @@ export function handshakeOf(client: { request?: IncomingMessage }): IncomingMess
 
 /** `ws` shows a client's request only once, as it connects. */
 export function watchConnections(gateway: Type): void {
-  receiveServer(gateway, watchServer);
+  exposeServer(gateway, (server) => watchServer(server as Partial<EventEmitter> | undefined));
 }
 
 function watchServer(server: Partial<EventEmitter> | undefined): void {
