@@ -1,6 +1,8 @@
+import type { ServerResponse } from 'node:http';
 import { bindingOf, bindsTighter, type LimitStatus } from '../core/decision.js';
 import type { Decision } from '../limiter/decision.js';
 import { windowMsAt } from '../limiter/schedule.js';
+import { isBodyToCome, rawOf } from './exchange.js';
 import { retryAfterSeconds } from './refusal-body.js';
 
 export interface HeaderOptions {
@@ -24,7 +26,7 @@ export class HeaderWriter {
   /** The names of the three headers, if they are written. */
   readonly names: { readonly limit: string; readonly remaining: string; readonly reset: string } | undefined;
   private readonly ietf: boolean;
-  private readonly reported = new WeakMap<HttpResponse, Map<string, Reported>>();
+  private readonly reported = new WeakMap<object, Map<string, Reported>>();
 
   constructor({ headerPrefix: prefix, ietfHeaders }: HeaderOptions) {
     if (prefix)
@@ -34,7 +36,12 @@ export class HeaderWriter {
 
   /** `amongOthers` is for a response that has several decisions: it reports the tightest of them all. */
   write(response: HttpResponse, decision: Decision, amongOthers = false): void {
-    const reported = amongOthers || this.ietf ? this.collect(response, decision) : undefined;
+    const raw = rawOf<ServerResponse>(response);
+    // Otherwise Node would read a refused upload to its end, to get to the next request.
+    if (!decision.allowed && isBodyToCome(raw.req)) setHeader(response, 'Connection', 'close');
+
+    const collects = amongOthers || this.ietf || this.reported.has(raw);
+    const reported = collects ? this.collect(raw, decision) : undefined;
     const statuses = reported ?? decision.limits;
     const binding = statuses.length > 0 ? bindingOf(statuses) : undefined;
     if (!binding || binding.shadow) return;
@@ -49,7 +56,7 @@ export class HeaderWriter {
   }
 
   /** The tightest status so far of each enforced policy on this response. */
-  private collect(response: HttpResponse, { limits, charges, nowMs }: Decision): Reported[] {
+  private collect(response: object, { limits, charges, nowMs }: Decision): Reported[] {
     const byPolicy = this.reported.get(response) ?? new Map<string, Reported>();
     this.reported.set(response, byPolicy);
     limits.forEach((status, index) => {

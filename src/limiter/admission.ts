@@ -25,7 +25,9 @@ export class Admission {
   #limits: readonly Limit[] = [];
   /** The stages that have admitted it, and whose charges stand. */
   #admitted: Decision[] = [];
-  #atEdge: Decision | undefined;
+  /** The same request's admission at the edge, if this one goes on from there. */
+  #edge: Admission | undefined;
+  #isContinued = false;
   #isCounted = false;
   #ending: Ending | undefined;
   /** Made when a stage may wait. */
@@ -42,32 +44,40 @@ export class Admission {
     return this.#limits;
   }
 
+  /** The stages whose charges stand, from the edge on. */
   get decisions(): readonly Decision[] {
-    return this.#admitted;
+    return this.#edge ? [...this.#edge.#admitted, ...this.#admitted] : this.#admitted;
   }
 
-  /** The part of `decisions` that no later refusal undoes. */
+  /** Whether a stage of its own took a concurrency place, which `end` gives back. */
+  get tookPlaces(): boolean {
+    return this.#admitted.some(({ charges }) => charges.some(({ leaseId }) => leaseId));
+  }
+
+  /** What the edge decided. An admission that has entered no route is the edge's own. */
   get edgeDecision(): Decision | undefined {
-    return this.#atEdge;
+    return (this.#limits.length === 0 ? this : this.#edge)?.decisions[0];
   }
 
   get hasEnded(): boolean {
     return this.#ending !== undefined;
   }
 
-  /** The request has found its handler. The platform may have wrapped it since the edge. */
+  /**
+   * Shares one outcome with the edge, whose charges no later refusal undoes. Only one call can: the further
+   * fields of a GraphQL request each have an outcome of their own.
+   */
+  continueFrom(edge: Admission): void {
+    if (edge.#isContinued) return;
+    edge.#isContinued = true;
+    this.#edge = edge;
+  }
+
+  /** Tells the handler's name and limits, and the `req` that their functions get. */
   enter(route: string, limits: readonly Limit[], req: unknown): void {
     this.#route = route;
     this.#limits = limits;
     if (req !== this.#caller.req) this.#caller = { ...this.#caller, req };
-  }
-
-  /** Checks the limits at the edge, before `enter`. */
-  checkEdge(limits: readonly Limit[]): StageResult | Promise<StageResult> {
-    return andThen(this.check(limits, undefined), (decision) => {
-      if (decision?.allowed) this.#atEdge = decision;
-      return decision;
-    });
   }
 
   /**
@@ -81,8 +91,8 @@ export class Admission {
 
   /** No stage is left, so the request counts as allowed. If this never comes, `end` counts it. */
   admit(): void {
-    if (this.#isCounted || this.#admitted.length === 0) return;
-    this.#count(Decision.merge(this.#admitted));
+    const { decisions } = this;
+    if (decisions.length > 0) this.#count(Decision.merge(decisions));
   }
 
   /** Only the first call has any effect. */
@@ -95,9 +105,7 @@ export class Admission {
   }
 
   #consume(all: readonly LimitCharge[]): StageResult | Promise<StageResult> {
-    const charges = distinct(
-      this.#admitted.length === 0 ? all : all.filter((charge) => !this.#hasPaid(charge)),
-    );
+    const charges = this.#edge || this.#admitted.length > 0 ? this.#unpaid(distinct(all)) : distinct(all);
     if (charges.length === 0) return undefined;
     const options = charges.some(mayWait) ? { signal: this.#signal() } : undefined;
     const decision = this.#limiter.waitingRoom.consume(charges, options);
@@ -106,8 +114,15 @@ export class Admission {
       : decision.then((decided) => this.#record(decided));
   }
 
-  #hasPaid(charge: LimitCharge): boolean {
-    return this.#admitted.some(({ charges }) => charges.some((paid) => isSameBudget(paid, charge)));
+  /** A budget that an earlier stage has charged is owed only what this one costs more. */
+  #unpaid(charges: readonly LimitCharge[]): LimitCharge[] {
+    const earlier = this.decisions.flatMap((decision) => decision.charges);
+    return charges.flatMap((charge) => {
+      const paid = earlier.filter((other) => isSameBudget(other, charge));
+      const cost = paid.reduce((left, other) => left - other.cost, charge.cost);
+      if (paid.length === 0) return charge;
+      return cost > 0 ? { ...charge, cost } : [];
+    });
   }
 
   #signal(): AbortSignal {
@@ -129,8 +144,8 @@ export class Admission {
 
   #refuse(refusal: Decision): Decision | Promise<Decision> {
     const { ledger } = this.#limiter;
-    const undone = this.#admitted.splice(this.#atEdge ? 1 : 0);
-    if (!this.#isCounted) this.#count(refusal);
+    const undone = this.#admitted.splice(0);
+    this.#count(refusal);
     // A refusal that the store did not even have to give is part of a flood.
     if (refusal.authority === 'cache') undone.splice(0).forEach((decision) => ledger.refundSoon(decision));
     if (undone.length === 0) return refusal;
@@ -138,17 +153,14 @@ export class Admission {
   }
 
   #count(outcome: Decision): void {
-    this.#isCounted = true;
+    const first = this.#edge ?? this;
+    if (first.#isCounted) return;
+    first.#isCounted = true;
     this.#limiter.announce(outcome, this.#route, this.#caller.key as string);
-    for (const decision of this.#admitted) this.#limiter.reportThresholds(decision);
+    for (const decision of this.decisions) this.#limiter.reportThresholds(decision);
   }
 }
 
 function mayWait({ policy }: LimitCharge): boolean {
   return policy.maxWaitMs > 0;
-}
-
-/** Goes on at once with a plain value, so that a check on memory makes no promise. */
-export function andThen<T, R>(value: T | Promise<T>, next: (value: T) => R | Promise<R>): R | Promise<R> {
-  return value instanceof Promise ? value.then(next) : next(value);
 }

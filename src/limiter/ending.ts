@@ -6,10 +6,11 @@ import type { Limiter } from './limiter.js';
 
 /**
  * How a request ended. It `failed` if its handler threw or its status is 400 or above, was `turnedAway` if it
- * never reached its handler, and was `aborted` if its client left before the response was complete.
+ * never reached its handler, and was `aborted` if its client left before the response was complete. Outside
+ * HTTP, a call that an interceptor answered, as from a cache, has `bypassed` its handler.
  */
 export interface Ending extends RequestOutcome {
-  readonly type: 'succeeded' | 'failed' | 'turnedAway' | 'aborted';
+  readonly type: 'succeeded' | 'failed' | 'turnedAway' | 'bypassed' | 'aborted';
 }
 
 /** Gives back the places, refunds what does not count, and resets what a success clears. */

@@ -17,6 +17,8 @@ export type RateLimits = Limits<ExecutionContext>;
 export interface RateLimitModuleOptions extends Omit<RateLimiterOptions<ExecutionContext>, 'storage'> {
   /** Where budgets live: `'memory'` (the default), the app's default TypeORM `DataSource`, or a store. */
   storage?: 'memory' | 'database' | RateLimitStore;
+  /** Limits on every HTTP request and WebSocket handshake, checked before routing, middleware and the body. */
+  edgeLimits?: RateLimits;
   /** The start of the `-Limit`, `-Remaining` and `-Reset` headers, or `false`. Default `'X-RateLimit'`. */
   headerPrefix?: string | false;
   /** `'draft-10'` adds the IETF `RateLimit` and `RateLimit-Policy` headers. */

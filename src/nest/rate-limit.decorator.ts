@@ -1,5 +1,5 @@
 import { UseGuards } from '@nestjs/common';
-import { toNumber } from '../core/options.js';
+import { isBlank, toNumber } from '../core/options.js';
 import type { RateLimitStrategy } from '../core/strategy.js';
 import type { RateLimits } from './options.js';
 import { DecoratedHandlerGuard } from './rate-limit.guard.js';
@@ -17,7 +17,9 @@ export function RateLimit(...args: unknown[]): ClassDecorator & MethodDecorator 
   const [maxRequests, windowSeconds, strategy] = args;
   const isPositional =
     args.length > 1 || typeof maxRequests === 'number' || !Number.isNaN(toNumber(maxRequests));
-  const limits = isPositional ? { maxRequests, windowSeconds, strategy } : (args[0] ?? 'default');
+  // A variable that is blank is as good as unset.
+  const given = isBlank(args[0]) ? undefined : args[0];
+  const limits = isPositional ? { maxRequests, windowSeconds, strategy } : (given ?? 'default');
   return (target: object, key?: string | symbol, descriptor?: PropertyDescriptor) => {
     addDecoration(descriptor?.value ?? target, { limits: [limits] });
     UseGuards(DecoratedHandlerGuard)(target, key!, descriptor!);

@@ -1,27 +1,36 @@
 import { type CanActivate, type ExecutionContext, Inject, Injectable, Optional } from '@nestjs/common';
-import { Gate } from './gate.js';
+import type { Gate } from './stages/gate.js';
+
+/**
+ * The injection token of the `Gate`.
+ * @internal
+ */
+export const GATE = Symbol('RateLimitGate');
 
 /** Checks each request against its route's limits. `RateLimitModule` binds it globally. */
 @Injectable()
 export class RateLimitGuard implements CanActivate {
-  /** @internal */
-  @Inject(Gate) private readonly gate!: Gate;
+  /**
+   * An empty mock, in a test that has `useMocker` and not the module.
+   * @internal
+   */
+  @Inject(GATE) private readonly gate!: Partial<Gate>;
 
   canActivate(context: ExecutionContext): boolean | Promise<boolean> {
-    return this.gate.admit(context);
+    return this.gate.visit?.(context) ?? true;
   }
 }
 
 /**
  * Bound by `@RateLimit`, for the handlers that global guards miss: gateways before Nest 12, and a hybrid
- * app's microservices. The module is optional so that a controller can be tested without it.
+ * app's microservices. The module may be absent or mocked, so that a controller can be tested without it.
  * @internal
  */
 @Injectable()
 export class DecoratedHandlerGuard implements CanActivate {
-  constructor(@Optional() @Inject(RateLimitGuard) private readonly guard?: RateLimitGuard) {}
+  constructor(@Optional() @Inject(RateLimitGuard) private readonly guard?: Partial<RateLimitGuard>) {}
 
   canActivate(context: ExecutionContext): boolean | Promise<boolean> {
-    return this.guard?.canActivate(context) ?? true;
+    return this.guard?.canActivate?.(context) ?? true;
   }
 }

@@ -9,12 +9,13 @@ import { APP_GUARD, DiscoveryModule, DiscoveryService } from '@nestjs/core';
 import { HeaderWriter } from '../http/headers.js';
 import { Limiter } from '../limiter/limiter.js';
 import { DefaultDatabaseStore } from './default-database.store.js';
-import { Gate } from './gate.js';
 import type { RateLimitModuleOptions } from './options.js';
-import { RateLimitGuard } from './rate-limit.guard.js';
+import { GATE, RateLimitGuard } from './rate-limit.guard.js';
 import { RateLimitService } from './rate-limit.service.js';
 import { RouteTable } from './routes/route-table.js';
 import { parseModuleSettings, SETTINGS, type Settings } from './settings.js';
+import { Gate } from './stages/gate.js';
+import { LeadingGuard } from './stages/leading.guard.js';
 import { Handshakes } from './transports/handshakes.js';
 import { Transports } from './transports/transports.js';
 
@@ -79,10 +80,15 @@ class Lifecycle implements OnModuleInit, OnModuleDestroy, OnApplicationShutdown 
       inject: [SETTINGS],
       useFactory: (settings: Settings) => new HeaderWriter(settings),
     },
+    {
+      provide: GATE,
+      inject: [SETTINGS, Limiter, RouteTable, Transports, HeaderWriter],
+      useFactory: Gate.create,
+    },
     { provide: APP_GUARD, useExisting: RateLimitGuard },
-    ...[Lifecycle, RouteTable, Handshakes, Transports, Gate, RateLimitGuard, RateLimitService],
+    ...[Lifecycle, RouteTable, Handshakes, Transports, LeadingGuard, RateLimitGuard, RateLimitService],
   ],
-  exports: [RateLimitService, RateLimitGuard, Gate, Limiter, RouteTable, SETTINGS],
+  exports: [RateLimitService, RateLimitGuard, GATE, Limiter, RouteTable, SETTINGS],
 })
 export class RateLimitModule {
   /** With no options: 60 requests a minute for each IP, counted in memory. */

@@ -14,6 +14,7 @@ type ExceptionFactory = (decision: RateLimitDecision, context?: ExecutionContext
 
 interface ModuleFields extends HeaderOptions {
   readonly storage: 'memory' | 'database' | RateLimitStore;
+  readonly edgeLimits: unknown;
   readonly exceptionFactory: ExceptionFactory | undefined;
 }
 
@@ -33,12 +34,14 @@ const MODULE: HostOptions<ModuleFields> = {
   place: MODULE_PLACE,
   parsers: {
     storage: storageParser(['memory', 'database'], MODULE_PLACE),
+    edgeLimits: (value) => value,
     headerPrefix: orFalse(headerPrefix),
     ietfHeaders: orFalse(oneOf(['draft-10'])),
     exceptionFactory: callback(),
   },
   defaults: {
     storage: 'memory',
+    edgeLimits: [],
     headerPrefix: 'X-RateLimit',
     ietfHeaders: false,
     exceptionFactory: undefined,

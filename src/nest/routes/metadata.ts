@@ -29,6 +29,10 @@ export function addDecoration(target: object, { limits = [], skips = [] }: Parti
   Reflect.defineMetadata(DECORATION, all, target);
 }
 
+export function copyDecoration(from: object, to: object): void {
+  Reflect.defineMetadata(DECORATION, ownDecorationOf(from), to);
+}
+
 /** What calls a handler. A `graphqlField` resolves a field of an object, not of a root type. */
 export type RouteKind = 'http' | 'graphql' | 'graphqlField' | 'ws' | 'rpc';
 

@@ -1,6 +1,10 @@
 import { Inject, Injectable, type Type } from '@nestjs/common';
 import { DiscoveryService, MetadataScanner } from '@nestjs/core';
+import type { Limit } from '../../core/policy.js';
 import { Limiter } from '../../limiter/limiter.js';
+import { decorateTsRestRoutes } from '../internals/ts-rest.js';
+import { SETTINGS, type Settings } from '../settings.js';
+import { defineEdgeLimits } from './edge-limits.js';
 import { decorationOf, kindOf } from './metadata.js';
 import { type Handler, placeOf, resolveRoute, type Route, specsOn } from './route.js';
 
@@ -9,11 +13,14 @@ import { type Handler, placeOf, resolveRoute, type Route, specsOn } from './rout
 export class RouteTable {
   /** The handlers that were found at start-up. */
   readonly routes: readonly Route[];
+  /** The module's `edgeLimits`, which belong to no handler. */
+  readonly edgeLimits: readonly Limit[];
 
   private readonly typeNames = new Map<Type, string>();
   private readonly byType = new Map<Type, Map<object, Route>>();
 
   constructor(
+    @Inject(SETTINGS) settings: Settings,
     @Inject(Limiter) private readonly limiter: Limiter,
     @Inject(DiscoveryService) discovery: DiscoveryService,
     @Inject(MetadataScanner) scanner: MetadataScanner,
@@ -21,9 +28,9 @@ export class RouteTable {
     const hosts = new Map<Type, { moduleName?: string; methodNames: string[] }>();
     for (const { metatype, inject, host } of [...discovery.getControllers(), ...discovery.getProviders()]) {
       if (inject || !metatype?.prototype) continue;
-      const methodNames = scanner
-        .getAllMethodNames(metatype.prototype)
-        .filter((name) => isOfInterest(metatype.prototype[name], metatype));
+      const allNames = scanner.getAllMethodNames(metatype.prototype);
+      decorateTsRestRoutes(metatype.prototype, allNames);
+      const methodNames = allNames.filter((name) => isOfInterest(metatype.prototype[name], metatype));
       if (methodNames.length > 0) hosts.set(metatype as Type, { moduleName: host?.name, methodNames });
     }
 
@@ -40,9 +47,12 @@ export class RouteTable {
     });
 
     // A decorator may use a name that another registers further on.
+    const resolveEdgeLimits = defineEdgeLimits(settings, limiter.policies);
     handlers.forEach((handler) => this.defineNames(handler));
     this.routes = handlers.map((handler) => this.add(handler)).filter(({ kind }) => kind !== undefined);
+    this.edgeLimits = resolveEdgeLimits();
     limiter.policies.addRouteLimits([
+      ...this.edgeLimits,
       ...this.routes.flatMap(({ limits }) => limits),
       ...limiter.defaultLimits(),
     ]);
@@ -69,8 +79,8 @@ export class RouteTable {
     }
   }
 
-  private add(handler: Handler, adapt = (route: Route): Route => route): Route {
-    const route = adapt(resolveRoute(handler, this.limiter.defaultLimits(), this.limiter.policies));
+  private add(handler: Handler): Route {
+    const route = resolveRoute(handler, this.limiter.defaultLimits(), this.limiter.policies);
     const routes = this.byType.get(handler.type) ?? new Map<object, Route>();
     this.byType.set(handler.type, routes.set(handler.method, route));
     return route;
@@ -78,7 +88,6 @@ export class RouteTable {
 
   /** A handler that was wrapped after start-up, or whose class came from a factory. */
   private addLate(type: Type, method: { name: string }): Route {
-    const known = [...(this.byType.get(type)?.values() ?? [])];
     const methodName =
       Object.getOwnPropertyNames(type.prototype).find(
         (name) => Object.getOwnPropertyDescriptor(type.prototype, name)?.value === method,
@@ -90,11 +99,7 @@ export class RouteTable {
       methodName,
     };
     this.defineNames(handler);
-    // Only handlers found at start-up have the late guard. Checking early is better than not checking.
-    const wasFound = known.some((route) => route.methodName === methodName);
-    return this.add(handler, (route) =>
-      wasFound ? route : { ...route, earlyLimits: route.limits, lateLimits: [] },
-    );
+    return this.add(handler);
   }
 }
 

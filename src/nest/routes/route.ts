@@ -24,9 +24,6 @@ export interface Route extends Handler {
   /** Whether it or its class has `@RateLimit`. */
   readonly isDecorated: boolean;
   readonly limits: readonly Limit[];
-  /** Those of `limits` that the global guard checks, and those checked after all other guards. */
-  readonly earlyLimits: readonly Limit[];
-  readonly lateLimits: readonly Limit[];
   /** Whether a limit needs to know how the request ends. */
   readonly watchesOutcome: boolean;
 }
@@ -61,8 +58,6 @@ export function resolveRoute(
     kind,
     isDecorated: hasLimits(method) || hasLimits(type),
     limits,
-    earlyLimits: limits.filter((limit) => !limit.afterGuards),
-    lateLimits: limits.filter((limit) => limit.afterGuards),
     watchesOutcome: limits.some(needsEnding),
   };
 }

@@ -1,0 +1,171 @@
+import type { CanActivate, ExecutionContext } from '@nestjs/common';
+import { rawOf } from '../../http/exchange.js';
+import type { HeaderWriter } from '../../http/headers.js';
+import { Admission, RequestEndedError } from '../../limiter/admission.js';
+import type { Decision } from '../../limiter/decision.js';
+import type { Limiter } from '../../limiter/limiter.js';
+import { associateAdmission, attachAdmission, edgeAdmissionOf } from '../../limiter/request-admissions.js';
+import type { Stage } from '../../limiter/stages.js';
+import { watchCallPipeline } from '../internals/call-pipeline.js';
+import { refusalOf } from '../refusal.js';
+import type { RouteTable } from '../routes/route-table.js';
+import type { Route } from '../routes/route.js';
+import type { Settings } from '../settings.js';
+import type { Transport } from '../transports/transport.js';
+import type { Transports } from '../transports/transports.js';
+import { bindEnhancers, needsCallPipeline } from './bindings.js';
+import { onHangUp } from './hang-ups.js';
+import { LeadingGuard } from './leading.guard.js';
+import { Lifetime, lifetimeOf } from './lifetime.js';
+import { type Plan, planOf } from './plan.js';
+
+type Verdict = boolean | Promise<boolean>;
+
+/** A call on its way through the stages. */
+interface Call {
+  readonly gate: Gate;
+  readonly admission: Admission;
+  readonly route: Route;
+  readonly plan: Plan;
+  readonly transport: Transport;
+  visitCount: number;
+}
+
+/** All guards of a call share one context, which carries it from one to the next. Null if it is not limited. */
+const CALL = Symbol('RateLimitCall');
+type MarkedContext = ExecutionContext & { [CALL]?: Call | null };
+
+/** Bound at start-up, behind all other guards, to the handlers that have `afterGuards` limits. */
+const lateGuard: CanActivate = {
+  canActivate(context: MarkedContext) {
+    const call = context[CALL];
+    return call?.gate.check(call, context, 'afterGuards') ?? true;
+  },
+};
+
+/** Takes a call from the guards to its admission, and each decision back to the client. */
+export class Gate {
+  /** Made on a route's first call, when the app has added all its guards. Global guards miss some calls. */
+  private readonly plansWithGlobals = new Map<Route, Plan | undefined>();
+  private readonly plansWithoutGlobals = new Map<Route, Plan | undefined>();
+  private watchesPipeline = false;
+
+  private constructor(
+    private readonly settings: Settings,
+    private readonly limiter: Limiter,
+    private readonly routes: RouteTable,
+    private readonly transports: Transports,
+    private readonly headers: HeaderWriter,
+  ) {}
+
+  static async create(
+    settings: Settings,
+    limiter: Limiter,
+    routes: RouteTable,
+    transports: Transports,
+    headers: HeaderWriter,
+  ): Promise<Gate> {
+    const gate = new Gate(settings, limiter, routes, transports, headers);
+    if (!settings.enabled) return gate;
+    for (const route of routes.routes) bindEnhancers(route, lateGuard);
+    const hasEdgePlaces = routes.edgeLimits.some(({ strategy }) => strategy === 'concurrency');
+    if (hasEdgePlaces || routes.routes.some(needsCallPipeline)) await gate.watchPipeline();
+    return gate;
+  }
+
+  /** The module's guard sees a call ahead of all others, then in its own place, and then wherever else it is bound. */
+  visit(context: MarkedContext): Verdict {
+    const known = context[CALL];
+    if (known === undefined) return this.begin(context);
+    return known === null || ++known.visitCount > 2 || known.gate.check(known, context, 'amongGuards');
+  }
+
+  check(call: Call, context: ExecutionContext, stage: Stage): Verdict {
+    const { admission, route, plan, transport } = call;
+    if (plan[stage].length === 0) return true;
+    // A guard may have put another request in a GraphQL context.
+    admission.enter(route.name, route.limits, transport.requestOf(context));
+    const decision = admission.check(plan[stage], context);
+    return decision instanceof Promise
+      ? decision.then((decided) => this.conclude(call, context, stage, decided), turnAwayIfEnded)
+      : this.conclude(call, context, stage, decision);
+  }
+
+  private begin(context: MarkedContext): Verdict {
+    const transport = this.transports.of(context.getType());
+    if (!transport || !this.settings.enabled) return pass(context);
+    const route = this.routes.routeOf(context.getClass(), context.getHandler());
+    if (route.limits.length === 0 || !transport.covers(route, context)) return pass(context);
+    // Only a handler that start-up did not find can come to this.
+    if (route.watchesOutcome && !this.watchesPipeline && needsCallPipeline(route))
+      return this.watchPipeline().then(() => this.begin(context));
+
+    const plan = this.planFor(route, LeadingGuard.of(context));
+    if (!plan) return pass(context);
+    const { addresses } = this.limiter;
+    const address = addresses.addressOf(transport.originOf(context));
+    if (address === undefined) return false;
+    if (addresses.isExempt(address)) return pass(context);
+
+    const req = transport.requestOf(context);
+    const admission = new Admission(this.limiter, req, addresses.groupOf(address), route.name);
+    const call = (context[CALL] = { gate: this, admission, route, plan, transport, visitCount: 1 });
+    const atEdge = this.routes.edgeLimits.length > 0 ? edgeAdmissionOf(req) : undefined;
+    if (atEdge) admission.continueFrom(atEdge);
+    if (context.getType() === 'http') attachAdmission(req as object, admission);
+    else associateAdmission(req, admission);
+
+    if (route.watchesOutcome || plan.isSplit || atEdge?.tookPlaces)
+      watchEnd(call, context, atEdge && lifetimeOf([req], 'http'));
+    return this.check(call, context, 'beforeGuards');
+  }
+
+  private planFor(route: Route, leading: LeadingGuard | undefined): Plan | undefined {
+    const plans = leading ? this.plansWithGlobals : this.plansWithoutGlobals;
+    return plans.get(route) ?? plans.set(route, planOf(route, leading, lateGuard)).get(route);
+  }
+
+  private async watchPipeline(): Promise<void> {
+    await watchCallPipeline();
+    this.watchesPipeline = true;
+  }
+
+  private conclude(call: Call, context: ExecutionContext, stage: Stage, decision?: Decision): Verdict {
+    const { admission, plan, transport } = call;
+    const response = decision && transport.responseOf(context);
+    if (response) this.headers.write(response, decision, transport.sharesResponse || plan.isSplit);
+    if (decision && !decision.allowed) return this.refuse(transport, context, decision);
+    if (stage === plan.last) admission.admit();
+    return true;
+  }
+
+  private async refuse(
+    transport: Transport,
+    context: ExecutionContext,
+    decision: Decision,
+  ): Promise<boolean> {
+    const error = await refusalOf(this.settings, decision, context, (standard) =>
+      transport.translate(standard, context),
+    );
+    transport.deliver?.(error, context);
+    throw error;
+  }
+}
+
+function pass(context: MarkedContext): true {
+  context[CALL] = null;
+  return true;
+}
+
+function watchEnd({ admission, transport }: Call, context: ExecutionContext, outer?: Lifetime): void {
+  const lifetime = new Lifetime(admission, context.getArgs(), context.getType(), outer);
+  if (context.getType() === 'http')
+    return lifetime.followResponse(rawOf(context.getArgByIndex(1)), 'turnedAway');
+  const stop = onHangUp(context, transport, () => lifetime.abort());
+  if (stop) lifetime.cleanUps.push(stop);
+}
+
+function turnAwayIfEnded(error: unknown): false {
+  if (error instanceof RequestEndedError) return false;
+  throw error;
+}

@@ -1,0 +1,91 @@
+import type { ServerResponse } from 'node:http';
+import { onResponseEnd, rawOf } from '../../http/exchange.js';
+import type { Admission } from '../../limiter/admission.js';
+import type { Ending } from '../../limiter/ending.js';
+
+const ABORTED: Ending = { type: 'aborted' };
+
+/** By the request over HTTP, and else by the array of arguments: those are all that guards and interceptors share. */
+const lifetimes = new WeakMap<object, Lifetime>();
+
+function keyOf(args: unknown[], contextType: string): object {
+  return contextType === 'http' ? rawOf(Object(args[0])) : args;
+}
+
+export function lifetimeOf(args: unknown[], contextType: string): Lifetime | undefined {
+  return lifetimes.get(keyOf(args, contextType));
+}
+
+/** Ends an admission once its client has been answered or has left, and nothing is at work for it any more. */
+export class Lifetime {
+  /** How the handler ended, if it ran. */
+  handlerEnding: Ending | undefined;
+  /** Called at the end. */
+  readonly cleanUps: (() => void)[] = [];
+
+  private workCount = 0;
+  private judge: (() => Ending) | undefined;
+
+  /** `outer` is that of the HTTP request at the edge, which lasts at least as long as this call within it. */
+  constructor(
+    private readonly admission: Admission,
+    args: unknown[],
+    contextType: string,
+    private readonly outer?: Lifetime,
+  ) {
+    lifetimes.set(keyOf(args, contextType), this);
+    if (outer) this.cleanUps.push(outer.beginWork());
+  }
+
+  /** Whether work that began at this point would run without the concurrency places that it was given. */
+  get hasLostPlaces(): boolean {
+    return (this.admission.hasEnded && this.admission.tookPlaces) || this.outer?.hasLostPlaces === true;
+  }
+
+  /** Puts off the end until the returned function has been called, once. */
+  beginWork(): () => void {
+    this.workCount++;
+    return () => {
+      this.workCount--;
+      this.endIfIdle();
+    };
+  }
+
+  /** Over HTTP it takes both the handler and the status: a filter may turn a throw into a redirect. */
+  followResponse(response: ServerResponse, typeWithoutHandler: Ending['type']): void {
+    onResponseEnd(response, (isComplete) => {
+      if (!isComplete) return this.abort();
+      const status = response.statusCode;
+      this.close(() => {
+        const { type = typeWithoutHandler, error } = this.handlerEnding ?? {};
+        return { type: status >= 400 && type !== 'turnedAway' ? 'failed' : type, status, error };
+      });
+    });
+  }
+
+  /** Outside HTTP: the call has been answered. */
+  succeed(): void {
+    this.close(() => this.handlerEnding ?? { type: 'bypassed' });
+  }
+
+  /** Outside HTTP: the call has been answered with an error. */
+  fail(type: 'failed' | 'turnedAway', error: unknown): void {
+    this.close(() => ({ type, error: this.handlerEnding?.error ?? error }));
+  }
+
+  abort(): void {
+    this.close(() => ABORTED);
+  }
+
+  /** The first word counts. The ending is worked out later, since the handler may still be at work. */
+  private close(judge: () => Ending): void {
+    this.judge ??= judge;
+    this.endIfIdle();
+  }
+
+  private endIfIdle(): void {
+    if (!this.judge || this.workCount > 0) return;
+    this.admission.end(this.judge());
+    for (const cleanUp of this.cleanUps.splice(0)) cleanUp();
+  }
+}
