@@ -67,6 +67,7 @@ describeInChromium('overrides on the page', (visit) => {
     await press(page, 'Save');
 
     await page.locator('#overrides').getByText(`maximum 1,000 · 1 h 30 min left · ${reason}`).waitFor();
+    await page.locator('#routes').getByText('Overridden: maximum 1,000').first().waitFor();
     await browse('203.0.113.7').expect('X-RateLimit-Limit', '1000');
     expect([await page.locator('img').count(), await overflowOf(page)]).toEqual([0, 0]);
     expect(logs.join()).toContain(JSON.stringify(reason));

@@ -6,6 +6,7 @@ import { describeInChromium } from '../support/browser.js';
 import { AS_OPERATOR, budgetIn, press, SECRET_KEY, startShop, totalsOf } from '../support/dashboard.js';
 import { eventually } from '../support/eventually.js';
 import { describeWith } from '../support/servers/index.js';
+import { mongodb } from '../support/servers/mongodb.js';
 import { connect, type Connection, type Target } from '../support/stores.js';
 
 const CLIENT = '203.0.113.7';
@@ -68,6 +69,8 @@ function itSharesEverything(target: Target, urlOf: () => string | undefined) {
 describe('on SQLite', () => itSharesEverything('sqljs', () => undefined));
 describeWith('redis', 'on Redis', (server) => itSharesEverything('ioredis', () => server().url));
 describeWith('postgres', 'on PostgreSQL', (server) => itSharesEverything('postgres', () => server().url));
+describeWith('mariadb', 'on MariaDB', (server) => itSharesEverything('mariadb', () => server().url));
+describeWith(mongodb, 'on MongoDB', (server) => itSharesEverything('mongodb', () => server().url));
 
 it("keeps a stopped process's traffic for the hour, and its blocks and computed maximums", async () => {
   const { start, clock } = await cluster();

@@ -30,7 +30,7 @@ function describeKinds(kinds: ReadonlySet<ClientKind>): string {
 
 function termsOf(limit: Limit): unknown[] {
   const { name, cost, count, timeZone, anchor, blockSeconds, thresholds, onStoreError } = limit;
-  const isOurs = name === DASHBOARD_POLICY;
+
   return [
     limit.shadow && 'shadow',
     limit.period && (typeof timeZone === 'function' ? 'time zone varies' : (timeZone ?? 'UTC')),
@@ -40,8 +40,7 @@ function termsOf(limit: Limit): unknown[] {
     limit.strategy === 'concurrency' && `leases of ${limit.windowMs / 1000} s`,
     cost !== 1 && (typeof cost === 'number' ? `costs ${cost}` : 'cost varies'),
     limit.perRoute && 'per route',
-    count !== 'all' &&
-      `counts ${typeof count !== 'function' ? count : isOurs ? 'failed sign-ins' : 'some outcomes'}`,
+    count !== 'all' && `counts ${typeof count === 'function' ? 'some outcomes' : count}`,
     limit.resetOnSuccess && 'reset on success',
     limit.blockMs > 0 && `blocks for ${[blockSeconds].flat().join(' s, then ')} s`,
     limit.maxWaitMs > 0 && `waits up to ${limit.maxWaitMs / 1000} s`,
@@ -49,7 +48,7 @@ function termsOf(limit: Limit): unknown[] {
       `alerts at ${thresholds.map((share) => `${Number((share * 100).toFixed(2))}%`).join(', ')}`,
     limit.beforeGuards && 'before guards',
     limit.afterGuards && 'after guards',
-    limit.skip && !isOurs && 'may be skipped',
+    limit.skip && name !== DASHBOARD_POLICY && 'may be skipped',
     onStoreError !== 'local' && `${onStoreError} in an outage`,
   ];
 }

@@ -1,5 +1,5 @@
 // How figures are kept in a store's records.
-import { MAX_RECORD_LENGTH } from '../../../core/records.js';
+import { MAX_RECORD_LENGTH, recordText } from '../../../core/records.js';
 import type { BlockFigures, TrafficFigures } from './figures.js';
 
 /** A process passes over a record in any other format, as one of a newer release during a deploy. */
@@ -20,8 +20,7 @@ export function encodeRecord(
   longestList: number,
   contentsOf: (longestList: number) => Contents,
 ): string {
-  const json = JSON.stringify({ format: FORMAT, process, ...contentsOf(longestList) });
-  const text = json.replace(/[^ -~]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`);
+  const text = recordText({ format: FORMAT, process, ...contentsOf(longestList) });
   return text.length <= MAX_RECORD_LENGTH ? text : encodeRecord(process, longestList >> 1, contentsOf);
 }
 

@@ -14,23 +14,23 @@ const POLL_MS = 2000;
 const POLL_AFTER_REFUSAL_MS = 15_000;
 const SLOW_ANSWER_MS = 3000;
 
-/** The process whose routes are shown. Another may run other code, as after a deploy. */
-let routesFrom: string | undefined;
+/** The routes of one process. Another may run other code, as after a deploy. */
+let known: { readonly process: string; readonly routes: readonly RouteView[] } | undefined;
 let refreshedAt: Date | undefined;
 let latestRefresh = 0;
 
 async function refresh(render: (update: () => void) => void): Promise<void> {
   const thisRefresh = ++latestRefresh;
   const overview = await call<Overview>('overview');
-  const routes = overview.process !== routesFrom && (await call<RouteView[]>('routes'));
+  const routes = known?.process === overview.process ? known.routes : await call<RouteView[]>('routes');
   if (thisRefresh !== latestRefresh) return;
-  routesFrom = overview.process;
+  known = { process: overview.process, routes };
   refreshedAt = new Date();
   render(() => {
     showOverview(overview);
     showBlocks(overview.blocks);
     showOverrides(overview.overrides);
-    if (routes) showRoutes(routes);
+    showRoutes(routes, overview.overrides.listed);
   });
   await refreshReport(render);
 }
@@ -48,7 +48,7 @@ async function poll(): Promise<void> {
     await refresh(steadily);
     showTrouble('');
   } catch (error) {
-    routesFrom = undefined;
+    known = undefined;
     // Asking again after a sign-out would only use up the operator's failed requests.
     if (error instanceof CallError && error.isSignedOut)
       return showTrouble('Reload the page to sign in again.');

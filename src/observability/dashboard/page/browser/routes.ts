@@ -1,21 +1,38 @@
-import type { RouteView } from '../../views.js';
+import type { OverrideView, RouteView } from '../../views.js';
 import { h, inputById } from './dom.js';
+import { describeOverride } from './overrides.js';
 import { show } from './render.js';
 import { termsOf } from './words.js';
 
+const ALL_METHODS = 'ALL GET HEAD POST PUT PATCH DELETE OPTIONS';
+
 /** Lists the routes with their limits, as far as they match the filter. */
-export function showRoutes(routes: readonly RouteView[]): void {
+export function showRoutes(routes: readonly RouteView[], overrides: readonly OverrideView[]): void {
+  const forEveryone = overrides.filter(({ client }) => client === null);
   const filter = inputById('filter');
   const showMatches = (): void => {
     const words = filter.value.toLowerCase().split(/\s+/);
-    show('routes', ...routes.filter((route) => words.every((word) => matches(route, word))).map(row));
+    show(
+      'routes',
+      ...routes
+        .filter((route) => words.every((word) => matches(route, word)))
+        .map((route) => row(route, forEveryone)),
+    );
   };
   filter.oninput = showMatches;
   showMatches();
 }
 
-function row({ name, method, paths, limits }: RouteView): HTMLElement {
-  const applied = limits.map((limit) => h('p', h('b', limit.policy), h('small', termsOf(limit))));
+function row({ name, method, paths, limits }: RouteView, overrides: readonly OverrideView[]): HTMLElement {
+  const applied = limits.map((limit) => {
+    const override = overrides.find(({ policy }) => policy === limit.policy);
+    return h(
+      'p',
+      h('b', limit.policy),
+      h('small', termsOf(limit)),
+      override && h('small', `Overridden: ${describeOverride(override)}`),
+    );
+  });
   return h(
     'li',
     h('div', h('code.method', method), ' ', h('code', paths.join(', ')), h('small', name)),
@@ -25,7 +42,12 @@ function row({ name, method, paths, limits }: RouteView): HTMLElement {
 
 /** A word may be part of what the row says, or a URL as a client calls it, such as `/users/42?full=1`. */
 function matches({ name, method, paths, limits }: RouteView, word: string): boolean {
-  const texts = [name, method, ...paths, ...limits.flatMap((limit) => [limit.policy, termsOf(limit)])];
+  const texts = [
+    name,
+    method === 'ALL' ? ALL_METHODS : method,
+    ...paths,
+    ...limits.flatMap((limit) => [limit.policy, termsOf(limit)]),
+  ];
   if (texts.some((text) => text.toLowerCase().includes(word))) return true;
   const called = word.replace(/^https?:\/\/[^/]+|[?#].*/g, '');
   return called.startsWith('/') && paths.some((path) => serves(path.toLowerCase(), called));
