@@ -11,7 +11,7 @@ export const BETTER_SQLITE3 = new URL(
 export const sqliteDriver = () => require('../../test/native/node_modules/better-sqlite3');
 export const redisClient = (url) => new (require('ioredis').Redis)(url);
 export const pgPool = (url) => new (require('pg').Pool)({ connectionString: url });
-export const postgresJs = (url) => require('postgres')(url);
+export const postgresJs = (url) => require('postgres').default(url);
 export const mysqlPool = (url) => require('mysql2').createPool(url);
 export const mongoDb = (url) => new (require('mongodb').MongoClient)(url).db('bench');
 
