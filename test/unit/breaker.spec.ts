@@ -1,4 +1,4 @@
-import type { RateLimitStore } from 'nestjs-rate-limits';
+import type { RateLimitStore } from 'nestjs-rate-limits/limiter';
 import { RateLimitConfigError, UnreadableBudgetError } from '../../src/core/errors.js';
 import { createLimit, DEFAULT_POLICY } from '../../src/core/policy.js';
 import type { StoreCommand } from '../../src/core/store.js';

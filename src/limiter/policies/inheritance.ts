@@ -33,6 +33,9 @@ const CONDITIONS = {
   beforeGuards: [({ afterGuards }) => !afterGuards, 'Use either beforeGuards or afterGuards.'],
 } satisfies Partial<Record<keyof PolicyFields, Condition>>;
 
+/** Values that contradict nothing. */
+const ASKS_NOTHING: readonly unknown[] = [undefined, false, 'all'];
+
 /** The fields that `default` may set for other policies, with no use for them itself. */
 export const HANDED_DOWN = ['timeZone', 'anchor', 'resolutionSeconds', 'leaseSeconds'] as const;
 
@@ -46,13 +49,12 @@ export function inherit(base: PolicyFields, own: Partial<PolicyFields>, place: s
   for (const [name, [applies, fix]] of Object.entries(CONDITIONS)) {
     if (applies(fields)) continue;
     const field = name as keyof typeof CONDITIONS;
-    // `false` and `'all'` ask for nothing, so they contradict nothing.
-    if (own[field] && own[field] !== 'all') throw invalid(field, own[field], place, fix);
+    if (!ASKS_NOTHING.includes(own[field])) throw invalid(field, own[field], place, fix);
     Object.assign(fields, { [field]: DEFAULT_POLICY[field] });
   }
   if (
     own.strategy &&
-    !own.maxRequests &&
+    own.maxRequests === undefined &&
     fields.maxRequests === Infinity &&
     largestMaximum(fields) < Infinity
   )

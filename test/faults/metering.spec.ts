@@ -1,0 +1,69 @@
+import { once } from 'node:events';
+import { ManualClock } from 'nestjs-rate-limits/testing';
+import { describeSharedEngines } from '../support/engines.js';
+import { eventually } from '../support/eventually.js';
+import { startLimiter } from '../support/limiter.js';
+import { ask, forkNode } from './nodes.js';
+import { connectTo, describeStores } from './rig.js';
+
+const PATIENT = { storeTimeoutMs: 30_000 };
+
+describeSharedEngines((place) => {
+  it('meters one customer across two nodes', async () => {
+    const shared = place();
+    const clock = new ManualClock(Date.parse('2027-02-10T00:00Z'));
+    const policies = {
+      plan: {
+        period: 'month',
+        anchor: Date.parse('2027-01-31T09:30Z'),
+        maxRequests: 1000,
+        thresholds: [0.8],
+      },
+      usage: { period: 'year', maxRequests: Infinity },
+      jobs: { strategy: 'concurrency', maxRequests: 1 },
+    } as const;
+    const start = async () =>
+      startLimiter({ ...PATIENT, storage: (await connectTo(shared)).store, clock: clock.now, policies });
+    const [here, there] = [await start(), await start()];
+    const all = Object.keys(policies);
+
+    const decision = await here.limiter.consume('a', all);
+    expect(await there.limiter.consume('a', all)).toMatchObject({ allowed: false, policy: 'jobs' });
+    await here.limiter.settle(decision, { plan: 1500, usage: 5e9 });
+    await here.limiter.release(decision);
+    expect((await there.limiter.peek('a', all)).limits).toMatchObject([
+      { allowed: false, used: 1500, resetAtMs: Date.parse('2027-02-28T09:30Z') },
+      { used: 5e9 },
+      { used: 0 },
+    ]);
+    expect([...here.eventsOf('threshold'), ...there.eventsOf('threshold')]).toHaveLength(1);
+
+    await here.limiter.override('a', 'plan', { maxRequests: 2000, reason: 'it\'s \\ "paid" ☃' });
+    expect(await there.limiter.overrides()).toEqual(await here.limiter.overrides());
+    expect(await there.limiter.consume('a', 'plan')).toMatchObject({ remaining: 499, degraded: false });
+    await Promise.all([here.limiter.close(), there.limiter.close()]);
+  });
+});
+
+describeStores(({ place }) => {
+  it('frees the places of a process that is killed, with no call from anyone', async () => {
+    const shared = place();
+    const jobs = { name: 'jobs', strategy: 'concurrency', maxRequests: 2, leaseSeconds: 3 } as const;
+    const { limiter } = await startLimiter({
+      ...PATIENT,
+      storage: (await connectTo(shared)).store,
+      clock: undefined,
+    });
+    const node = forkNode();
+    await ask(node, 'connect', shared, 0);
+    await ask(node, 'start');
+    await ask(node, 'check', 'consume', ['a', 'a'], jobs);
+    expect(await limiter.consume('a', jobs)).toMatchObject({ allowed: false, used: 2 });
+
+    node.kill('SIGKILL');
+    await once(node, 'exit');
+
+    await eventually(async () => expect((await limiter.peek('a', jobs)).used).toBe(0), 20_000);
+    await limiter.close();
+  });
+});
