@@ -37,8 +37,7 @@ export class HeaderWriter {
   /** `amongOthers` is for a response that has several decisions: it reports the tightest of them all. */
   write(response: HttpResponse, decision: Decision, amongOthers = false): void {
     const raw = rawOf<ServerResponse>(response);
-    // Otherwise Node would read a refused upload to its end, to get to the next request.
-    if (!decision.allowed && isBodyToCome(raw.req)) setHeader(response, 'Connection', 'close');
+    if (!decision.allowed) closeIfBodyIsToCome(response);
 
     const collects = amongOthers || this.ietf || this.reported.has(raw);
     const reported = collects ? this.collect(raw, decision) : undefined;
@@ -68,6 +67,11 @@ export class HeaderWriter {
     });
     return [...byPolicy.values()];
   }
+}
+
+/** Otherwise Node would read a refused upload to its end, to get to the next request. */
+export function closeIfBodyIsToCome(response: HttpResponse): void {
+  if (isBodyToCome(rawOf<ServerResponse>(response).req)) setHeader(response, 'Connection', 'close');
 }
 
 /** Revision 10 of draft-ietf-httpapi-ratelimit-headers. */

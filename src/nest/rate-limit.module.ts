@@ -9,10 +9,13 @@ import { APP_GUARD, DiscoveryModule, DiscoveryService } from '@nestjs/core';
 import { HeaderWriter } from '../http/headers.js';
 import { Limiter } from '../limiter/limiter.js';
 import { DefaultDatabaseStore } from './default-database.store.js';
+import { Edge } from './edge/edge.js';
+import { Entrances } from './edge/entrances.js';
 import type { RateLimitModuleOptions } from './options.js';
 import { GATE, RateLimitGuard } from './rate-limit.guard.js';
 import { RateLimitService } from './rate-limit.service.js';
 import { RouteTable } from './routes/route-table.js';
+import { UnreachedGatewaysCheck } from './routes/unreached-gateways.js';
 import { parseModuleSettings, SETTINGS, type Settings } from './settings.js';
 import { Gate } from './stages/gate.js';
 import { LeadingGuard } from './stages/leading.guard.js';
@@ -87,6 +90,7 @@ class Lifecycle implements OnModuleInit, OnModuleDestroy, OnApplicationShutdown 
     },
     { provide: APP_GUARD, useExisting: RateLimitGuard },
     ...[Lifecycle, RouteTable, Handshakes, Transports, LeadingGuard, RateLimitGuard, RateLimitService],
+    ...[Edge, Entrances, UnreachedGatewaysCheck],
   ],
   exports: [RateLimitService, RateLimitGuard, GATE, Limiter, RouteTable, SETTINGS],
 })

@@ -1,6 +1,11 @@
 /** What gives an app's requests their `ip`. Express publishes it. Fastify has it only behind a symbol. */
 export function requestPrototypeOf(platformApp: unknown): object | null {
   const app = Object(platformApp);
-  const key = Object.getOwnPropertySymbols(app).find(({ description }) => description === 'fastify.Request');
-  return (key ? app[key].prototype : app.request) ?? null;
+  return Object(fastifyFieldOf(app, 'Request')).prototype ?? app.request ?? null;
+}
+
+/** What a Fastify app keeps behind the symbol of this name. */
+export function fastifyFieldOf(app: object, name: string): unknown {
+  const key = Object.getOwnPropertySymbols(app).find(({ description }) => description === `fastify.${name}`);
+  return key && Reflect.get(app, key);
 }

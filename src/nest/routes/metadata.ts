@@ -48,6 +48,10 @@ const KIND_MARKERS: readonly (readonly [key: string, kind: RouteKind])[] = [
 
 const ROOT_TYPES: readonly unknown[] = ['Query', 'Mutation', 'Subscription'];
 
+export function isGateway(type: object): boolean {
+  return Reflect.getMetadata('websockets:is_gateway', type) === true;
+}
+
 export function kindOf(handler: object, type: object): RouteKind | undefined {
   const kind = KIND_MARKERS.find(([key]) => Reflect.getMetadata(key, handler) !== undefined)?.[1];
   // `@ResolveField()` in a `@Resolver('Query')` is another way to write a root field.

@@ -1,0 +1,124 @@
+import type { IncomingMessage } from 'node:http';
+import { ForbiddenException, HttpException, Inject, Injectable } from '@nestjs/common';
+import { InternalServerErrorException } from '@nestjs/common';
+import { describeError } from '../../core/errors.js';
+import { responseToUpgrade, sendJson } from '../../http/answer.js';
+import { rawOf } from '../../http/exchange.js';
+import { closeIfBodyIsToCome, HeaderWriter, type HttpResponse } from '../../http/headers.js';
+import { refusalBody } from '../../http/refusal-body.js';
+import { Admission, RequestEndedError } from '../../limiter/admission.js';
+import type { AddressedRequest } from '../../limiter/clients/client-addresses.js';
+import { type Decision, refusalMessageOf } from '../../limiter/decision.js';
+import { Limiter } from '../../limiter/limiter.js';
+import { attachEdgeAdmission } from '../../limiter/request-admissions.js';
+import { EDGE } from '../routes/edge-limits.js';
+import { RouteTable } from '../routes/route-table.js';
+import { Lifetime } from '../stages/lifetime.js';
+import { Handshakes } from '../transports/handshakes.js';
+
+/** Checks `edgeLimits`. Nest has not seen the request yet, so a refusal is written here and not by a filter. */
+@Injectable()
+export class Edge {
+  /** The requests of WebSocket servers. One may pass several ways in, and is checked at the first. */
+  private readonly seen = new WeakSet<object>();
+
+  constructor(
+    @Inject(Limiter) private readonly limiter: Limiter,
+    @Inject(RouteTable) private readonly routes: RouteTable,
+    @Inject(HeaderWriter) private readonly headers: HeaderWriter,
+    @Inject(Handshakes) private readonly handshakes: Handshakes,
+  ) {}
+
+  /** A request of the platform's. Its route's limits, if it has any, go on from this admission. */
+  checkRequest(req: AddressedRequest, response: HttpResponse, next: () => void): void {
+    if (this.seen.has(rawOf(req))) return next();
+    this.check(req, req, response, next, (admission) => {
+      attachEdgeAdmission(rawOf(req), admission);
+      new Lifetime(admission, [req], 'http').followResponse(rawOf(response), 'succeeded');
+    });
+  }
+
+  /** A request that Socket.IO takes before the platform sees it. */
+  checkPoll(req: IncomingMessage, response: HttpResponse, next: () => void): void {
+    if (!this.isNew(req)) return next();
+    this.check(req, this.handshakes.originOf(req), response, next, (admission) =>
+      new Lifetime(admission, [req], 'http').followResponse(rawOf(response), 'succeeded'),
+    );
+  }
+
+  /** A WebSocket handshake. It ends when it is handed on, since no response tells how it went. */
+  checkUpgrade(req: IncomingMessage, next: () => void): void {
+    if (!this.isNew(req)) return next();
+    const { socket } = req;
+    let admission: Admission | undefined;
+    const abort = (): void => admission?.end({ type: 'aborted' });
+    // Node has taken its own listener off, and an error that nobody hears ends the process.
+    socket.on('error', () => socket.destroy()).once('close', abort);
+    const handOn = (): void => {
+      socket.off('close', abort);
+      admission?.end({ type: 'bypassed' });
+      if (!socket.destroyed) next();
+    };
+    this.check(req, this.handshakes.originOf(req), undefined, handOn, (begun) => (admission = begun));
+  }
+
+  private isNew(req: IncomingMessage): boolean {
+    return !this.seen.has(req) && !!this.seen.add(req);
+  }
+
+  private check(
+    req: object,
+    origin: AddressedRequest,
+    response: HttpResponse | undefined,
+    next: () => void,
+    watchEnd: (admission: Admission) => void,
+  ): void {
+    const refuse = (refusal: Decision): void => {
+      const target = response ?? responseToUpgrade(req as IncomingMessage);
+      const status = refusal.authority === 'none' ? 503 : 429;
+      this.headers.write(target, refusal);
+      sendJson(target, status, refusalBody(refusal, status, refusalMessageOf(refusal)));
+    };
+    const answer = (error: HttpException): void => {
+      const target = response ?? responseToUpgrade(req as IncomingMessage);
+      const [statusCode, body] = [error.getStatus(), error.getResponse()];
+      closeIfBodyIsToCome(target);
+      sendJson(target, statusCode, typeof body === 'string' ? { statusCode, message: body } : body);
+    };
+    const conclude = (decision: Decision | undefined): void => {
+      if (decision?.allowed === false) return refuse(decision);
+      if (decision && response) this.headers.write(response, decision, true);
+      next();
+    };
+
+    const { addresses } = this.limiter;
+    const address = addresses.addressOf(origin);
+    if (address === undefined) return answer(new ForbiddenException());
+    if (addresses.isExempt(address)) return next();
+    const admission = new Admission(this.limiter, req, addresses.groupOf(address), EDGE);
+    watchEnd(admission);
+    const decision = admission.check(this.routes.edgeLimits, undefined);
+    if (!(decision instanceof Promise)) return conclude(decision);
+    decision
+      .then(conclude, (error: unknown) => answer(this.exceptionFor(error)))
+      .catch((error: unknown) => {
+        this.limiter.events.emit(
+          'fault',
+          `A request could not be passed on from the edge: ${describeError(error)}`,
+        );
+        rawOf<IncomingMessage>(req).socket.destroy();
+      });
+  }
+
+  /** What the client is told when a policy's function throws. */
+  private exceptionFor(error: unknown): HttpException {
+    if (error instanceof HttpException) return error;
+    if (error instanceof RequestEndedError) return new ForbiddenException();
+    this.limiter.events.emit(
+      'fault',
+      `A function of a policy in edgeLimits threw: ${describeError(error)}. At the edge it gets no context, ` +
+        'and a request with no body, parameters or user.',
+    );
+    return new InternalServerErrorException();
+  }
+}

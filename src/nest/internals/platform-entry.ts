@@ -1,0 +1,38 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { HttpResponse } from '../../http/headers.js';
+import { fastifyFieldOf } from './platform-request.js';
+
+/** Gets the platform's own request and response. */
+type Middleware = (req: object, response: HttpResponse, next: () => void) => void;
+
+interface ExpressApp {
+  readonly request: object;
+  handle(req: IncomingMessage, res: ServerResponse, done?: unknown): void;
+}
+
+interface FastifyApp {
+  addHook(name: 'onRequest', hook: Middleware): unknown;
+  after(listener: () => void): unknown;
+}
+
+/**
+ * `use` would put it behind the middleware of an instance that the app brought, and would fix the routing
+ * settings before `main.ts` could choose them.
+ */
+export function runFirstInExpress(app: ExpressApp, middleware: Middleware): void {
+  const { handle } = app;
+  app.handle = (req, res, done) => {
+    // This is Express's own first step. It gives the request its `ip`, `path` and the rest.
+    Object.setPrototypeOf(req, app.request);
+    middleware(req, res, () => handle.call(app, req, res, done));
+  };
+}
+
+/** `addHook` adds to the end, and Nest adds the hook that runs all middleware before it makes any provider. */
+export function runFirstInFastify(app: FastifyApp, middleware: Middleware): void {
+  app.addHook('onRequest', middleware);
+  app.after(() => {
+    const { onRequest } = fastifyFieldOf(app, 'hooks') as { onRequest: Middleware[] };
+    onRequest.unshift(...onRequest.splice(onRequest.indexOf(middleware), 1));
+  });
+}
