@@ -7,7 +7,7 @@ const marked = (title: string, need: string) => `${title} [needs ${need}]`;
  * Stands in for a describe block that needs something which is not installed. The reporter lists it
  * at the end of the run, and it fails under `.ci/run`, which sets TEST_REQUIRE_ALL.
  */
-export function leaveOut(missing: string, title: string): void {
+function leaveOut(missing: string, title: string): void {
   it(`LEFT OUT: ${missing}`, () => {
     if (process.env.TEST_REQUIRE_ALL) throw new Error(`${missing} is missing, and "${title}" needs it.`);
   });
