@@ -3,9 +3,9 @@ import { once } from 'node:events';
 import { TypeOrmModule } from '@nestjs/typeorm';
 import type { Place } from '../support/engines.js';
 import { startService } from '../support/app.js';
-import { isRedis } from '../support/stores.js';
+import { isTypeOrm } from '../support/stores.js';
 import { ask, forkNode } from './nodes.js';
-import { BUDGET, connectTo, describeStores, remainingOf, startOn, TIMEOUT_MS, times } from './rig.js';
+import { BUDGET, connectTo, describeEveryStore, remainingOf, startOn, TIMEOUT_MS, times } from './rig.js';
 
 /** Where timers were made in the async context of `work`, which they would keep alive. */
 async function timersMadeBy(work: () => Promise<unknown>): Promise<string[]> {
@@ -48,13 +48,13 @@ describe('in memory', () => {
   });
 });
 
-describeStores(({ target, server, place }) => {
+describeEveryStore(({ target, server, place }) => {
   itLetsTheProcessExit(place);
 
   it("finishes the checks in flight at shutdown, and leaves the app's connection open", async () => {
     const shared = place();
     const limit = { maxRequests: 1000 };
-    const { app, service, client, dataSource, logs } = await startOn(await connectTo(shared), {
+    const { app, service, client, dataSource, ping, logs } = await startOn(await connectTo(shared), {
       storeTimeoutMs: 30_000,
     });
     let recorded = 0;
@@ -64,7 +64,7 @@ describeStores(({ target, server, place }) => {
 
     expect(recorded).toBe(600);
     expect(logs).toEqual([]);
-    expect(await (client?.ping() ?? dataSource!.query('SELECT 1'))).toBeTruthy();
+    expect(await (client?.ping() ?? ping?.() ?? dataSource!.query('SELECT 1'))).toBeTruthy();
     const next = await startOn(await connectTo(shared));
     expect(await remainingOf(next.service, 'a', limit)).toBe(400);
   });
@@ -86,7 +86,7 @@ describeStores(({ target, server, place }) => {
     expect(performance.now() - startMs).toBeLessThan(8 * TIMEOUT_MS);
   });
 
-  if (isRedis(target)) return;
+  if (!isTypeOrm(target)) return;
 
   it('finishes the checks in flight before TypeOrmModule closes its DataSource', async () => {
     const imports = [TypeOrmModule.forRoot({ type: target as 'postgres' | 'mariadb', url: server().url })];

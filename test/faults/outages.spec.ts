@@ -3,7 +3,7 @@ import { setImmediate as turn } from 'node:timers/promises';
 import { RedisStore } from 'nestjs-rate-limits/redis';
 import { statusesOf } from '../support/app.js';
 import { eventually } from '../support/eventually.js';
-import { createRedisClient, isRedis } from '../support/stores.js';
+import { createRedisClient, isRedis, isTypeOrm } from '../support/stores.js';
 import * as rig from './rig.js';
 
 const { connectTo, inTime, remainingOf, startOn, takeWholePool, TIMEOUT_MS, times } = rig;
@@ -62,7 +62,7 @@ const stall = () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0,
 
 jest.setTimeout(120_000);
 
-rig.describeStores(({ target, server, place }) => {
+rig.describeEveryStore(({ target, server, place }) => {
   /** `begin` gives the way to end the fault. */
   async function expectToSurvive(begin: (app: App) => Promise<() => unknown>) {
     const app = await startOn(await connectTo(place()));
@@ -83,7 +83,7 @@ rig.describeStores(({ target, server, place }) => {
   it('answers while the store is dead, and finds its counts after a restart', () =>
     expectToSurvive(async () => (await server().kill(), server().restart)));
 
-  if (!isRedis(target)) {
+  if (isTypeOrm(target)) {
     it("answers while the app's pool is exhausted", () =>
       expectToSurvive(({ dataSource }) => takeWholePool(dataSource!)));
   }
@@ -139,7 +139,7 @@ rig.describeStores(({ target, server, place }) => {
     expect(logs).toEqual([]);
   });
 
-  if (isRedis(target)) return;
+  if (!isTypeOrm(target)) return;
 
   it('takes a stall in the middle of a transaction for no outage, and charges once', async () => {
     const { service, logs, dataSource } = await startOn(await connectTo(place()));

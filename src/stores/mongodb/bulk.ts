@@ -24,7 +24,7 @@ interface BulkError {
 export async function writeBulk(
   collection: Collection,
   updates: readonly Update[],
-  options: { ordered: boolean; let?: object },
+  options: { ordered: boolean; let?: object; writeConcern?: object },
 ): Promise<BulkResult> {
   try {
     const operations = updates.map((updateOne) => ({ updateOne }));

@@ -9,7 +9,16 @@ import { onlyBetween, writeBulk } from './bulk.js';
 import type { Collection } from './client.js';
 import { BLANK, type Budget, deleteAtFor } from './document.js';
 
+interface Hold {
+  readonly holder: string;
+  readonly heldUntilMs: number;
+}
+
 const MAX_POLL_MS = 4;
+/** A round is half as long as the loop watches a hold before it takes the holder for stalled. */
+const WAIT_ROUNDS = 16;
+/** If a crash or failover loses a mark, the holder's write finds none. So no mark waits for a disk or a replica. */
+const NOT_DURABLE = { writeConcern: { w: 1, journal: false } };
 
 /** Ends the hold on a document, as part of an update. */
 export const RELEASE = { $unset: { holder: '', heldUntilMs: '' } };
@@ -37,8 +46,7 @@ export class Holds implements Locks<Budget> {
     decide: (reading: Reading<Budget>) => readonly Guess<Budget>[],
   ): Promise<void> {
     const holder = randomUUID();
-    const heldUntilMs = this.budgets.clock.nowMs() + this.holdMs;
-    await this.take(keys, { holder, heldUntilMs }, lockWaitMs);
+    const heldUntilMs = await this.take(keys, holder, lockWaitMs);
     const guesses = decide(await this.budgets.read(keys));
     const nextByKey = new Map(guesses.map(({ key, next }) => [key, next]));
     const updates = keys.map((_id) => {
@@ -55,34 +63,36 @@ export class Holds implements Locks<Budget> {
 
   async findLocked(keys: readonly string[]): Promise<Map<string, string>> {
     const filter = { _id: { $in: keys }, heldUntilMs: { $gt: this.budgets.clock.nowMs() } };
-    const held = await this.collection.find(filter, { projection: { holder: 1 } }).toArray();
-    return new Map(held.map(({ _id, holder }) => [String(_id), String(holder)]));
+    const held = await this.collection.find(filter, { projection: { holder: 1, heldUntilMs: 1 } }).toArray();
+    return new Map(held.map(({ _id, holder, heldUntilMs }) => [String(_id), `${holder} ${heldUntilMs}`]));
   }
 
-  /** Marks the documents in key order, and stops at one that is held, so that no two processes deadlock. */
-  private async take(
-    keys: readonly string[],
-    hold: { holder: string; heldUntilMs: number },
-    lockWaitMs: number,
-  ): Promise<void> {
+  /** Holds all of the documents, and resolves to when that lapses. */
+  private async take(keys: readonly string[], holder: string, lockWaitMs: number): Promise<number> {
     const deadlineMs = performance.now() + lockWaitMs;
-    const update = { $set: hold, $max: { deleteAt: deleteAtFor(hold.heldUntilMs) }, $setOnInsert: BLANK };
-    for (let taken = 0; ; await delay(Math.random() * MAX_POLL_MS)) {
-      const heldUntilMs = freeAt(this.budgets.clock.nowMs());
-      const updates = keys
-        .slice(taken)
-        .map((_id) => ({ filter: { _id, heldUntilMs }, update, upsert: true }));
-      const { unmet } = await writeBulk(this.collection, updates, { ordered: true });
-      if (unmet.length === 0) return;
-      taken += unmet[0];
-      if (performance.now() < deadlineMs) continue;
-      await this.release(keys.slice(0, taken), hold.holder);
-      throw new LockTimeoutError('another process holds a budget');
-    }
+    // Marking afresh while it waits shows other processes that this one has not died with its holds.
+    do {
+      const heldUntilMs = this.budgets.clock.nowMs() + this.holdMs;
+      if (await this.mark(keys, { holder, heldUntilMs }, lockWaitMs / WAIT_ROUNDS)) return heldUntilMs;
+    } while (performance.now() < deadlineMs);
+    const updates = keys.map((_id) => ({ filter: { _id, holder }, update: RELEASE }));
+    await writeBulk(this.collection, updates, { ordered: false, ...NOT_DURABLE });
+    throw new LockTimeoutError('another process holds a budget');
   }
 
-  private async release(keys: readonly string[], holder: string): Promise<void> {
-    const updates = keys.map((_id) => ({ filter: { _id, holder }, update: RELEASE }));
-    if (updates.length > 0) await writeBulk(this.collection, updates, { ordered: false });
+  /** Marks the documents in key order, and waits at one that is held, so that no two processes deadlock. */
+  private async mark(keys: readonly string[], hold: Hold, waitMs: number): Promise<boolean> {
+    const deadlineMs = performance.now() + waitMs;
+    const update = { $set: hold, $max: { deleteAt: deleteAtFor(hold.heldUntilMs) }, $setOnInsert: BLANK };
+    let left = keys;
+    do {
+      const $or = [{ heldUntilMs: freeAt(this.budgets.clock.nowMs()) }, { holder: hold.holder }];
+      const updates = left.map((_id) => ({ filter: { _id, $or }, update, upsert: true }));
+      const { unmet } = await writeBulk(this.collection, updates, { ordered: true, ...NOT_DURABLE });
+      if (unmet.length === 0) return true;
+      left = left.slice(unmet[0]);
+      await delay(Math.random() * MAX_POLL_MS);
+    } while (performance.now() < deadlineMs);
+    return false;
   }
 }

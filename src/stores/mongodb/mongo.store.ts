@@ -1,4 +1,3 @@
-import { setTimeout as delay } from 'node:timers/promises';
 import { describeError } from '../../core/errors.js';
 import { parseOptions, type Parsers } from '../../core/options.js';
 import type { RecordStore } from '../../core/records.js';
@@ -11,6 +10,8 @@ import {
   type StoreResult,
 } from '../../core/store.js';
 import { Batcher } from '../batcher.js';
+import { LONGEST_QUICK_LOG } from '../optimistic/backend.js';
+import { DEFAULT_CONTEXT, windDown } from '../optimistic/lifecycle.js';
 import { OptimisticLoop } from '../optimistic/optimistic-loop.js';
 import { Budgets } from './budgets.js';
 import { type Collection, collectionOf, type MongoDatabase, PLACE } from './client.js';
@@ -30,11 +31,8 @@ const PARSERS: Parsers<MongoStoreOptions> = {
       : reject('Use up to 120 letters, digits and _, with - or . between them, and no "system." in front.'),
 };
 
-const DEFAULT_CONTEXT: StoreContext = { clock: undefined, timeoutMs: 1000, warn: () => undefined };
 const MAX_BATCH_SIZE = 256;
 const UPKEEP_INTERVAL_MS = 10_000;
-/** How long `close` waits for work that no caller is waiting for. */
-const CLOSE_GRACE_MS = 200;
 /** Unauthorized, and IndexOptionsConflict. Checks work without the index. */
 const INDEX_REFUSALS: readonly unknown[] = [13, 85];
 
@@ -53,6 +51,7 @@ interface Started {
  */
 export class MongoStore implements RateLimitStore {
   readonly features: readonly StoreFeature[] = STORE_FEATURES;
+  readonly longestQuickLog: number = LONGEST_QUICK_LOG;
   readonly records: RecordStore;
   private readonly collection: Collection;
   private started?: Started;
@@ -87,10 +86,7 @@ export class MongoStore implements RateLimitStore {
 
   async close(): Promise<void> {
     clearInterval(this.started?.upkeep);
-    const finished = Promise.allSettled([this.housekeeping, this.started?.batcher.drain()]);
-    while (!(await Promise.race([finished, delay(CLOSE_GRACE_MS, false, { ref: false })]))) {
-      if (this.batchInFlight.every(({ abandoned }) => abandoned)) break;
-    }
+    await windDown([this.housekeeping, this.started?.batcher.drain()], () => this.batchInFlight);
   }
 
   private start(context: StoreContext): Started {

@@ -1,4 +1,3 @@
-import { setTimeout as delay } from 'node:timers/promises';
 import type { RecordStore } from '../../core/records.js';
 import {
   type RateLimitStore,
@@ -11,6 +10,7 @@ import {
 import { Batcher } from '../batcher.js';
 import { LONGEST_QUICK_LOG } from '../optimistic/backend.js';
 import { retryConflicts } from '../optimistic/conflicts.js';
+import { DEFAULT_CONTEXT, windDown } from '../optimistic/lifecycle.js';
 import { OptimisticLoop } from '../optimistic/optimistic-loop.js';
 import { Connections } from './connections.js';
 import { generic } from './dialects/generic.js';
@@ -20,10 +20,6 @@ import type { BudgetRows } from './row.js';
 import type { Schema } from './schema.js';
 import { setUp, type SqlSource } from './set-up.js';
 import type { Table } from './table.js';
-
-const DEFAULT_CONTEXT: StoreContext = { clock: undefined, timeoutMs: 1000, warn: () => undefined };
-/** How long `close` waits for work that no caller is waiting for. */
-const CLOSE_GRACE_MS = 200;
 
 /** A table that has been set up, and the loop that runs checks on it. */
 interface Ready {
@@ -80,10 +76,7 @@ export abstract class BaseSqlStore implements RateLimitStore {
 
   async close(): Promise<void> {
     this.purger?.stop();
-    const finished = Promise.allSettled([this.settingUp, this.housekeeping, this.batcher.drain()]);
-    while (!(await Promise.race([finished, delay(CLOSE_GRACE_MS, false, { ref: false })]))) {
-      if (this.batchInFlight.every(({ abandoned }) => abandoned)) break;
-    }
+    await windDown([this.settingUp, this.housekeeping, this.batcher.drain()], () => this.batchInFlight);
     this.connections.close();
   }
 

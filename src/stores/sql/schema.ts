@@ -1,7 +1,8 @@
 import { digest } from '../../core/digest.js';
-import { oneOf, parseOption } from '../../core/options.js';
+import { parseOption } from '../../core/options.js';
 import { isTableNamed } from './dialects/mysql-terms.js';
 import type { SqlDriver } from './driver.js';
+import { checkDialect } from './drivers/supported.js';
 import { DEFAULT_TABLE_NAME, SQL_OPTION_PARSERS } from './options.js';
 import { COLUMNS, type Row } from './row.js';
 import type { Session, Spelling } from './session.js';
@@ -18,7 +19,6 @@ export interface Schema extends Spelling {
 
 type PlainDialect = SqlDriver['dialect'];
 
-const PLAIN_DIALECTS: readonly PlainDialect[] = ['postgres', 'mysql', 'mariadb', 'sqlite'];
 const MAX_NAME_LENGTH = 63;
 
 const COLUMN_TYPES: Record<keyof Row, string> = {
@@ -35,7 +35,7 @@ export function createTableSql(
   dialect: SqlDriver['dialect'],
   tableName: string = DEFAULT_TABLE_NAME,
 ): string[] {
-  parseOption(oneOf(PLAIN_DIALECTS), 'dialect', dialect, 'createTableSql()');
+  checkDialect(dialect, 'createTableSql()');
   parseOption(SQL_OPTION_PARSERS.tableName, 'tableName', tableName, 'createTableSql()');
   const { table, quote } = spellingOf(dialect, tableName);
   const { schema, name } = splitName(tableName);

@@ -1,0 +1,217 @@
+import { MongoStore } from 'nestjs-rate-limits/mongodb';
+import { budgetDigest } from '../../src/core/digest.js';
+import type { Charge, CommandKind, StoreContext } from '../../src/core/store.js';
+import { freshPlace } from '../support/engines.js';
+import { eventually } from '../support/eventually.js';
+import { describeWith } from '../support/servers/index.js';
+import { adminCommand, mongodb, mongodbReplicaSet } from '../support/servers/mongodb.js';
+import { chargeOf, commandOf, START_MS } from '../support/sql-engines.js';
+import { connect } from '../support/stores.js';
+
+const [A, B] = [chargeOf({ client: 'a' }), chargeOf({ client: 'b' })];
+
+const closers: (() => Promise<void>)[] = [];
+afterEach(async () => {
+  for (const close of closers.splice(0)) await close();
+});
+
+/** Gives the way to open nodes that share a new collection. */
+function nodesOn(url: string) {
+  const place = freshPlace({ target: 'mongodb' }, url);
+  return async (options: object = {}, context: Partial<StoreContext> = {}) => {
+    const connection = { monitorCommands: true, ...options };
+    const { store, raw: db, close } = await connect('mongodb', url, { store: place.store, connection });
+    closers.push(() => store.close!(), close);
+    await store.open!({ clock: () => START_MS, timeoutMs: 30_000, warn() {}, ...context });
+    const sent: any[] = [];
+    db.client.on('commandStarted', (event) => sent.push(event));
+    const run = async (kind: CommandKind, ...charges: Charge[]) =>
+      (await store.execute(commandOf(kind, charges))).outcomes.map(({ remaining }) => remaining);
+    const documents = db.collection((place.store as any).collectionName);
+    return { store, db, documents, sent, run };
+  };
+}
+
+/** Runs `interrupt` when a node has held its budgets, and is about to write them. */
+function beforeHeldWrite(store: any, interrupt: () => Promise<unknown>) {
+  const bulkWrite = store.collection.bulkWrite.bind(store.collection);
+  const spy = jest.spyOn(store.collection, 'bulkWrite').mockImplementation(async (updates: any, options) => {
+    if (updates[0].updateOne.filter.holder) await (spy.mockRestore(), interrupt());
+    return bulkWrite(updates, options);
+  });
+}
+
+it('names the right argument for a wrong one, and shows no password', () => {
+  const db = { databaseName: 'app', collection() {}, async command() {} };
+  expect(() => new MongoStore('mongodb://user:secret@host' as never)).toThrow(
+    "Invalid db: 'String' in new MongoStore(). Pass client.db() from 'mongodb', or Mongoose's connection.db",
+  );
+  expect(() => new MongoStore(undefined as never)).toThrow('once it has connected');
+  for (const collectionName of ['', 'a$b', 'system.users', 'a..b', 'a.', 'a'.repeat(121)])
+    expect(() => new MongoStore(db, { collectionName })).toThrow('Invalid collectionName');
+  expect(() => new MongoStore(db, { tableName: 'a' } as never)).toThrow('The options are collectionName');
+});
+
+describeWith(mongodb, 'a standalone server', (server) => {
+  it('takes one round trip for a limit, and three for several', async () => {
+    const { run, sent } = await nodesOn(server().url)();
+    expect([await run('consume', A), await run('consume', A)]).toEqual([[4], [3]]);
+    expect(sent.splice(0)).toHaveLength(2);
+    expect(await run('consume', A, B)).toEqual([2, 4]);
+    expect(sent).toHaveLength(3);
+  });
+
+  it("has the server delete a budget after it ends, whatever the app's clock says", async () => {
+    const { run, documents } = await nodesOn(server().url)();
+    const beforeMs = Date.now();
+    await run('consume', A);
+
+    const [{ deleteAt, ...budget }] = await documents.find().toArray();
+    expect(budget).toEqual({
+      _id: budgetDigest(A),
+      state: `[1,1,${START_MS + 60_000},0,0]`,
+      purgeAtMs: START_MS + 60_000,
+    });
+    expect(deleteAt.getTime()).toBeGreaterThan(beforeMs + 60_000);
+    expect(deleteAt.getTime()).toBeLessThanOrEqual(Date.now() + 121_000);
+    expect(await documents.indexes()).toContainEqual(
+      expect.objectContaining({ key: { deleteAt: 1 }, expireAfterSeconds: 0 }),
+    );
+  });
+
+  it('warns of an index that keeps it from making its own, and limits all the same', async () => {
+    const open = nodesOn(server().url);
+    const { documents } = await open();
+    await documents.dropIndexes();
+    await documents.createIndex({ deleteAt: 1 });
+    const warn = jest.fn();
+
+    expect(await (await open({}, { warn })).run('consume', A)).toEqual([4]);
+    expect(warn.mock.calls).toEqual([[expect.stringContaining('expireAfterSeconds: 0')]]);
+  });
+
+  it('does not bring back a budget that was deleted', async () => {
+    const { run, documents } = await nodesOn(server().url)();
+    await run('consume', { ...A, cost: 3 });
+    await documents.deleteMany({});
+    expect(await run('consume', A)).toEqual([4]);
+  });
+
+  it.each([{ w: 0, journal: false }, { useBigInt64: true }])(
+    'is exact on clients with %j',
+    async (options) => {
+      const open = nodesOn(server().url.replace('?journal=true', ''));
+      const nodes = [await open(options), await open(options)];
+      for (const left of [4, 3, 2, 1]) expect(await nodes[left % 2].run('consume', A)).toEqual([left]);
+    },
+  );
+
+  it.each(['[3,1]', 7, { $ne: 1 }, undefined])(
+    'fails only the budget whose state is %j, until a reset',
+    async (state) => {
+      const { run, documents } = await nodesOn(server().url)();
+      await documents.insertOne({ _id: budgetDigest(A), state }, { ignoreUndefined: true });
+
+      const [a, b] = await Promise.allSettled([run('consume', A), run('consume', B)]);
+
+      expect([a, b]).toMatchObject([{ reason: { name: 'UnreadableBudgetError' } }, { value: [4] }]);
+      await run('reset', A);
+      expect(await run('consume', A)).toEqual([4]);
+    },
+  );
+
+  it('skips only the budgets of a node that stalls, and that node charges once when its hold has lapsed', async () => {
+    const open = nodesOn(server().url);
+    const [stalling, other] = [await open({}, { timeoutMs: 4000 }), await open({}, { timeoutMs: 400 })];
+    let meanwhile;
+    beforeHeldWrite(stalling.store, async () => {
+      meanwhile = await Promise.allSettled([
+        other.run('consume', A),
+        other.run('consume', chargeOf({ client: 'c' })),
+      ]);
+      await eventually(() => other.run('consume', A));
+    });
+
+    expect(await stalling.run('consume', A, B)).toEqual([3, 4]);
+    expect(meanwhile).toMatchObject([{ reason: { reason: 'locked' } }, { value: [4] }]);
+    expect(await other.run('peek', A, B)).toEqual([3, 4]);
+  });
+
+  it('admits nobody on a write that reached only some of its budgets', async () => {
+    const { store, run, documents } = await nodesOn(server().url)();
+    beforeHeldWrite(store, () => documents.updateOne({ _id: budgetDigest(A) }, { $unset: { holder: 1 } }));
+
+    await expect(run('consume', A, B)).rejects.toThrow('the hold on some budgets lapsed');
+    expect(await run('peek', A, B)).toEqual([5, 4]);
+  });
+});
+
+describeWith(mongodbReplicaSet, 'a replica set', (server) => {
+  const primaryPort = async () =>
+    Number((await adminCommand(server().port, { hello: 1 })).primary.split(':')[1]);
+
+  it('asks only the primary, whatever the client prefers', async () => {
+    const { store, run, sent } = await nodesOn(server().url)({ readPreference: 'secondary' });
+    await run('peek', A);
+    await run('consume', A, B);
+    await store.records!.list('overrides');
+    expect([...new Set(sent.map(({ address }) => address))]).toEqual([`127.0.0.1:${await primaryPort()}`]);
+  });
+
+  it.each([[[A]], [[A, B]]])('charges once when the driver sends a write again', async (charges) => {
+    const { run, sent } = await nodesOn(server().url)();
+    await run('consume', ...charges);
+    // The write is applied, and then reported as cut short by an election.
+    await adminCommand(await primaryPort(), {
+      configureFailPoint: 'failCommand',
+      mode: { times: 1 },
+      data: {
+        failCommands: ['update'],
+        writeConcernError: { code: 11602, errmsg: 'interrupted' },
+        errorLabels: ['RetryableWriteError'],
+      },
+    });
+    sent.length = 0;
+
+    expect(await run('consume', ...charges)).toEqual(charges.map(() => 3));
+    expect(sent[1].command.txnNumber).toEqual(sent[0].command.txnNumber);
+    expect(await run('peek', ...charges)).toEqual(charges.map(() => 3));
+  });
+
+  it("keeps a charge made during a transaction of the app's that is aborted", async () => {
+    const { run, db } = await nodesOn(server().url)();
+    const session = db.client.startSession();
+    session.startTransaction();
+    await db.collection('orders').insertOne({}, { session });
+    await run('consume', A, B);
+    await session.abortTransaction();
+    await session.endSession();
+
+    expect([await db.collection('orders').countDocuments(), await run('peek', A, B)]).toEqual([0, [4, 4]]);
+  });
+
+  it('gives out no unit twice while the primary steps down', async () => {
+    const open = nodesOn(server().url);
+    const nodes = [await open(), await open()];
+    const charges = [A, B].map((charge) => ({ ...charge, limit: 300 }));
+    const firstPrimary = await primaryPort();
+    const seen: number[] = [];
+    let failures = 0;
+    let steppedDown: Promise<unknown> | undefined;
+    const untilRefused = async (lane: number) => {
+      for (;;) {
+        const command = commandOf('consume', charges.slice(0, 1 + (lane % 2)));
+        const result = await nodes[lane % 2].store.execute(command).catch(() => void failures++);
+        if (result?.outcomes[0].fits === false) return;
+        if (result && seen.push(result.outcomes[0].remaining) === 100)
+          steppedDown = adminCommand(firstPrimary, { replSetStepDown: 60 });
+      }
+    };
+
+    await Promise.all([0, 1, 2, 3].map(untilRefused)).finally(() => steppedDown);
+
+    expect(await eventually(primaryPort)).not.toBe(firstPrimary);
+    expect(new Set(seen).size).toBe(seen.length);
+    expect(seen.length).toBeGreaterThanOrEqual(300 - failures);
+  });
+});
