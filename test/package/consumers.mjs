@@ -94,7 +94,11 @@ export const TARBALL_APPS = {
     },
   ),
   'nest-12': extend(fullApp('12', '6', '1'), { type: 'module' }),
-  'no-peers': extend(emptyApp('11', '5'), { compilerOptions: { skipLibCheck: false } }),
+  'no-peers': extend(emptyApp('11', '5'), {
+    dependencies: { '@types/pg': '8', pg: '8' },
+    compilerOptions: { skipLibCheck: false },
+    checks: ['pg'],
+  }),
 };
 
 const gitApp = extend(emptyApp('12', '6'), { type: 'module' });

@@ -6,6 +6,7 @@ import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
+import { testSupport } from '../../bench/test-support.mjs';
 import { checkApp } from './check-app.mjs';
 import { GIT_APP_STAGES, TARBALL_APPS } from './consumers.mjs';
 import { run } from './run-command.mjs';
@@ -52,6 +53,10 @@ const all = Object.keys(PARTS);
 const names = process.argv.length > 2 ? process.argv.slice(2) : all;
 for (const name of names) assert.ok(name in PARTS, `No part is named ${name}. Use: ${all.join(', ')}.`);
 
+const needsPostgres = names.some((name) => TARBALL_APPS[name]?.checks.includes('pg'));
+const postgres = needsPostgres ? await testSupport('servers/start').startServer('postgres') : undefined;
+if (postgres) process.env.PACKAGE_POSTGRES_URL = postgres.url;
+
 const failed = [];
 await Promise.all(
   names.map((name) =>
@@ -61,6 +66,7 @@ await Promise.all(
     }),
   ),
 );
+await postgres?.stop();
 
 if (failed.length > 0) {
   console.error(`Failed: ${failed.join(', ')}. The apps are kept in ${folder}.`);
