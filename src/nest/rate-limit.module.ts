@@ -19,8 +19,9 @@ import { UnreachedGatewaysCheck } from './routes/unreached-gateways.js';
 import { parseModuleSettings, SETTINGS, type Settings } from './settings.js';
 import { Gate } from './stages/gate.js';
 import { LeadingGuard } from './stages/leading.guard.js';
+import { START_UP_CHECKS } from './start-up-checks/index.js';
 import { Handshakes } from './transports/handshakes.js';
-import { Transports } from './transports/transports.js';
+import { Transports, TRANSPORTS_READY } from './transports/transports.js';
 
 /** The options of `RateLimitModule.forRootAsync`. */
 export type RateLimitModuleAsyncOptions = ConfigurableModuleAsyncOptions<
@@ -91,6 +92,8 @@ class Lifecycle implements OnModuleInit, OnModuleDestroy, OnApplicationShutdown 
     { provide: APP_GUARD, useExisting: RateLimitGuard },
     ...[Lifecycle, RouteTable, Handshakes, Transports, LeadingGuard, RateLimitGuard, RateLimitService],
     ...[Edge, Entrances, UnreachedGatewaysCheck],
+    TRANSPORTS_READY,
+    ...START_UP_CHECKS,
   ],
   exports: [RateLimitService, RateLimitGuard, GATE, Limiter, RouteTable, SETTINGS],
 })
