@@ -101,6 +101,70 @@ describe('addRateLimitsToOpenApi', () => {
     ]);
   });
 
+  const MINUTE = { maxRequests: 5, windowSeconds: 60, strategy: 'fixedWindow' };
+  const MONTH = { maxRequests: 5, strategy: 'fixedWindow', period: 'month' };
+
+  it.each<[RateLimitModuleOptions, object, string]>([
+    [
+      { period: 'month' },
+      { ...MONTH, timeZone: 'UTC' },
+      '5 requests per month (default). It starts over at midnight on the 1st, in UTC.',
+    ],
+    [
+      { period: 'month', anchor: Date.UTC(2027, 0, 31), timeZone: 'America/New_York' },
+      { ...MONTH, timeZone: 'America/New_York', anchor: '2027-01-31T00:00:00.000Z' },
+      '5 requests per month (default). Each month is counted from 2027-01-31T00:00:00.000Z, in America/New\\_York.',
+    ],
+    [
+      { period: 'month', anchor: () => 0, timeZone: () => 'UTC' },
+      { ...MONTH, timeZone: null, anchor: null },
+      "5 requests per month (default). Each month is counted from the client's own start date, in the client's time zone.",
+    ],
+    [
+      { maxRequests: Infinity },
+      { unlimited: true, windowSeconds: 60, strategy: 'fixedWindow' },
+      'Unlimited requests per minute (default).',
+    ],
+    [
+      { strategy: 'slidingWindow', resolutionSeconds: 10 },
+      { ...MINUTE, strategy: 'slidingWindow', resolutionSeconds: 10 },
+      '5 requests per minute (default). A request may count for up to 10 seconds longer.',
+    ],
+    [
+      { strategy: 'concurrency', maxWaitMs: 1500 },
+      { maxRequests: 5, strategy: 'concurrency', maxWaitMs: 1500 },
+      '5 requests at a time (default). A request waits up to 1.5 seconds for room.',
+    ],
+    [
+      { blockSeconds: [60, 3600] },
+      { ...MINUTE, blockSeconds: 60, blockStepsSeconds: [60, 3600] },
+      '5 requests per minute (default). Going over blocks the client for 1 minute, then 1 hour.',
+    ],
+    [
+      { count: () => true },
+      { ...MINUTE, count: 'custom' },
+      '5 requests per minute (default). Whether a request counts depends on its outcome.',
+    ],
+    [
+      { edgeLimits: ['default'], limits: [] },
+      { ...MINUTE, edge: true },
+      '5 requests per minute (default). Every request to this server counts.',
+    ],
+  ])('describes %j', async (options, entry, words) => {
+    const operation = await operationWith({ maxRequests: 5, ...options });
+    expect(operation['x-rate-limits']).toEqual([{ policy: 'default', cost: 1, ...entry }]);
+    expect(operation.description).toBe(`**Rate limits**\n\n- ${words}`);
+  });
+
+  it('promises no 429 and no headers for a limit that only counts', async () => {
+    expect((await operationWith({ maxRequests: Infinity })).responses).toEqual({ 200: { description: '' } });
+  });
+
+  it('gives a skipped route the 429 of an edge limit', async () => {
+    const { responses } = await operationWith({ edgeLimits: ['default'] }, SkipRateLimit());
+    expect(responses).toHaveProperty('429');
+  });
+
   it.each<[string, RateLimitModuleOptions, MethodDecorator?]>([
     ['a skipped route', {}, SkipRateLimit()],
     ['a route with only a shadow limit', { shadow: true }, undefined],

@@ -1,2 +1,2 @@
 export { addRateLimitsToOpenApi } from './add-rate-limits.js';
-export type { OpenApiRateLimit } from './limits.js';
+export type { OpenApiLimit, OpenApiRateLimit } from './limits.js';

@@ -1,78 +1,69 @@
+import type { Period } from '../../core/calendar.js';
 import type { Limit } from '../../core/policy.js';
 import type { RateLimitStrategy } from '../../core/strategy.js';
 
-/** An entry of an operation's `x-rate-limits`. A number that is computed for each request is `null`. */
-export interface OpenApiRateLimit {
+/** An entry of an operation's `x-rate-limits`. A value that is computed for each request is `null`. */
+export interface OpenApiLimit {
   readonly policy: string;
+  /** Left out when the limit is `unlimited`. */
+  readonly maxRequests?: number | null;
+  /** It counts, and refuses nobody for want of budget. */
+  readonly unlimited?: true;
+  /** Left out for a `period`, and for `concurrency`. */
+  readonly windowSeconds?: number;
+  readonly period?: Period;
+  readonly timeZone?: string | null;
+  /** A moment at which a period starts, in ISO 8601. */
+  readonly anchor?: string | null;
+  readonly strategy: RateLimitStrategy;
+  readonly resolutionSeconds?: number;
+  readonly cost: number | null;
+  /** Left out when every request counts. `'custom'` stands for a function. */
+  readonly count?: 'failures' | 'successes' | 'custom';
+  readonly maxWaitMs?: number;
+  /** The first block. Left out when a refusal starts none. */
+  readonly blockSeconds?: number;
+  /** Each block in turn, where they differ. The last repeats. */
+  readonly blockStepsSeconds?: readonly number[];
+  /** It is one of the module's `edgeLimits`. */
+  readonly edge?: true;
+}
+
+/** An entry that has a maximum and a window of a fixed length. */
+export interface OpenApiRateLimit extends OpenApiLimit {
   readonly maxRequests: number | null;
   readonly windowSeconds: number;
-  readonly strategy: RateLimitStrategy;
-  readonly cost: number | null;
-  /** Left out when every request counts. */
   readonly count?: 'failures' | 'successes';
-  /** Left out when a refusal starts no block. */
-  readonly blockSeconds?: number;
 }
 
 /** @internal */
-export function extensionOf(limit: Limit): OpenApiRateLimit {
-  const { name, maxRequests, windowSeconds, strategy, cost, count, blockSeconds } = limit;
+export function extensionOf(limit: Limit): OpenApiLimit {
+  const { name, maxRequests, strategy, resolutionSeconds, cost, count, maxWaitMs, blockSeconds } = limit;
   return {
     policy: name,
-    maxRequests: typeof maxRequests === 'number' ? maxRequests : null,
-    windowSeconds,
+    ...(maxRequests === Infinity ? { unlimited: true } : { maxRequests: constantOf(maxRequests) }),
+    ...spanOf(limit),
     strategy,
-    cost: typeof cost === 'number' ? cost : null,
-    ...(typeof count === 'string' && count !== 'all' && { count }),
+    ...(resolutionSeconds && { resolutionSeconds }),
+    cost: constantOf(cost),
+    ...(count !== 'all' && { count: constantOf(count) ?? 'custom' }),
+    ...(maxWaitMs > 0 && { maxWaitMs }),
     ...(limit.blockMs > 0 && { blockSeconds: [blockSeconds].flat()[0] }),
+    ...(typeof blockSeconds !== 'number' && { blockStepsSeconds: blockSeconds }),
   };
 }
 
-/**
- * The limits as Markdown, for an operation's description.
- * @internal
- */
-export function describeLimits(limits: readonly Limit[]): string {
-  return ['**Rate limits**', '', ...limits.map((limit) => `- ${describeLimit(extensionOf(limit))}`)].join(
-    '\n',
-  );
+function spanOf({ strategy, windowSeconds, period, timeZone = 'UTC', anchor }: Limit): Partial<OpenApiLimit> {
+  if (!period) return strategy === 'concurrency' ? {} : { windowSeconds };
+  return {
+    period,
+    timeZone: constantOf(timeZone),
+    ...(anchor !== undefined && {
+      anchor: typeof anchor === 'number' ? new Date(anchor).toISOString() : null,
+    }),
+  };
 }
 
-function describeLimit({
-  policy,
-  maxRequests,
-  windowSeconds,
-  cost,
-  count,
-  blockSeconds,
-}: OpenApiRateLimit): string {
-  const unit = cost === 1 ? 'request' : 'unit';
-  const budget = maxRequests === null ? `A varying number of ${unit}s` : quantity(maxRequests, unit);
-  return [
-    `${budget} per ${duration(windowSeconds).replace(/^1 /, '')} (${escapeMarkdown(policy)}).`,
-    cost !== 1 && (cost === null ? 'The cost depends on the request.' : `A request costs ${cost}.`),
-    count && `Only ${count} count.`,
-    blockSeconds && `Going over blocks the client for ${duration(blockSeconds)}.`,
-  ]
-    .filter(Boolean)
-    .join(' ');
-}
-
-const UNITS = [
-  ['day', 86_400],
-  ['hour', 3600],
-  ['minute', 60],
-] as const;
-
-function duration(seconds: number): string {
-  const [unit, size] = UNITS.find(([, length]) => seconds % length === 0) ?? ['second', 1];
-  return quantity(seconds / size, unit);
-}
-
-function quantity(amount: number, unit: string): string {
-  return `${amount.toLocaleString('en-US')} ${unit}${amount === 1 ? '' : 's'}`;
-}
-
-function escapeMarkdown(text: string): string {
-  return text.replace(/[\\`*_[\]<>&~]/g, '\\$&').replace(/\s+/g, ' ');
+function constantOf<T>(value: T): Extract<T, string | number> | null {
+  return typeof value === 'function' ? null : (value as Extract<T, string | number>);
 }

@@ -27,10 +27,11 @@ export function responsesWithLimits(
   limits: readonly Limit[],
   settings: Settings,
 ): Responses {
+  const hasMaximum = limits.some(({ maxRequests }) => maxRequests !== Infinity);
+  const ofLimits = hasMaximum ? limitHeaders(settings) : {};
+  const refusals: Record<string, Response> = {};
   // The body of the app's own refusal is not known.
-  const refusals: Record<string, Response> = {
-    429: refusal('A rate limit was exceeded.', !settings.exceptionFactory),
-  };
+  if (hasMaximum) refusals[429] = refusal('A rate limit was exceeded.', !settings.exceptionFactory);
   if (settings.storage !== 'memory' && limits.some(({ onStoreError }) => onStoreError === 'deny'))
     refusals[503] = refusal('The rate limit cannot be checked right now.', true);
 
@@ -39,7 +40,7 @@ export function responsesWithLimits(
       if (!own || status.startsWith('x-') || '$ref' in own) return [status, own];
       const standard = refusals[status] as Response | undefined;
       const response = { ...standard, ...own, description: own.description || (standard?.description ?? '') };
-      const headers = mergeHeaders({ ...limitHeaders(settings), ...standard?.headers }, own.headers);
+      const headers = mergeHeaders({ ...ofLimits, ...standard?.headers }, own.headers);
       return [status, Object.keys(headers).length > 0 ? { ...response, headers } : response];
     }),
   );
