@@ -1,6 +1,6 @@
 // Builds the package twice: Nest 12 users' jest needs ES modules, Nest 10 and 11 users' jest CommonJS.
 import { execFileSync } from 'node:child_process';
-import { rmSync, writeFileSync } from 'node:fs';
+import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 
 const require = createRequire(import.meta.url);
@@ -20,3 +20,10 @@ for (const [outDir, type, flags, exportPrefix] of [
   const constants = assets.map(([name, text]) => `${exportPrefix}${name} = ${JSON.stringify(text)};\n`);
   writeFileSync(`${outDir}/${PAGE_ASSETS}`, constants.join(''));
 }
+
+// Bundlers let a package be missing only if its require() stands directly in a try block. tsc puts it in a callback.
+const PEERS = 'dist/cjs/nest/optional-peers.js';
+writeFileSync(
+  PEERS,
+  readFileSync(PEERS, 'utf8').replaceAll(/Promise\.resolve\(\)\.then\(\(\) => (.+)\);/g, '$1;'),
+);

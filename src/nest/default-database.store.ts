@@ -1,11 +1,21 @@
+import type { Type } from '@nestjs/common';
 import type { DiscoveryService } from '@nestjs/core';
 import { invalid } from '../core/errors.js';
 import type { RecordStore } from '../core/records.js';
 import { STORE_FEATURES, type StoreFeature } from '../core/store.js';
 import type { RateLimitStore, StoreCommand, StoreContext, StoreResult } from '../core/store.js';
+import { LONGEST_QUICK_LOG } from '../stores/optimistic/backend.js';
+import { loadTypeOrm } from './optional-peers.js';
 import { MODULE_PLACE } from './settings.js';
 
-/** What tells TypeORM's `DataSource` from another class of that name, without importing TypeORM. */
+const MONGODB_FIX =
+  "The default DataSource is of type mongodb, which is not SQL. Use MongoStore from 'nestjs-rate-limits/mongodb', " +
+  'as in new MongoStore(dataSource.mongoManager.mongoQueryRunner.databaseConnection.db()).';
+const NO_SOURCE_FIX =
+  'The app has no default TypeORM DataSource. Import TypeOrmModule.forRoot(), or pass new TypeOrmStore(dataSource) ' +
+  "from 'nestjs-rate-limits/typeorm'. With no TypeORM, use SqlStore from 'nestjs-rate-limits/sql'.";
+
+/** What tells TypeORM's `DataSource` from any other class, without importing TypeORM. */
 interface Candidate {
   readonly '@instanceof'?: symbol;
   readonly options: { readonly type: string };
@@ -13,10 +23,11 @@ interface Candidate {
 
 /**
  * `storage: 'database'`: a `TypeOrmStore` on the app's default `DataSource`. TypeORM is optional, so the
- * `DataSource` is found by its token's name, and the store is loaded only once Nest has built that.
+ * `DataSource` is found by its own mark, and the store is loaded only once Nest has built that.
  */
 export class DefaultDatabaseStore implements RateLimitStore {
   readonly features: readonly StoreFeature[] = STORE_FEATURES;
+  readonly longestQuickLog: number = LONGEST_QUICK_LOG;
   readonly records: RecordStore = {
     put: async (collection, record) => (await this.load()).records!.put(collection, record),
     remove: async (collection, id) => (await this.load()).records!.remove(collection, id),
@@ -50,22 +61,23 @@ export class DefaultDatabaseStore implements RateLimitStore {
 
   private async createStore(): Promise<RateLimitStore> {
     const dataSource = this.findDataSource();
-    const { TypeOrmStore } = await import('../stores/typeorm/index.js');
-    return (this.store = new TypeOrmStore(dataSource as never));
+    const { DefaultTypeOrmStore } = await import('../stores/typeorm/typeorm.source.js');
+    return (this.store = new DefaultTypeOrmStore(await loadTypeOrm(), dataSource as never));
   }
 
   private findDataSource(): Candidate {
     const dataSource = this.discovery
       .getProviders()
-      .filter(({ token }) => typeof token === 'function' && token.name === 'DataSource')
+      .filter(({ token, instance }) => isBaseClass(token) && instance instanceof token)
       .map(({ instance }) => instance as Candidate | null)
       .find((instance) => instance?.['@instanceof'] === Symbol.for('DataSource'));
     if (dataSource && dataSource.options.type !== 'mongodb') return dataSource;
 
-    const fix = dataSource
-      ? 'The default DataSource is of type mongodb, which is not SQL. Use a RedisStore'
-      : 'The app has no default TypeORM DataSource. Import TypeOrmModule.forRoot()';
-    const other = "pass new TypeOrmStore(dataSource) from 'nestjs-rate-limits/typeorm'";
-    throw invalid('storage', 'database', MODULE_PLACE, `${fix}, or ${other}.`);
+    throw invalid('storage', 'database', MODULE_PLACE, dataSource ? MONGODB_FIX : NO_SOURCE_FIX);
   }
+}
+
+/** The default `DataSource` has TypeORM's class for its token, whatever a minifier calls that. A subclass names another. */
+function isBaseClass(token: unknown): token is Type {
+  return typeof token === 'function' && !Object.getPrototypeOf(token).prototype;
 }

@@ -1,6 +1,7 @@
 import { BaseSqlStore } from '../../src/stores/sql/base-sql-store.js';
 import type { SqlDriver } from '../../src/stores/sql/driver.js';
 import { createTableSql, plainSchema } from '../../src/stores/sql/schema.js';
+import * as typeorm from 'typeorm';
 import { typeOrmDriver } from '../../src/stores/typeorm/typeorm.driver.js';
 import { startService } from '../support/app.js';
 import { describeServerEngines, describeSqliteEngines, type SqlEngine } from '../support/sql-engines.js';
@@ -15,7 +16,7 @@ class PlainStore extends BaseSqlStore {
 function makesItsTableAlone(engine: SqlEngine): void {
   const dialect = (/sql.?js|sqlite/.test(engine.target) ? 'sqlite' : engine.target) as SqlDriver['dialect'];
   async function start(dataSource, options = {}) {
-    const driver = { ...typeOrmDriver(dataSource), dialect };
+    const driver = { ...typeOrmDriver(typeorm, dataSource), dialect };
     const storage = new PlainStore(driver, { tableName: engine.table, ...options });
     return startService({ storage, maxRequests: 5, storeTimeoutMs: 30_000 });
   }

@@ -86,7 +86,7 @@ describe("storage: 'database'", () => {
     [
       'MongoDB',
       () => [{ provide: DataSource, useValue: dataSourceOf('mongodb') }],
-      'mongodb, which is not SQL',
+      "mongodb, which is not SQL. Use MongoStore from 'nestjs-rate-limits/mongodb'",
     ],
   ])('fails start-up with %s', async (_, providers, fix) => {
     const starting = startService({ storage: 'database' }, { providers: providers() });

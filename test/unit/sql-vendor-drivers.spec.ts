@@ -1,6 +1,7 @@
 import { TypeOrmStore } from 'nestjs-rate-limits/typeorm';
 import { DataSource } from 'typeorm';
-import { defineTable } from '../../src/stores/typeorm/rate-limit.entity.js';
+import * as typeorm from 'typeorm';
+import { defineTable } from '../../src/stores/typeorm/table.js';
 import { startService } from '../support/app.js';
 import { chargeOf, commandOf } from '../support/sql-engines.js';
 
@@ -172,7 +173,7 @@ describe('SQL Server', () => {
   });
 
   it('gets nvarchar(max) for the state of a new table', () => {
-    const table = defineTable(scripted(sqlServer, script({}).answer), undefined);
+    const table = defineTable(typeorm, scripted(sqlServer, script({}).answer), undefined);
     expect(table.findColumnByName('state')).toMatchObject({ type: 'nvarchar', length: 'MAX' });
   });
 });

@@ -1,5 +1,6 @@
 import type { MigrationInterface, QueryRunner } from 'typeorm';
-import { defineTable } from './rate-limit.entity.js';
+import * as typeorm from 'typeorm';
+import { defineTable } from './table.js';
 
 /** Creates the `rate_limits` table, for a `DataSource`'s `migrations`. A table that is there is kept. */
 export class CreateRateLimitsTable implements MigrationInterface {
@@ -9,10 +10,10 @@ export class CreateRateLimitsTable implements MigrationInterface {
   tableName?: string;
 
   async up(queryRunner: QueryRunner): Promise<void> {
-    await queryRunner.createTable(defineTable(queryRunner.connection, this.tableName), true);
+    await queryRunner.createTable(defineTable(typeorm, queryRunner.connection, this.tableName), true);
   }
 
   async down(queryRunner: QueryRunner): Promise<void> {
-    await queryRunner.dropTable(defineTable(queryRunner.connection, this.tableName).name, true);
+    await queryRunner.dropTable(defineTable(typeorm, queryRunner.connection, this.tableName).name, true);
   }
 }

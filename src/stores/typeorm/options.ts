@@ -1,8 +1,9 @@
-import { type DataSource, InstanceChecker } from 'typeorm';
+import type { DataSource } from 'typeorm';
 import { invalid } from '../../core/errors.js';
 import { oneOf, parseOptions, type Parsers } from '../../core/options.js';
 import { canSpeak, DIALECT_NAMES, type DialectName } from '../sql/dialects/detect.js';
 import { SQL_OPTION_PARSERS, type SqlStoreOptions } from '../sql/options.js';
+import type { TypeOrm } from './library.js';
 
 /** Options of `TypeOrmStore`. */
 export interface TypeOrmStoreOptions extends SqlStoreOptions {
@@ -20,8 +21,15 @@ const PARSERS: Parsers<TypeOrmStoreOptions> = {
   durable,
 };
 
-/** Checks the arguments of `new TypeOrmStore()`. */
-export function resolveOptions(dataSource: DataSource, options: TypeOrmStoreOptions): TypeOrmStoreOptions {
+/**
+ * Checks the arguments of `new TypeOrmStore()`.
+ * @internal
+ */
+export function resolveOptions(
+  { InstanceChecker }: TypeOrm,
+  dataSource: DataSource,
+  options: TypeOrmStoreOptions,
+): TypeOrmStoreOptions {
   if (!InstanceChecker.isDataSource(dataSource)) {
     // Only its kind is shown: connection options and URLs hold passwords.
     const kind: unknown = dataSource && Object(dataSource).constructor?.name;
@@ -29,7 +37,12 @@ export function resolveOptions(dataSource: DataSource, options: TypeOrmStoreOpti
   }
   const { type } = dataSource.options;
   if (type === 'mongodb') {
-    throw invalid('DataSource type', type, PLACE, 'Use the DataSource of a SQL database, or a RedisStore.');
+    throw invalid(
+      'DataSource type',
+      type,
+      PLACE,
+      "Use the DataSource of a SQL database, or MongoStore from 'nestjs-rate-limits/mongodb'.",
+    );
   }
 
   const parsed = parseOptions(PARSERS, options, PLACE);

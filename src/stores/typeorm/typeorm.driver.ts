@@ -1,15 +1,10 @@
-import {
-  type DataSource,
-  MssqlParameter,
-  type QueryResult,
-  type QueryRunner,
-  QueryRunnerAlreadyReleasedError,
-} from 'typeorm';
+import type { DataSource, QueryResult, QueryRunner } from 'typeorm';
 import { StoreUnavailableError } from '../../core/errors.js';
 import { ConflictError } from '../optimistic/conflicts.js';
 import { dialectOfDriver } from '../sql/dialects/detect.js';
 import type { SqlConnection, SqlRow, SqlValue } from '../sql/driver.js';
 import type { SqlSource } from '../sql/set-up.js';
+import type { TypeOrm } from './library.js';
 
 type IsolationLevel = Parameters<QueryRunner['startTransaction']>[0];
 
@@ -39,7 +34,7 @@ const KEY = /^\w{32,34}$/;
 const MSSQL_MAX_LENGTH = 65_535;
 
 /** Borrows connections to the master from a `DataSource`. */
-export function typeOrmDriver(dataSource: DataSource): SqlSource['driver'] {
+export function typeOrmDriver(typeorm: TypeOrm, dataSource: DataSource): SqlSource['driver'] {
   const { type } = dataSource.options;
   return {
     dialect: type,
@@ -48,6 +43,7 @@ export function typeOrmDriver(dataSource: DataSource): SqlSource['driver'] {
       const runner = dataSource.createQueryRunner('master');
       // Each statement to Aurora's Data API is an HTTP call, so there is no connection to borrow.
       return new TypeOrmConnection(
+        typeorm,
         runner,
         type.startsWith('aurora') ? undefined : await runner.connect(),
         type,
@@ -62,6 +58,7 @@ export class TypeOrmConnection implements SqlConnection {
   readonly transaction?: SqlConnection['transaction'];
 
   constructor(
+    private readonly typeorm: TypeOrm,
     readonly runner: QueryRunner,
     readonly client: Client,
     private readonly type: string,
@@ -75,18 +72,18 @@ export class TypeOrmConnection implements SqlConnection {
   }
 
   select(text: string, values?: SqlValue[], name?: string): Promise<SqlRow[]> {
-    if (!name) return this.query(text, values).then(({ records }) => records, rethrow);
+    if (!name) return this.query(text, values).then(({ records }) => records);
     // TypeORM has no way to name a statement, so this one goes to its pg client.
     this.runner.connection.logger.logQuery(text, values, this.runner);
     return this.client.query({ name, text, values }).then(({ rows }) => rows);
   }
 
   execute(text: string, values?: SqlValue[]): Promise<number> {
-    return this.query(text, values).then(({ affected }) => affected ?? 0, rethrow);
+    return this.query(text, values).then(({ affected }) => affected ?? 0);
   }
 
   executeForInsertId(text: string): Promise<number> {
-    return this.query(text).then(({ raw }) => Number(raw.insertId), rethrow);
+    return this.query(text).then(({ raw }) => Number(raw.insertId));
   }
 
   isInAppTransaction(): boolean {
@@ -98,17 +95,18 @@ export class TypeOrmConnection implements SqlConnection {
   }
 
   private query(text: string, values?: SqlValue[]): Promise<QueryResult> {
-    return this.runner.query(text, this.type === 'mssql' ? values?.map(withFixedType) : values, true);
+    const sent = this.type === 'mssql' ? values?.map((value) => withFixedType(this.typeorm, value)) : values;
+    return this.runner.query(text, sent, true).catch((error: unknown) => {
+      // The connection was lost between two statements, so the second was never sent.
+      throw error instanceof this.typeorm.QueryRunnerAlreadyReleasedError
+        ? new ConflictError(error.message)
+        : error;
+    });
   }
 }
 
-function rethrow(error: unknown): never {
-  // The connection was lost between two statements, so the second was never sent.
-  throw error instanceof QueryRunnerAlreadyReleasedError ? new ConflictError(error.message) : error;
-}
-
 /** The client would declare a text by its own length, and SQL Server keeps a plan for each declaration. */
-function withFixedType(value: SqlValue): unknown {
+function withFixedType({ MssqlParameter }: TypeOrm, value: SqlValue): unknown {
   const isState = typeof value === 'string' && !KEY.test(value);
   return isState ? new MssqlParameter(value, 'nvarchar', MSSQL_MAX_LENGTH) : value;
 }

@@ -1,16 +1,21 @@
 import type { DataSource, QueryRunner, Table } from 'typeorm';
 import type { Schema } from '../sql/schema.js';
 import type { Session } from '../sql/session.js';
-import { defineTable } from './rate-limit.entity.js';
+import type { TypeOrm } from './library.js';
+import { defineTable } from './table.js';
 import type { TypeOrmConnection } from './typeorm.driver.js';
 
 /** ORA-00942. */
 const NO_SUCH_TABLE = 942;
 
 /** The table as TypeORM names, finds and makes it, so that it agrees with the entity and the migration. */
-export function typeOrmSchema(dataSource: DataSource, tableName: string | undefined): Schema {
+export function typeOrmSchema(
+  typeorm: TypeOrm,
+  dataSource: DataSource,
+  tableName: string | undefined,
+): Schema {
   const { driver } = dataSource;
-  const table = defineTable(dataSource, tableName);
+  const table = defineTable(typeorm, dataSource, tableName);
   return {
     name: table.name,
     table: quotedPath(dataSource, table),

@@ -1,8 +1,8 @@
 import type { DataSource } from 'typeorm';
+import * as typeorm from 'typeorm';
 import { BaseSqlStore } from '../sql/base-sql-store.js';
-import { PLACE, resolveOptions, type TypeOrmStoreOptions } from './options.js';
-import { typeOrmDriver } from './typeorm.driver.js';
-import { typeOrmSchema } from './typeorm.schema.js';
+import type { TypeOrmStoreOptions } from './options.js';
+import { typeOrmSource } from './typeorm.source.js';
 
 /**
  * Keeps budgets in one table of a SQL database, exactly, however many processes share it. It borrows at
@@ -10,12 +10,6 @@ import { typeOrmSchema } from './typeorm.schema.js';
  */
 export class TypeOrmStore extends BaseSqlStore {
   constructor(dataSource: DataSource, options: TypeOrmStoreOptions = {}) {
-    const resolved = resolveOptions(dataSource, options);
-    super({
-      driver: typeOrmDriver(dataSource),
-      schema: () => typeOrmSchema(dataSource, resolved.tableName),
-      options: resolved,
-      place: PLACE,
-    });
+    super(typeOrmSource(typeorm, dataSource, options));
   }
 }
