@@ -1,4 +1,4 @@
-import { Inject, Injectable, type OnModuleInit } from '@nestjs/common';
+import { Inject, Injectable, UseGuards } from '@nestjs/common';
 import { DiscoveryService } from '@nestjs/core';
 import { RateLimitConfigError } from '../../core/errors.js';
 import { SETTINGS } from '../settings.js';
@@ -10,11 +10,9 @@ type Provider = ReturnType<DiscoveryService['getProviders']>[number];
  * request. This check injects nothing of the limiter's, or it would be request-scoped too and never run.
  */
 @Injectable()
-export class StaticOptionsCheck implements OnModuleInit {
-  constructor(@Inject(DiscoveryService) private readonly discovery: DiscoveryService) {}
-
-  onModuleInit(): void {
-    const settings = this.discovery.getProviders().find((each) => each.token === SETTINGS && isScoped(each));
+class ScopeCheck {
+  constructor(@Inject(DiscoveryService) discovery: DiscoveryService) {
+    const settings = discovery.getProviders().find((each) => each.token === SETTINGS && isScoped(each));
     if (!settings) return;
     // The first two are the module's own: the settings, and the options that they are parsed from.
     const names = scopedChainFrom(settings).map(({ name }) => String(name));
@@ -25,6 +23,14 @@ export class StaticOptionsCheck implements OnModuleInit {
     );
   }
 }
+
+/**
+ * Nest builds a module's guards once all its providers are resolved, which is when their scopes are known.
+ * A lifecycle hook would be too late: by then Nest 12 has failed, with advice that does not help here.
+ */
+@Injectable()
+@UseGuards(ScopeCheck)
+export class StaticOptionsCheck {}
 
 function isScoped(provider: Provider | undefined): boolean {
   return provider?.isDependencyTreeStatic() === false;
