@@ -1,22 +1,27 @@
 import { Injectable } from '@nestjs/common';
 
-export type Plan = 'free' | 'pro';
+export interface Account {
+  readonly id: string;
+  readonly plan: keyof typeof PLANS;
+  /** Its billing months start on this day and time. */
+  readonly subscribedAt: Date;
+}
 
-const REQUESTS_PER_HOUR: Record<Plan, number> = { free: 25, pro: 1000 };
-const PLANS_BY_KEY = new Map<unknown, Plan>([
-  ['free-key', 'free'],
-  ['pro-key', 'pro'],
+export const PLANS = {
+  free: { requestsPerHour: 25, tokensPerMonth: 1000 },
+  pro: { requestsPerHour: 1000, tokensPerMonth: 1_000_000 },
+};
+
+const ACCOUNTS_BY_KEY = new Map<unknown, Account>([
+  ['free-key', { id: 'alice', plan: 'free', subscribedAt: new Date('2024-01-15T09:00Z') }],
+  ['pro-key', { id: 'bob', plan: 'pro', subscribedAt: new Date('2024-03-31T18:30Z') }],
 ]);
 
 /** Stands for the users and billing of a real app. */
 @Injectable()
 export class AccountsService {
-  async planOf(apiKey: unknown): Promise<Plan | undefined> {
-    return PLANS_BY_KEY.get(apiKey);
-  }
-
-  async requestsPerHour(plan: Plan): Promise<number> {
-    return REQUESTS_PER_HOUR[plan];
+  async withKey(apiKey: unknown): Promise<Account | undefined> {
+    return ACCOUNTS_BY_KEY.get(apiKey);
   }
 
   async isPassword(username: string, password: unknown): Promise<boolean> {

@@ -2,6 +2,7 @@ import { type DynamicModule, Module } from '@nestjs/common';
 import { RateLimitDashboardModule } from 'nestjs-rate-limits/dashboard';
 import { RateLimitPrometheusModule } from 'nestjs-rate-limits/prometheus';
 import { Registry } from 'prom-client';
+import { Public } from '../accounts/public.decorator.js';
 import { ADMIN_PASSWORD, AdminGuard } from './admin.guard.js';
 import { MetricsController } from './metrics.controller.js';
 
@@ -20,6 +21,8 @@ export class AdminModule {
     const dashboard = RateLimitDashboardModule.forRoot({
       path: 'admin/rate-limits',
       guard: AdminGuard,
+      // It takes the admin's password in place of an API key.
+      decorators: [Public()],
       shared: true,
       imports: [passwords],
     });

@@ -2,11 +2,13 @@ import { Controller, Get, Module, NotFoundException, Param, Res } from '@nestjs/
 import { ApiExcludeController } from '@nestjs/swagger';
 import type { Response } from 'express';
 import { SkipRateLimit } from 'nestjs-rate-limits';
+import { Public } from '../accounts/public.decorator.js';
 import { servePublicFile } from './public-files.js';
 
 const ASSETS = ['playground.css', 'playground.mjs', 'lane.mjs', 'strategies.mjs'];
 
 @Controller('playground')
+@Public()
 @SkipRateLimit()
 @ApiExcludeController()
 class PlaygroundController {

@@ -1,13 +1,16 @@
-import { Controller, Get, Post, Req, UseGuards } from '@nestjs/common';
+import { Controller, Get, Post, Req } from '@nestjs/common';
 import { RateLimit, RateLimitService, SkipRateLimit } from 'nestjs-rate-limits';
-import { ApiKeyGuard, type ApiRequest } from '../accounts/api-key.guard.js';
+import type { ApiRequest } from '../accounts/api-key.guard.js';
+import { Exporter } from './exporter.js';
 
 /** `inherit` keeps the module's limit per IP, which also counts the requests with a wrong key. */
 @Controller('api')
-@UseGuards(ApiKeyGuard)
 @RateLimit({ policy: 'plan', inherit: true })
 export class ApiController {
-  constructor(private readonly rateLimits: RateLimitService) {}
+  constructor(
+    private readonly rateLimits: RateLimitService,
+    private readonly exporter: Exporter,
+  ) {}
 
   @Get('reports')
   reports(): object {
@@ -15,15 +18,15 @@ export class ApiController {
   }
 
   @Post('export')
-  @RateLimit({ policy: 'plan', cost: 10, inherit: true })
-  export(): object {
-    return { exported: ['sales', 'stock'] };
+  @RateLimit([{ policy: 'plan', cost: 10, inherit: true }, 'exports'])
+  async export(): Promise<object> {
+    return { exported: await this.exporter.run() };
   }
 
   @Get('quota')
   @SkipRateLimit('plan')
   async quota(@Req() req: ApiRequest): Promise<object> {
     const { limit, remaining, resetAtMs } = await this.rateLimits.peek({ req }, 'plan');
-    return { plan: req.plan, limit, remaining, resetsAt: new Date(resetAtMs) };
+    return { plan: req.account.plan, limit, remaining, resetsAt: new Date(resetAtMs) };
   }
 }

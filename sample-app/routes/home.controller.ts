@@ -1,9 +1,11 @@
 import { Controller, Get, Header, Req, Res } from '@nestjs/common';
 import type { Request, Response } from 'express';
 import { SkipRateLimit } from 'nestjs-rate-limits';
+import { Public } from '../accounts/public.decorator.js';
 import { servePublicFile } from '../playground/public-files.js';
 
 @Controller()
+@Public()
 export class HomeController {
   /** No limit of its own, so the module's applies. A browser gets a page, and any other client JSON. */
   @Get()

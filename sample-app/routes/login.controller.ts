@@ -1,6 +1,7 @@
 import { Body, Controller, HttpCode, Post, UnauthorizedException } from '@nestjs/common';
 import { RateLimit } from 'nestjs-rate-limits';
 import { AccountsService } from '../accounts/accounts.service.js';
+import { Public } from '../accounts/public.decorator.js';
 
 interface Credentials {
   username?: unknown;
@@ -13,6 +14,7 @@ function accountOf(body?: Credentials): string {
 }
 
 @Controller('login')
+@Public()
 @RateLimit(5, 60, 'slidingWindow')
 export class LoginController {
   constructor(private readonly accounts: AccountsService) {}

@@ -1,7 +1,9 @@
 import { BadRequestException, Body, Controller, Post } from '@nestjs/common';
 import { RateLimitService } from 'nestjs-rate-limits';
+import { Public } from '../accounts/public.decorator.js';
 
 @Controller('sms')
+@Public()
 export class SmsController {
   constructor(private readonly rateLimits: RateLimitService) {}
 

@@ -1,9 +1,11 @@
 import { Controller, Get } from '@nestjs/common';
 import { RateLimit } from 'nestjs-rate-limits';
+import { Public } from '../accounts/public.decorator.js';
 
 const TEN_IN_TEN_SECONDS = { maxRequests: 10, windowSeconds: 10 };
 
 @Controller('strategies')
+@Public()
 export class StrategiesController {
   @Get('fixed-window')
   @RateLimit({ name: 'fixed-window', strategy: 'fixedWindow', ...TEN_IN_TEN_SECONDS })

@@ -6,7 +6,9 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { ManualClock } from 'nestjs-rate-limits/testing';
 import supertest from 'supertest';
+import { AccountsService } from '../../sample-app/accounts/accounts.service.js';
 import { AppModule } from '../../sample-app/app.module.js';
+import { Exporter } from '../../sample-app/routes/exporter.js';
 import { startApp, statusesOf } from '../support/app.js';
 import { eventually } from '../support/eventually.js';
 import { freePort } from '../support/free-port.js';
@@ -60,6 +62,69 @@ describe('on embedded SQLite', () => {
 
     expect((await send('get', '/api/quota')).body).toMatchObject({ plan: 'free', limit: 25, remaining: 4 });
     expect((await send('get', '/api/quota', 'pro-key')).body).toMatchObject({ remaining: 1000 });
+  });
+
+  it('limits guesses at an API key, though the global guard turns them away', async () => {
+    const { http } = await startSample();
+
+    const statuses = await statusesOf(101, (i) => http.get('/api/reports').set('X-API-Key', `guess-${i}`));
+
+    expect(statuses).toEqual([...Array(100).fill(401), 429]);
+  });
+
+  it('limits requests for paths that do not exist', async () => {
+    const { http, service } = await startSample();
+    await service.consume({ ip: '127.0.0.1' }, 'flood', { cost: 998 });
+
+    expect(await statusesOf(3, () => http.get('/nowhere'))).toEqual([404, 404, 429]);
+  });
+
+  it("charges a stream by its tokens to the account's month, and alerts once at 80%", async () => {
+    const { http, service, clock, logs } = await startSample();
+    const complete = (prompt: string) =>
+      http.post('/api/completions').set('X-API-Key', 'free-key').send({ prompt });
+    const usage = async () => (await http.get('/api/usage').set('X-API-Key', 'free-key')).body;
+    const account = await new AccountsService().withKey('free-key');
+    const spend = (cost: number) => service.consume({ req: { account } }, 'tokens', { cost });
+    clock.set(Date.parse('2031-02-01T00:00Z'));
+
+    await complete('three small words').expect(200, 'three small words ');
+    expect(await usage()).toEqual({
+      plan: 'free',
+      used: 3,
+      limit: 1000,
+      renewsAt: '2031-02-15T09:00:00.000Z',
+    });
+
+    await spend(794);
+    await complete('past the line').expect(200);
+    await complete('again').expect(200);
+    expect(logs).toEqual(["warn: alice has used 80% of this month's tokens."]);
+
+    await spend(100);
+    await complete('more').expect(429, /tokens are used up/);
+    clock.set(Date.parse('2031-02-15T09:00Z'));
+    await complete('more').expect(200);
+  });
+
+  it('runs two exports of an account at a time', async () => {
+    const { http, app } = await startSample();
+    const running: ((reports: string[]) => void)[] = [];
+    jest.spyOn(app.get(Exporter), 'run').mockImplementation(() => new Promise((end) => running.push(end)));
+    const send = () =>
+      http
+        .post('/api/export')
+        .set('X-API-Key', 'pro-key')
+        .then(({ status }) => status);
+    const first = [send(), send()];
+    await eventually(() => expect(running).toHaveLength(2));
+
+    expect(await send()).toBe(429);
+
+    running.forEach((end) => end([]));
+    expect(await Promise.all(first)).toEqual([201, 201]);
+    jest.mocked(app.get(Exporter).run).mockResolvedValue([]);
+    await eventually(async () => expect(await send()).toBe(201));
   });
 
   it.each([
