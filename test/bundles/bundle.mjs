@@ -19,7 +19,8 @@ async function esbuild() {
     bundle: true,
     minify: true,
     platform: 'node',
-    external: ['sql.js'],
+    // Each loads a binary from its own folder.
+    external: ['sql.js', '@node-rs/xxhash'],
     // As ES modules, they read the URL of their file.
     define: { 'import.meta.url': JSON.stringify(`file://${resolve('out/main.js')}`) },
     plugins: [{ name: 'peers', setup: (on) => on.onResolve({ filter: /^[^./]/ }, leaveOutTheirPeers) }],

@@ -3,6 +3,7 @@ import { invalid } from '../../core/errors.js';
 import { oneOf, parseOptions, type Parsers } from '../../core/options.js';
 import { canSpeak, DIALECT_NAMES, type DialectName } from '../sql/dialects/detect.js';
 import { SQL_OPTION_PARSERS, type SqlStoreOptions } from '../sql/options.js';
+import { wrongClient } from '../wrong-client.js';
 import type { TypeOrm } from './library.js';
 
 /** Options of `TypeOrmStore`. */
@@ -30,11 +31,13 @@ export function resolveOptions(
   dataSource: DataSource,
   options: TypeOrmStoreOptions,
 ): TypeOrmStoreOptions {
-  if (!InstanceChecker.isDataSource(dataSource)) {
-    // Only its kind is shown: connection options and URLs hold passwords.
-    const kind: unknown = dataSource && Object(dataSource).constructor?.name;
-    throw invalid('dataSource', kind, PLACE, 'Pass a TypeORM DataSource, such as new DataSource({ ... }).');
-  }
+  if (!InstanceChecker.isDataSource(dataSource))
+    throw wrongClient(
+      'dataSource',
+      dataSource,
+      PLACE,
+      'Pass a TypeORM DataSource, such as new DataSource({ ... }).',
+    );
   const { type } = dataSource.options;
   if (type === 'mongodb') {
     throw invalid(
