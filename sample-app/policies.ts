@@ -6,8 +6,13 @@ import type { ApiRequest } from './accounts/api-key.guard.js';
 const PER_ACCOUNT: RateLimitPolicy = { keyFunction: (req: ApiRequest) => req.account.id, afterGuards: true };
 
 export const POLICIES: Record<string, RateLimitPolicy> = {
-  // At the edge, where it also sees requests for paths that do not exist.
-  flood: { maxRequests: 1000, windowSeconds: 10, strategy: 'tokenBucket' },
+  // At the edge, where it also sees requests for paths that do not exist. Decorators do not reach it.
+  flood: {
+    maxRequests: 1000,
+    windowSeconds: 10,
+    strategy: 'tokenBucket',
+    skip: (req) => req.url === '/health',
+  },
   plan: {
     keyFunction: byHeader('X-API-Key'),
     afterGuards: true,
