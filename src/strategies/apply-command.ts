@@ -93,7 +93,8 @@ function check(
   return outcomes;
 }
 
-function spend(state: BudgetState, charge: Charge, nowMs: number): Outcome {
+/** Records a cost whether or not it fits. */
+export function spend(state: BudgetState, charge: Charge, nowMs: number): Outcome {
   const strategy = STRATEGIES[charge.strategy];
   const lapsesByMs = charge.lapsesAtMs || undefined;
   const cost = countable(charge, usedAt(strategy, state, charge, nowMs));

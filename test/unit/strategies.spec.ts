@@ -1,6 +1,6 @@
 import fc from 'fast-check';
-import type { RateLimitOptions } from 'nestjs-rate-limits';
-import { startService } from '../support/app.js';
+import type { LimitOptions } from 'nestjs-rate-limits/limiter';
+import { startLimiter } from '../support/limiter.js';
 import { NaiveBudget } from './naive-model.js';
 
 const SEED = 1_234_567;
@@ -20,11 +20,11 @@ const smallSteps = stepsOf(fc.oneof(between(0, 3), between(0, 700)), fc.oneof(be
 
 let clients = 0;
 
-/** Plays steps on the service and on the model, and expects the same status of every limit at each. */
-async function compare({ service, clock }, rules, steps) {
+/** Plays steps on the limiter and on the model, and expects the same status of every limit at each. */
+async function compare({ limiter, clock }, rules, steps) {
   const client = clients++;
   const models = rules.map(({ strategy, limit, windowMs }) => new NaiveBudget(strategy, limit, windowMs));
-  const limits: RateLimitOptions[] = rules.map(({ strategy, limit, windowMs }, index) => ({
+  const limits: LimitOptions[] = rules.map(({ strategy, limit, windowMs }, index) => ({
     name: `limit ${index}`,
     strategy,
     maxRequests: limit,
@@ -41,10 +41,10 @@ async function compare({ service, clock }, rules, steps) {
     }
     const fits = models.map((model) => model.remainingAt(nowMs) >= cost);
     const allowed = fits.every(Boolean);
-    const decision = await service[kind](client, limits, { cost });
+    const decision = await limiter[kind](client, limits, { cost });
     if (allowed && kind === 'consume' && cost > 0) {
       const undo = models.map((model) => model.spend(cost, nowMs));
-      refunds.push(() => (undo.forEach((each) => each(clock.now())), service.refund(decision)));
+      refunds.push(() => (undo.forEach((each) => each(clock.now())), limiter.refund(decision)));
     }
 
     const expected = rules.map(({ limit, windowMs }, index) => {
@@ -53,7 +53,16 @@ async function compare({ service, clock }, rules, steps) {
       const wanted = fits[index] ? Math.min(remaining + 1, limit) : cost;
       const resetAtMs = wanted > limit ? nowMs + windowMs : model.firstTimeWith(wanted, nowMs);
       const retryAfterMs = fits[index] ? 0 : resetAtMs - nowMs;
-      return { allowed: fits[index], policy: `limit ${index}`, limit, remaining, resetAtMs, retryAfterMs };
+      const used = limit - remaining;
+      return {
+        allowed: fits[index],
+        policy: `limit ${index}`,
+        limit,
+        remaining,
+        used,
+        resetAtMs,
+        retryAfterMs,
+      };
     });
     expect(decision.limits).toEqual(expected);
     expect(decision.allowed).toBe(allowed);
@@ -62,12 +71,12 @@ async function compare({ service, clock }, rules, steps) {
 }
 
 async function agreeOn(rules, steps) {
-  const app = await startService({ logRefusals: false });
+  const app = await startLimiter();
   const property = fc.asyncProperty(rules, steps, (...trace) => compare(app, ...trace));
   await fc.assert(property, { seed: SEED, numRuns: 150 });
 }
 
-describe('the service decides as a naive model does', () => {
+describe('the limiter decides as a naive model does', () => {
   it.each(STRATEGIES)('for a %s', (strategy) => agreeOn(fc.tuple(small(fc.constant(strategy))), smallSteps));
 
   it('for several limits at once', () =>
@@ -87,7 +96,7 @@ describe('the service decides as a naive model does', () => {
 });
 
 it('admits a retry exactly at retryAfterMs, with any mix of strategies, blocks and clock jumps', async () => {
-  const { service, clock } = await startService({ logRefusals: false });
+  const { limiter, clock } = await startLimiter();
   const limit = fc.record({
     strategy: fc.constantFrom(...STRATEGIES),
     maxRequests: between(4, 9),
@@ -104,15 +113,15 @@ it('admits a retry exactly at retryAfterMs, with any mix of strategies, blocks a
       const client = clients++;
       for (const { pauseMs, cost } of steps) {
         clock.advance(pauseMs);
-        const { allowed, retryAfterMs } = await service.consume(client, limits, { cost });
+        const { allowed, retryAfterMs } = await limiter.consume(client, limits, { cost });
         if (allowed) continue;
         clock.advance(retryAfterMs - 1);
-        expect(await service.consume(client, limits, { cost })).toMatchObject({
+        expect(await limiter.consume(client, limits, { cost })).toMatchObject({
           allowed: false,
           retryAfterMs: 1,
         });
         clock.advance(1);
-        expect(await service.consume(client, limits, { cost })).toMatchObject({ allowed: true });
+        expect(await limiter.consume(client, limits, { cost })).toMatchObject({ allowed: true });
         retries++;
       }
     },

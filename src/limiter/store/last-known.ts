@@ -1,8 +1,9 @@
 import { type BudgetState, emptyState } from '../../core/state.js';
 import { type Charge, type CommandKind, COMMANDS, type Outcome, type StoreResult } from '../../core/store.js';
 import { MemoryStore } from '../../stores/memory/memory-store.js';
-import { applyCommand } from '../../strategies/apply-command.js';
-import type { LimitCharge } from '../charge.js';
+import { spend } from '../../strategies/apply-command.js';
+import { concurrency } from '../../strategies/concurrency.js';
+import { type LimitCharge, takesPlace } from '../charge.js';
 import { usedOf } from '../decision.js';
 import { executeInMemory, type LimitCommand } from './command.js';
 import { type Flight, Flights } from './flights.js';
@@ -97,22 +98,21 @@ interface News {
  * the units of other processes count from now.
  */
 function adopt(state: BudgetState, charge: Charge, { outcome, nowMs, isLatest, costInFlight }: News): void {
-  const spend = (spent: Charge): Outcome =>
-    applyCommand({ kind: 'spend', charges: [spent], nowMs, abandoned: false }, [state], nowMs).outcomes[0];
   const knownBlockMs = isLatest ? 0 : state.blockedUntilMs;
   state.blockedUntilMs = 0;
 
-  const hasPlaces = charge.strategy === 'concurrency';
+  const hasPlaces = takesPlace(charge);
   const others = hasPlaces ? { ...charge, leaseId: OTHERS_LEASE_ID } : charge;
-  if (hasPlaces) applyCommand({ kind: 'refund', charges: [others], nowMs, abandoned: false }, [state], nowMs);
+  if (hasPlaces) concurrency.refund(state, others, nowMs);
 
-  let known = spend(outcome.lapsesAtMs > 0 ? charge : { ...charge, cost: 0 });
+  let known = spend(state, outcome.lapsesAtMs > 0 ? charge : { ...charge, cost: 0 }, nowMs);
   const used = usedOf(charge, outcome);
   const unknownUnits = used - usedOf(charge, known);
-  if (unknownUnits > costInFlight) known = spend({ ...others, cost: unknownUnits - costInFlight });
+  if (unknownUnits > costInFlight)
+    known = spend(state, { ...others, cost: unknownUnits - costInFlight }, nowMs);
   else if (unknownUnits < 0 && isLatest && !hasPlaces) {
     Object.assign(state, emptyState());
-    known = spend({ ...charge, cost: used });
+    known = spend(state, { ...charge, cost: used }, nowMs);
   }
   // A period keeps its end when its anchor changes.
   if (charge.periodsMs) state.untilMs = Math.max(state.untilMs, outcome.lapsesAtMs);
