@@ -175,3 +175,30 @@ it.each([
     expect(budgetIn(report, name)).toMatchObject({ ...figures, terms: ['by key', ...terms] });
   expect((await read('overview')).nearLimit).toEqual([]);
 });
+
+describe.each(PLATFORMS)('limits at the edge, on %s', (platform) => {
+  const start = () =>
+    startShop({ policies: { flood: { maxRequests: 8 } }, edgeLimits: ['flood'] }, { platform });
+
+  it("are listed, and count each request once, but not the dashboard's own", async () => {
+    const { read, act, browse, http } = await start();
+    await statusesOf(6, () => browse('203.0.113.7'));
+    await statusesOf(4, () => http.get('/nowhere').set('X-Forwarded-For', '203.0.113.7'));
+    expect((await read('routes'))[0]).toMatchObject({ method: 'ALL', limits: [{ policy: 'flood' }] });
+    expect(budgetIn(await act('lookup', { client: '203.0.113.7' }), 'flood')).toMatchObject({
+      remaining: 0,
+      terms: ['by IP'],
+    });
+    const { requests, refused } = await read('overview');
+    expect(totalsOf(requests)).toMatchObject({ allowed: 7, refused: 3 });
+    expect(refused[0]).toMatchObject({ policy: 'flood', route: 'edge', count: 2 });
+  });
+
+  it('cannot be closed by an operator to themselves', async () => {
+    const { read, act } = await start();
+    await act('block', { client: '127.0.0.1', seconds: 60 }).expect(400, /shut you out/);
+    await act('override', { client: null, policy: 'flood', maxRequests: 0 }).expect(400, /shut you out/);
+    await act('block', { client: '203.0.113.7', seconds: 60 }).expect(200);
+    await read('overview');
+  });
+});

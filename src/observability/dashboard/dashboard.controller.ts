@@ -86,7 +86,7 @@ export function createController(path: string, guards: readonly (Type<CanActivat
 
     @Post('block')
     block(@Req() req: HttpRequest, @Res() res: unknown): Promise<void> {
-      return this.answer(req, res, () => this.budgets.block(req.body));
+      return this.answer(req, res, () => this.budgets.block(req.body, req));
     }
 
     @Post('unblock')
@@ -96,7 +96,7 @@ export function createController(path: string, guards: readonly (Type<CanActivat
 
     @Post('override')
     override(@Req() req: HttpRequest, @Res() res: unknown): Promise<void> {
-      return this.answer(req, res, () => this.overrides.set(req.body));
+      return this.answer(req, res, () => this.overrides.set(req.body, req));
     }
 
     @Post('clear-override')

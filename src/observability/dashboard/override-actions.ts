@@ -4,10 +4,12 @@ import { parseOption, text } from '../../core/options.js';
 import type { Limiter } from '../../limiter/limiter.js';
 import { type Override, parseOverrideOptions } from '../../limiter/overrides/override.js';
 import type { OverrideTarget } from '../../limiter/overrides/overrides.js';
+import type { RouteTable } from '../../nest/routes/route-table.js';
 import { declaredPolicies, DecisionCounter } from '../decision-counter.js';
 import { Subjects } from './budgets/subjects.js';
 import { assertNamesClient, parseQuery, QUERY_PLACE } from './client-query.js';
 import { SharedFigures } from './figures/shared-figures.js';
+import { assertNoLockout } from './lockout.js';
 import type { OverrideList, OverrideView } from './views.js';
 
 const LISTED_OVERRIDES = 200;
@@ -16,13 +18,15 @@ const LISTED_OVERRIDES = 200;
 @Injectable()
 export class OverrideActions {
   private readonly limiter: Limiter;
+  private readonly table: RouteTable;
 
   constructor(
-    @Inject(DecisionCounter) { limiter }: DecisionCounter,
+    @Inject(DecisionCounter) { limiter, table }: DecisionCounter,
     @Inject(SharedFigures) private readonly figures: SharedFigures,
     @Inject(Subjects) private readonly subjects: Subjects,
   ) {
     this.limiter = limiter;
+    this.table = table;
   }
 
   list(): OverrideList {
@@ -37,7 +41,7 @@ export class OverrideActions {
     };
   }
 
-  async set(body: unknown): Promise<OverrideList> {
+  async set(body: unknown, req: object): Promise<OverrideList> {
     assertNamesClient(body);
     const { client, asKey, policy, ...options } = body;
     const names = declaredPolicies(this.limiter);
@@ -45,7 +49,9 @@ export class OverrideActions {
       throw invalid('policy', policy, QUERY_PLACE, `Use one of ${names.join(', ')}.`);
     const limit = this.limiter.policies.find(policy as string, QUERY_PLACE);
     const terms = parseOverrideOptions(options, QUERY_PLACE);
-    await this.limiter.overrides.set(limit, await this.targetOf(client, asKey), terms, QUERY_PLACE);
+    const target = await this.targetOf(client, asKey);
+    if (terms.maxRequests === 0) assertNoLockout(this.table, req, target?.label ?? null, [limit.name]);
+    await this.limiter.overrides.set(limit, target, terms, QUERY_PLACE);
     return this.list();
   }
 

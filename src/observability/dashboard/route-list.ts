@@ -8,7 +8,7 @@ import type { RouteView } from './views.js';
 
 const TRANSPORTS = { graphql: 'GraphQL', graphqlField: 'GraphQL', ws: 'WebSocket', rpc: 'RPC' };
 
-/** Lists the app's handlers with their limits. */
+/** Lists the app's handlers with their limits, after the limits at the edge, which come before them all. */
 @Injectable()
 export class RouteList {
   constructor(
@@ -18,7 +18,14 @@ export class RouteList {
   ) {}
 
   allBut(controller: Type): RouteView[] {
-    return this.counter.table.routes
+    const { routes, edgeLimits } = this.counter.table;
+    const edge = {
+      name: 'edgeLimits: every HTTP request and WebSocket handshake, before routing',
+      method: 'ALL',
+      paths: ['/*'],
+      limits: edgeLimits.map((limit) => viewOfLimit(limit)),
+    };
+    const handlers = routes
       .filter(({ type }) => type !== controller)
       .map(({ name, kind = 'http', type, method, limits }) => ({
         name,
@@ -27,5 +34,6 @@ export class RouteList {
         paths: kind === 'http' ? calledPaths({ type, method }, this.config, this.modules) : [],
         limits: limits.map((limit) => viewOfLimit(limit)),
       }));
+    return edgeLimits.length > 0 ? [edge, ...handlers] : handlers;
   }
 }

@@ -10,6 +10,7 @@ import type { Adjustment } from '../../../limiter/events.js';
 import { DecisionCounter } from '../../decision-counter.js';
 import { type ClientQuery, parseQuery, QUERY_PLACE } from '../client-query.js';
 import { SharedFigures } from '../figures/shared-figures.js';
+import { assertNoLockout } from '../lockout.js';
 import type { ClientReport } from '../views.js';
 import { ClientReports } from './client-reports.js';
 import { Subjects } from './subjects.js';
@@ -34,10 +35,10 @@ export class BudgetActions {
     return this.adjust('reset', parseQuery(body), 'A reset');
   }
 
-  block(body: unknown): Promise<ClientReport> {
+  block(body: unknown, req: object): Promise<ClientReport> {
     const query = parseQuery(body);
     const blockSeconds = parseOption(seconds(1), 'seconds', query.seconds, QUERY_PLACE);
-    return this.adjust('block', query, `A block of ${blockSeconds} s`, toMs(blockSeconds));
+    return this.adjust('block', query, `A block of ${blockSeconds} s`, { blockMs: toMs(blockSeconds), req });
   }
 
   unblock(body: unknown): Promise<ClientReport> {
@@ -49,7 +50,7 @@ export class BudgetActions {
     kind: Adjustment,
     query: ClientQuery,
     action: string,
-    blockMs = 0,
+    block?: { readonly blockMs: number; readonly req: object },
   ): Promise<ClientReport> {
     const { ledger, events } = this.counter.limiter;
     const figures = await this.figures.all();
@@ -60,11 +61,18 @@ export class BudgetActions {
     if (budgets.length === 0 && !query.budget)
       throw new RateLimitConfigError(`No budget of ${subject.label} is known. Type the key itself.`);
     if (budgets.length === 0) throw invalid('budget', query.budget, QUERY_PLACE, 'Look the client up again.');
-    if (kind === 'block' && budgets.every(({ view }) => view.blockObstacle))
+    if (block)
+      assertNoLockout(
+        this.counter.table,
+        block.req,
+        subject.label,
+        budgets.map(({ view }) => view.policy),
+      );
+    if (block && budgets.every(({ view }) => view.blockObstacle))
       throw new RateLimitConfigError(`Not blocked. ${budgets[0].view.blockObstacle}`);
 
     const results = await Promise.allSettled(
-      budgets.map(({ charge }) => ledger.adjust(kind, [{ ...charge, blockMs }])),
+      budgets.map(({ charge }) => ledger.adjust(kind, [{ ...charge, blockMs: block?.blockMs ?? 0 }])),
     );
     const errors = results.flatMap((result) =>
       result.status === 'rejected' ? [result.reason as unknown] : [],

@@ -37,6 +37,7 @@ export function knownLimits(
 
   const { policies } = limiter;
   for (const name of policies.names) add(policies.get(name, 'the dashboard'), []);
+  for (const limit of table.edgeLimits) add(limit, kindsOnRequests(limit));
   for (const { name, limits } of table.routes)
     for (const limit of limits) add(limit, kindsOnRequests(limit), limit.perRoute ? name : undefined);
   for (const manual of [...figures.traffic, ...figures.blocks].flatMap(({ manualLimits }) => manualLimits))
