@@ -15,23 +15,25 @@ import type { StoreOffer } from './store/offer.js';
 export interface Caller {
   /** As in `clients/client.ts`. */
   readonly client: string;
-  /** The key that was given, or else the address (for IPv6, the prefix). */
+  /** The key that was given, or else the address. */
   readonly key: string | number;
-  /** Whether there is a request, which makes `key` an address. Without one, no `keyFunction` or `skip` runs. */
+  /** For IPv6, its prefix. A caller that was named by a key has none. */
+  readonly address: string | undefined;
+  /** Without a request, no `keyFunction` or `skip` runs. */
   readonly isRequest: boolean;
   readonly req: unknown;
 }
 
 export function callerOfKey(key: string | number): Caller {
-  return { client: clientOfKey(key), key, isRequest: false, req: undefined };
+  return { client: clientOfKey(key), key, address: undefined, isRequest: false, req: undefined };
 }
 
 export function callerOfAddress(address: string): Caller {
-  return { client: clientOfAddress(address), key: address, isRequest: false, req: undefined };
+  return { client: clientOfAddress(address), key: address, address, isRequest: false, req: undefined };
 }
 
 export function callerOfRequest(req: unknown, address: string): Caller {
-  return { client: clientOfAddress(address), key: address, isRequest: true, req };
+  return { client: clientOfAddress(address), key: address, address, isRequest: true, req };
 }
 
 const MAX_LEASE_ID = 2 ** 48 - 1;
@@ -91,7 +93,7 @@ export class ChargeBuilder {
   /** The caller as this limit's `keyFunction` names it. */
   async ownerOf(limit: Limit, caller: Caller, context?: unknown): Promise<Caller> {
     if (!caller.isRequest) return caller;
-    rememberAddress(caller.req, caller.key as string);
+    rememberAddress(caller.req, caller.address!);
     const key = isByIp(limit) ? undefined : await limit.keyFunction?.(caller.req, context);
     return isKey(key) && key !== '' ? { ...caller, client: clientOfKey(key), key } : caller;
   }
@@ -111,7 +113,7 @@ export class ChargeBuilder {
     context: unknown,
     cost: number | undefined,
   ): Promise<LimitCharge[]> {
-    if (caller.isRequest) rememberAddress(caller.req, caller.key as string);
+    if (caller.isRequest) rememberAddress(caller.req, caller.address!);
     const charges = await Promise.all(limits.map((limit) => this.compute(limit, caller, context, cost)));
     return charges.filter((charge) => charge !== undefined);
   }

@@ -1,5 +1,5 @@
 import type { RateLimitDecision } from '../core/decision.js';
-import { invalid, RateLimitConfigError } from '../core/errors.js';
+import { RateLimitConfigError } from '../core/errors.js';
 import {
   parseOption,
   parseOptions,
@@ -9,13 +9,11 @@ import {
   toMs,
 } from '../core/options.js';
 import type { Limit } from '../core/policy.js';
-import { type Caller, callerOfAddress, callerOfKey, callerOfRequest } from './charge-builder.js';
 import { createCharge, distinct, type LimitCharge, takesPlace } from './charge.js';
-import { addressIn } from './clients/address.js';
-import { isKey } from './clients/client.js';
 import { Decision, uncounted } from './decision.js';
 import type { Adjustment } from './events.js';
 import type { Limiter } from './limiter.js';
+import { type ManualChecksHost, ManualClients } from './manual-clients.js';
 import type { Limits, RateLimitCheckOptions, RateLimitClient, RateLimitStatus } from './options.js';
 import {
   parseOverrideOptions,
@@ -35,27 +33,20 @@ const CHECK_PARSERS: Parsers<RateLimitCheckOptions> = {
     value instanceof AbortSignal ? value : reject("Use an AbortController's signal."),
 };
 
-/**
- * What differs between Nest's service and a limiter on its own.
- * @internal
- */
-export interface ManualChecksHost {
-  /** Where a call was made, for error messages. */
-  readonly place: string;
-  /** Throws if the request has lost its address. */
-  addressOf(req: object): string;
-}
-
 /** Checks made by the app's own code, on the same budgets as the guard. `limits` defaults to the option `limits`. */
 export abstract class ManualChecks<Context = never> {
   private readonly limits: ManualLimits;
+  private readonly clients: ManualClients;
+  private readonly place: string;
 
   /** @internal */
   protected constructor(
     /** @internal */
     protected readonly limiter: Limiter,
-    private readonly host: ManualChecksHost,
+    host: ManualChecksHost,
   ) {
+    this.place = host.place;
+    this.clients = new ManualClients(limiter.addresses, host);
     this.limits = new ManualLimits(limiter.policies, limiter.defaultLimits, host.place);
   }
 
@@ -93,9 +84,9 @@ export abstract class ManualChecks<Context = never> {
     cost: number | Readonly<Record<string, number>>,
   ): Promise<void> {
     const bills = this.billsOf(charged);
-    const lines = bills.length > 0 ? linesToSettle(bills, cost, this.host.place) : [];
+    const lines = bills.length > 0 ? linesToSettle(bills, cost, this.place) : [];
     if (lines.some(([line, trueCost]) => trueCost > line.cost))
-      this.limiter.offer.require('spend', `settle() with a cost above the estimate, in ${this.host.place}`);
+      this.limiter.offer.require('spend', `settle() with a cost above the estimate, in ${this.place}`);
     await Promise.all(lines.map(([line, trueCost]) => this.limiter.ledger.settle(line, trueCost)));
   }
 
@@ -106,17 +97,13 @@ export abstract class ManualChecks<Context = never> {
 
   /** Refuses the client for `seconds`, or until a longer block ends. Rejects when the store is down. */
   async block(client: RateLimitClient, seconds: number, limits?: Limits<Context>): Promise<void> {
-    await this.adjust(
-      'block',
-      client,
-      limits,
-      toMs(parseOption(secondsFrom(0.001), 'seconds', seconds, this.host.place)),
-    );
+    const blockMs = toMs(parseOption(secondsFrom(0.001), 'seconds', seconds, this.place));
+    await this.adjust('block', client, limits, blockMs);
   }
 
   /** Lifts any block, and keeps what was spent. Rejects when the store is down. */
   async unblock(client: RateLimitClient, limits?: Limits<Context>): Promise<void> {
-    this.limiter.offer.require('unblock', `unblock() in ${this.host.place}`);
+    this.limiter.offer.require('unblock', `unblock() in ${this.place}`);
     await this.adjust('unblock', client, limits, 0);
   }
 
@@ -126,7 +113,7 @@ export abstract class ManualChecks<Context = never> {
     policy: string,
     options: RateLimitOverrideOptions,
   ): Promise<void> {
-    const { place } = this.host;
+    const { place } = this;
     const limit = this.policyNamed(policy);
     const terms = parseOverrideOptions(options, place);
     await this.limiter.overrides.set(limit, await this.targetOf(client, limit), terms, place);
@@ -135,14 +122,13 @@ export abstract class ManualChecks<Context = never> {
   /** Ends an override. `client` may also be as `overrides()` lists it. Rejects when the store is down. */
   async clearOverride(client: RateLimitClient | null, policy: string): Promise<void> {
     const { overrides } = this.limiter;
-    const listed = overrides.all.find((each) => each.policy === policy && each.client === client);
     // One that is listed can be cleared even if its policy is no longer in the code.
-    const target = listed
-      ? listed.digest === null
-        ? null
-        : { digest: listed.digest, label: listed.client! }
-      : await this.targetOf(client, this.policyNamed(policy));
-    await overrides.clear(policy, target, this.host.place);
+    const target = overrides.targetListedAs(policy, client);
+    await overrides.clear(
+      policy,
+      target === undefined ? await this.targetOf(client, this.policyNamed(policy)) : target,
+      this.place,
+    );
   }
 
   /** The overrides in force. In an outage, those that this process last read. */
@@ -174,18 +160,15 @@ export abstract class ManualChecks<Context = never> {
     given: RateLimitCheckOptions | undefined,
   ): Decision | Promise<Decision> {
     const limits = this.limits.resolve(input);
-    const options = given === undefined ? undefined : parseOptions(CHECK_PARSERS, given, this.host.place);
+    const options = given === undefined ? undefined : parseOptions(CHECK_PARSERS, given, this.place);
     options?.signal?.throwIfAborted();
-    if (!this.limiter.settings.enabled) return this.unlimited(limits);
+    const caller = this.limiter.settings.enabled ? this.clients.limitedCallerOf(client) : undefined;
+    if (!caller) return this.unlimited(limits);
 
-    const address = isKey(client) ? undefined : this.addressOf(client);
-    if (address && this.limiter.addresses.isExempt(address)) return this.unlimited(limits);
-    const caller = this.callerOf(client, address);
-    const from = address && (caller.key as string);
     const charges = this.limiter.charges.forCheck(limits, caller, undefined, options?.cost);
     return Array.isArray(charges)
-      ? this.decide(kind, limits, charges, from, options)
-      : charges.then((built) => this.decide(kind, limits, built, from, options));
+      ? this.decide(kind, limits, charges, caller.address, options)
+      : charges.then((built) => this.decide(kind, limits, built, caller.address, options));
   }
 
   private decide(
@@ -225,7 +208,7 @@ export abstract class ManualChecks<Context = never> {
     blockMs: number,
   ): Promise<void> {
     const limits = this.limits.resolveOnAllRoutes(input);
-    const charges = await this.limiter.charges.forAdjustment(limits, this.callerOf(client));
+    const charges = await this.limiter.charges.forAdjustment(limits, this.clients.callerOf(client));
     await this.limiter.ledger.adjust(
       kind,
       charges.map((charge) => ({ ...charge, blockMs })),
@@ -239,40 +222,21 @@ export abstract class ManualChecks<Context = never> {
     const bills = admissionsOf(req)
       .map(billOfAdmission)
       .filter(({ policies }) => policies.length > 0);
-    const { settings, addresses } = this.limiter;
-    if (bills.length > 0 || !settings.enabled || addresses.isExempt(this.host.addressOf(req))) return bills;
+    if (bills.length > 0 || !this.limiter.settings.enabled || !this.clients.limitedCallerOf({ req }))
+      return bills;
     throw new RateLimitConfigError(
       'settle({ req }) was given a request that the guard has not checked. Put @RateLimit() on its route, or pass a decision.',
     );
   }
 
   private policyNamed(name: unknown): Limit {
-    return this.limiter.policies.find(parseOption(text, 'policy', name, this.host.place), this.host.place);
+    return this.limiter.policies.find(parseOption(text, 'policy', name, this.place), this.place);
   }
 
   private async targetOf(client: RateLimitClient | null, limit: Limit): Promise<OverrideTarget | null> {
     return client === null
       ? null
-      : targetOf((await this.limiter.charges.ownerOf(limit, this.callerOf(client))).client);
-  }
-
-  private callerOf(client: RateLimitClient, address?: string): Caller {
-    if (isKey(client)) return callerOfKey(client);
-    const group = this.limiter.addresses.groupOf(address ?? this.addressOf(client));
-    return 'req' in client && client.req ? callerOfRequest(client.req, group) : callerOfAddress(group);
-  }
-
-  private addressOf(client: object): string {
-    const { ip, req } = Object(client) as { ip?: unknown; req?: object };
-    if (req) return this.host.addressOf(req);
-    if (typeof ip !== 'string') {
-      // An object given by mistake, such as a user, is not for the log.
-      const shown = typeof client === 'object' && client !== null ? Object.keys(client) : client;
-      throw invalid('client', shown, this.host.place, 'Use a string, a number, { ip: string } or { req }.');
-    }
-    const address = addressIn(ip);
-    if (address) return address;
-    throw invalid('ip', ip, this.host.place, 'Use an IPv4 or IPv6 address.');
+      : targetOf((await this.limiter.charges.ownerOf(limit, this.clients.callerOf(client))).client);
   }
 }
 

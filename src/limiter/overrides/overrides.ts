@@ -66,6 +66,13 @@ export class Overrides {
     );
   }
 
+  /** The target of the override that is listed with this `client`. Undefined if there is none. */
+  targetListedAs(policy: string, client: unknown): OverrideTarget | null | undefined {
+    const overrides = [...(this.byPolicy.get(policy)?.values() ?? [])];
+    const listed = overrides.find((override) => override.client === client);
+    return listed && (listed.digest === null ? null : { digest: listed.digest, label: listed.client! });
+  }
+
   async list(): Promise<Override[]> {
     await this.records?.refresh();
     return this.all;

@@ -1,0 +1,51 @@
+import { invalid } from '../core/errors.js';
+import { type Caller, callerOfAddress, callerOfKey, callerOfRequest } from './charge-builder.js';
+import { addressIn } from './clients/address.js';
+import type { ClientAddresses } from './clients/client-addresses.js';
+import { isKey } from './clients/client.js';
+import type { RateLimitClient } from './options.js';
+
+/** What differs between Nest's service and a limiter on its own. */
+export interface ManualChecksHost {
+  /** Where a call was made, for error messages. */
+  readonly place: string;
+  /** Throws if the request has lost its address. */
+  addressOf(req: object): string;
+}
+
+/** Reads the `client` of a manual check. */
+export class ManualClients {
+  constructor(
+    private readonly addresses: ClientAddresses,
+    private readonly host: ManualChecksHost,
+  ) {}
+
+  /** Undefined for a client that is exempt. */
+  limitedCallerOf(client: RateLimitClient): Caller | undefined {
+    if (isKey(client)) return callerOfKey(client);
+    const address = this.addressOf(client);
+    return this.addresses.isExempt(address) ? undefined : this.callerAt(address, client);
+  }
+
+  callerOf(client: RateLimitClient): Caller {
+    return isKey(client) ? callerOfKey(client) : this.callerAt(this.addressOf(client), client);
+  }
+
+  private callerAt(address: string, client: object): Caller {
+    const group = this.addresses.groupOf(address);
+    return 'req' in client && client.req ? callerOfRequest(client.req, group) : callerOfAddress(group);
+  }
+
+  private addressOf(client: object): string {
+    const { ip, req } = Object(client) as { ip?: unknown; req?: object };
+    if (req) return this.host.addressOf(req);
+    if (typeof ip !== 'string') {
+      // An object given by mistake, such as a user, is not for the log.
+      const shown = typeof client === 'object' && client !== null ? Object.keys(client) : client;
+      throw invalid('client', shown, this.host.place, 'Use a string, a number, { ip: string } or { req }.');
+    }
+    const address = addressIn(ip);
+    if (address) return address;
+    throw invalid('ip', ip, this.host.place, 'Use an IPv4 or IPv6 address.');
+  }
+}
