@@ -12,8 +12,10 @@ export function sendJson(response: HttpResponse, status: number, body: unknown):
   const text = JSON.stringify(body);
   if ('raw' in response)
     return void (response as unknown as FastifyReply).code(status).type(JSON_TYPE).send(text);
-  const headers = { 'Content-Type': JSON_TYPE, 'Content-Length': Buffer.byteLength(text) };
-  (response as ServerResponse).writeHead(status, headers).end(text);
+  const raw = response as ServerResponse;
+  raw.statusCode = status;
+  raw.setHeader('Content-Type', JSON_TYPE);
+  raw.end(text);
 }
 
 /** Node hands over a WebSocket handshake with a bare socket. This is a response on it, which then closes it. */

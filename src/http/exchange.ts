@@ -21,8 +21,8 @@ export function onResponseEnd(response: ServerResponse, listener: (isComplete: b
     stopWatchingSocket?.();
     listener(isComplete);
   };
-  // HTTP/2 emits `finish` for an aborted response too, and a serverless adapter never emits `close`.
-  const onFinish = (): void => end(response.writableEnded);
+  // A serverless adapter never emits `close`. HTTP/2 emits `finish` for an aborted response too.
+  const onFinish = (): void => end(response.req?.httpVersionMajor !== 2 || response.writableEnded);
   const onClose = (): void => end(false);
   // A response that is queued behind another on its connection is not told when that closes.
   const stopWatchingSocket = response.socket === null ? onceFor(socket, 'close', onClose) : undefined;

@@ -2,7 +2,7 @@ import { type CanActivate, type ExecutionContext, Inject, Injectable, Optional }
 import type { Gate } from './stages/gate.js';
 
 /**
- * The injection token of the `Gate`.
+ * The injection token of the `Gate`, once it is prepared.
  * @internal
  */
 export const GATE = Symbol('RateLimitGate');

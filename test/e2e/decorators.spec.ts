@@ -219,6 +219,22 @@ describe.each(PLATFORMS)('on %s', (platform) => {
   });
 });
 
+it.each(['', ' ', undefined])(
+  '@RateLimit(%j), as from a variable that is not set, is the default policy',
+  async (blank) => {
+    @Controller()
+    class Search {
+      @Get() @RateLimit(blank) find() {}
+      @Get('hourly') @RateLimit(blank, 3600) hourly() {}
+    }
+    const { http } = await startApp({ maxRequests: 1 }, { controllers: [Search] });
+
+    expect(await statusesOf(2, () => http.get('/'))).toEqual([200, 429]);
+    await http.get('/hourly').expect(200);
+    await http.get('/hourly').expect('Retry-After', '3600');
+  },
+);
+
 it('a decorated controller can be tested without the module', async () => {
   const module = await Test.createTestingModule({ controllers: [Shop] }).compile();
 

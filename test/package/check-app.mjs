@@ -57,6 +57,10 @@ async function passes(output, pattern) {
   return count;
 }
 
+async function checkScript(folder, node) {
+  assert.match(await run(folder, node, 'src/script.cjs'), /^Allowed: true false$/m);
+}
+
 async function checkMigration(folder) {
   const typeorm = (command) =>
     run(folder, 'npx', '--no', '--', 'typeorm', command, '-d', 'dist/data-source.js');
@@ -79,6 +83,8 @@ export async function checkApp(folder, app, source) {
     const version = (await run(folder, node, '--version')).trim();
     const output = run(folder, node, '--test-reporter=tap', 'dist/main.js');
     report(name, `${await passes(output, /^# pass (\d+)/m)} tests pass on Node ${version}`);
+    await checkScript(folder, node);
+    report(name, 'a script on ./limiter loads no Nest, and exits by itself');
     if (!app.jest) continue;
     const flags = app.type === 'module' ? ['--experimental-vm-modules'] : [];
     const jestOutput = run(folder, node, ...flags, 'node_modules/jest/bin/jest.js');

@@ -25,7 +25,7 @@ const emptyApp = (major, typescript) => ({
   },
   compilerOptions: { module: 'nodenext', skipLibCheck: true },
   entryPoints: ENTRY_POINTS.filter(({ subpath }) => !NEED_A_PEER.includes(subpath)),
-  checks: ['express', 'dashboard'],
+  checks: ['express', 'own-tests', 'dashboard'],
 });
 
 /** Adds to an app's settings. */
@@ -66,10 +66,13 @@ const olderApp = (major, graphqlMajor, dependencies) =>
     dependencies: {
       ...nest(graphqlMajor, 'graphql', 'apollo'),
       graphql: '16',
+      '@ts-rest/core': '3',
+      '@ts-rest/nest': '3',
+      zod: '3',
       'ts-jest': '29',
       ...dependencies,
     },
-    checks: ['graphql'],
+    checks: ['graphql', 'ts-rest'],
     jest: TS_JEST,
   });
 

@@ -11,6 +11,7 @@ import type { AddressedRequest } from '../../limiter/clients/client-addresses.js
 import { type Decision, refusalMessageOf } from '../../limiter/decision.js';
 import { Limiter } from '../../limiter/limiter.js';
 import { attachEdgeAdmission } from '../../limiter/request-admissions.js';
+import { GuardOverride } from '../internals/guard-override.js';
 import { EDGE } from '../routes/edge-limits.js';
 import { RouteTable } from '../routes/route-table.js';
 import { Lifetime } from '../stages/lifetime.js';
@@ -27,6 +28,7 @@ export class Edge {
     @Inject(RouteTable) private readonly routes: RouteTable,
     @Inject(HeaderWriter) private readonly headers: HeaderWriter,
     @Inject(Handshakes) private readonly handshakes: Handshakes,
+    @Inject(GuardOverride) private readonly override: GuardOverride,
   ) {}
 
   /** A request of the platform's. Its route's limits, if it has any, go on from this admission. */
@@ -94,7 +96,7 @@ export class Edge {
     const { addresses } = this.limiter;
     const address = addresses.addressOf(origin);
     if (address === undefined) return answer(new ForbiddenException());
-    if (addresses.isExempt(address)) return next();
+    if (addresses.isExempt(address) || this.override.isActive) return next();
     const admission = new Admission(this.limiter, req, addresses.groupOf(address), EDGE);
     watchEnd(admission);
     const decision = admission.check(this.routes.edgeLimits, undefined);

@@ -1,18 +1,19 @@
-import type { CanActivate, ExecutionContext } from '@nestjs/common';
+import { type CanActivate, type ExecutionContext, Inject, Injectable } from '@nestjs/common';
 import { rawOf } from '../../http/exchange.js';
-import type { HeaderWriter } from '../../http/headers.js';
+import { HeaderWriter } from '../../http/headers.js';
 import { Admission, RequestEndedError } from '../../limiter/admission.js';
 import type { Decision } from '../../limiter/decision.js';
-import type { Limiter } from '../../limiter/limiter.js';
+import { Limiter } from '../../limiter/limiter.js';
 import { associateAdmission, attachAdmission, edgeAdmissionOf } from '../../limiter/request-admissions.js';
 import type { Stage } from '../../limiter/stages.js';
 import { watchCallPipeline } from '../internals/call-pipeline.js';
+import { GuardOverride } from '../internals/guard-override.js';
 import { refusalOf } from '../refusal.js';
-import type { RouteTable } from '../routes/route-table.js';
+import { RouteTable } from '../routes/route-table.js';
 import type { Route } from '../routes/route.js';
-import type { Settings } from '../settings.js';
+import { SETTINGS, type Settings } from '../settings.js';
 import type { Transport } from '../transports/transport.js';
-import type { Transports } from '../transports/transports.js';
+import { Transports } from '../transports/transports.js';
 import { bindEnhancers, needsCallPipeline } from './bindings.js';
 import { onHangUp } from './hang-ups.js';
 import { LeadingGuard } from './leading.guard.js';
@@ -44,33 +45,30 @@ const lateGuard: CanActivate = {
 };
 
 /** Takes a call from the guards to its admission, and each decision back to the client. */
+@Injectable()
 export class Gate {
   /** Made on a route's first call, when the app has added all its guards. Global guards miss some calls. */
   private readonly plansWithGlobals = new Map<Route, Plan | undefined>();
   private readonly plansWithoutGlobals = new Map<Route, Plan | undefined>();
   private watchesPipeline = false;
 
-  private constructor(
-    private readonly settings: Settings,
-    private readonly limiter: Limiter,
-    private readonly routes: RouteTable,
-    private readonly transports: Transports,
-    private readonly headers: HeaderWriter,
+  constructor(
+    @Inject(SETTINGS) private readonly settings: Settings,
+    @Inject(Limiter) private readonly limiter: Limiter,
+    @Inject(RouteTable) private readonly routes: RouteTable,
+    @Inject(Transports) private readonly transports: Transports,
+    @Inject(HeaderWriter) private readonly headers: HeaderWriter,
+    @Inject(GuardOverride) private readonly override: GuardOverride,
   ) {}
 
-  static async create(
-    settings: Settings,
-    limiter: Limiter,
-    routes: RouteTable,
-    transports: Transports,
-    headers: HeaderWriter,
-  ): Promise<Gate> {
-    const gate = new Gate(settings, limiter, routes, transports, headers);
-    if (!settings.enabled) return gate;
-    for (const route of routes.routes) bindEnhancers(route, lateGuard);
-    const hasEdgePlaces = routes.edgeLimits.some(({ strategy }) => strategy === 'concurrency');
-    if (hasEdgePlaces || routes.routes.some(needsCallPipeline)) await gate.watchPipeline();
-    return gate;
+  /** Call it while Nest makes providers: it reads a handler's guards before any lifecycle hook. */
+  async prepare(): Promise<this> {
+    if (!this.settings.enabled) return this;
+    const { routes, edgeLimits } = this.routes;
+    for (const route of routes) bindEnhancers(route, lateGuard);
+    const hasEdgePlaces = edgeLimits.some(({ strategy }) => strategy === 'concurrency');
+    if (hasEdgePlaces || routes.some(needsCallPipeline)) await this.watchPipeline();
+    return this;
   }
 
   /** The module's guard sees a call ahead of all others, then in its own place, and then wherever else it is bound. */
@@ -93,7 +91,7 @@ export class Gate {
 
   private begin(context: MarkedContext): Verdict {
     const transport = this.transports.of(context.getType());
-    if (!transport || !this.settings.enabled) return pass(context);
+    if (!transport || !this.settings.enabled || this.override.isActive) return pass(context);
     const route = this.routes.routeOf(context.getClass(), context.getHandler());
     if (route.limits.length === 0 || !transport.covers(route, context)) return pass(context);
     // Only a handler that start-up did not find can come to this.

@@ -1,4 +1,5 @@
 import { FastifyAdapter } from '@nestjs/platform-fastify';
-import { testHttp } from './http.js';
+import { testEdge, testHttp } from './http.js';
 
 testHttp('Fastify', { platform: () => new FastifyAdapter() });
+testEdge('Fastify', () => new FastifyAdapter());

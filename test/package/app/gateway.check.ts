@@ -1,19 +1,54 @@
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
+import { UseGuards } from '@nestjs/common';
 import { FastifyAdapter } from '@nestjs/platform-fastify';
 import { WsAdapter } from '@nestjs/platform-ws';
 import { SubscribeMessage, WebSocketGateway } from '@nestjs/websockets';
-import { RateLimit } from 'nestjs-rate-limits';
+import { RateLimit, RateLimitService } from 'nestjs-rate-limits';
 import { io } from 'socket.io-client';
 import { WebSocket } from 'ws';
 import { type Setup, test, withApp } from './harness.js';
+
+const said = { event: 'reply', data: { message: 'said' } };
 
 @WebSocketGateway()
 @RateLimit(2, 60)
 class ChatGateway {
   @SubscribeMessage('say')
   say(): object {
-    return { event: 'reply', data: { message: 'said' } };
+    return said;
+  }
+}
+
+const turnAway = { canActivate: () => false };
+
+@WebSocketGateway()
+@RateLimit([{ maxRequests: 2 }, { strategy: 'concurrency', maxRequests: 1 }])
+@UseGuards(turnAway)
+class LockedGateway {
+  @SubscribeMessage('say')
+  say(): object {
+    return said;
+  }
+}
+
+@WebSocketGateway()
+class PlainGateway {
+  @SubscribeMessage('say')
+  say(): object {
+    return said;
+  }
+}
+
+@WebSocketGateway()
+@RateLimit()
+class EnforcingGateway {
+  constructor(private readonly limits: RateLimitService) {}
+
+  @SubscribeMessage('say')
+  say(): Promise<object> {
+    return this.limits.enforce('ada', { maxRequests: 0 });
   }
 }
 
@@ -47,6 +82,20 @@ function testGateway(title: string, say: Say, setup: Setup): void {
       assert.deepEqual([statusCode, retryAfterSeconds], [429, 60]);
       assert.equal((await sayFrom('203.0.113.2')).message, 'said');
     }));
+
+  test(`${title}: edgeLimits refuses a handshake`, () =>
+    withApp(
+      { ...setup, options: { edgeLimits: { maxRequests: 1 } }, providers: [ChatGateway] },
+      async (url) => {
+        assert.equal((await say(url, {})).message, 'said');
+        await assert.rejects(say(url, {}));
+      },
+    ));
+
+  test(`${title}: enforce() gives the gateway's refusal`, () =>
+    withApp({ ...setup, providers: [EnforcingGateway] }, async (url) => {
+      assert.equal((await say(url, {})).statusCode, 429);
+    }));
 }
 
 // Each goes by its platform's own proxy setting.
@@ -56,4 +105,28 @@ testGateway('socket.io on Express', overSocketIo, {
 testGateway('ws on Fastify', overWs, {
   platform: () => new FastifyAdapter({ trustProxy: '127.0.0.1' }),
   configure: (app) => app.useWebSocketAdapter(new WsAdapter(app)),
+});
+
+test("a gateway's limits come before its guard, and a message that it turns away gives its place back", () =>
+  withApp({ providers: [LockedGateway] }, async (url) => {
+    assert.equal((await overSocketIo(url, {})).message, 'Forbidden resource');
+    assert.equal((await overSocketIo(url, {})).message, 'Forbidden resource');
+    assert.equal((await overSocketIo(url, {})).policy, 'LockedGateway');
+  }));
+
+test('a gateway with no decorator is limited from Nest 12 on, and warned of before', async () => {
+  const warnings: string[] = [];
+  const logger = { log() {}, error() {}, warn: (message: string) => warnings.push(message) };
+  const options = { maxRequests: 0, logRefusals: false };
+  const major = parseInt(JSON.parse(readFileSync('node_modules/@nestjs/core/package.json', 'utf8')).version);
+  await withApp(
+    { options, providers: [PlainGateway], configure: (app) => app.useLogger(logger) },
+    async (url) => {
+      const { statusCode } = await overSocketIo(url, {});
+      const warningCount = warnings.filter((text) =>
+        text.startsWith('Not limited: PlainGateway.say.'),
+      ).length;
+      assert.deepEqual([statusCode, warningCount], major < 12 ? [undefined, 1] : [429, 0]);
+    },
+  );
 });

@@ -3,12 +3,19 @@ import { once } from 'node:events';
 import { type AddressInfo, createServer } from 'node:net';
 import { Controller } from '@nestjs/common';
 import { ClientProxyFactory, MessagePattern, Transport } from '@nestjs/microservices';
-import { RateLimit } from 'nestjs-rate-limits';
+import { RateLimit, RateLimitService } from 'nestjs-rate-limits';
 import { firstValueFrom } from 'rxjs';
 import { test, withApp } from './harness.js';
 
 @Controller()
 class MailController {
+  constructor(private readonly limits: RateLimitService) {}
+
+  @MessagePattern('text')
+  text(): Promise<object> {
+    return this.limits.enforce('ada', { maxRequests: 0 });
+  }
+
   @MessagePattern('mail')
   @RateLimit({ maxRequests: 1, keyFunction: (data) => data.to })
   mail(): string {
@@ -25,7 +32,7 @@ async function freePort(): Promise<number> {
   return port;
 }
 
-test("a hybrid app's decorated message handler is limited", () =>
+test("a hybrid app's decorated message handler is limited, and enforce() refuses alike", () =>
   withApp({ controllers: [MailController] }, async (_url, app) => {
     const tcp = { transport: Transport.TCP, options: { host: '127.0.0.1', port: await freePort() } } as const;
     await app.connectMicroservice(tcp).listen();
@@ -35,6 +42,7 @@ test("a hybrid app's decorated message handler is limited", () =>
       assert.equal(await mail('ada'), 'sent');
       await assert.rejects(mail('ada'), { statusCode: 429, retryAfterSeconds: 60 });
       assert.equal(await mail('bob'), 'sent');
+      await assert.rejects(firstValueFrom(client.send('text', {})), { statusCode: 429 });
     } finally {
       await client.close();
     }

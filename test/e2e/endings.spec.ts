@@ -1,0 +1,276 @@
+import { connect } from 'node:net';
+import { PassThrough } from 'node:stream';
+import serverlessExpress from '@codegenie/serverless-express';
+import { type CallHandler, Controller, ForbiddenException, Get, Post, Req, Res, Sse } from '@nestjs/common';
+import {
+  applyDecorators,
+  type ExecutionContext,
+  StreamableFile,
+  UseGuards,
+  UseInterceptors,
+} from '@nestjs/common';
+import { RateLimit, type RateLimitOptions, type RateLimitService } from 'nestjs-rate-limits';
+import { NEVER, of, startWith, Subject, takeUntil } from 'rxjs';
+import { Limiter } from '../../src/limiter/limiter.js';
+import { PLATFORMS, startApp, statusesOf } from '../support/app.js';
+import { eventually } from '../support/eventually.js';
+import { inputOf, startOn, TRANSPORTS } from '../support/every-transport.js';
+import { beginUpload } from '../support/observed.js';
+
+const limit = (fields: RateLimitOptions) =>
+  RateLimit({ name: 'calls', maxRequests: 1, keyFunction: () => 'ada', beforeGuards: true, ...fields });
+const onePlace = (fields: RateLimitOptions = {}) => limit({ strategy: 'concurrency', ...fields });
+const usedBy = async (service: RateLimitService) => (await service.peek('ada', 'calls')).used;
+const untilUsed = (service: RateLimitService, used: number) =>
+  eventually(async () => expect(await usedBy(service)).toBe(used));
+
+/** Work that stalls on the input `slow`, until it is let go. */
+function stall<T>(result: T) {
+  const inputs: string[] = [];
+  let letGo!: () => void;
+  const done = new Promise<void>((resolve) => (letGo = resolve));
+  const work = async (input: string) => {
+    inputs.push(input);
+    if (input === 'slow') await done;
+    return result;
+  };
+  return { work, inputs, letGo, begun: () => eventually(() => expect(inputs).toContain('slow')) };
+}
+
+const failOnWrong = (input: string) => {
+  if (input === 'wrong') throw new ForbiddenException('Wrong.');
+  return 'ok';
+};
+
+describe.each(TRANSPORTS)('on %s', (transport) => {
+  const isHttp = transport === 'Express' || transport === 'Fastify';
+
+  it('a place is held while the handler works, and comes back however the call ends', async () => {
+    const slow = stall('ok');
+    const guard = {
+      canActivate(context: ExecutionContext) {
+        if (inputOf(context) === 'thrown') throw new ForbiddenException();
+        return inputOf(context) !== 'denied';
+      },
+    };
+    const cache = {
+      intercept: (context, next: CallHandler) => (inputOf(context) === 'cached' ? of('ok') : next.handle()),
+    };
+    const { call, calls, service, events } = await startOn(
+      transport,
+      {},
+      {
+        onMethod: applyDecorators(onePlace(), UseGuards(guard), UseInterceptors(cache)),
+        work: (input) => failOnWrong(input) && slow.work(input),
+      },
+    );
+    const first = call('slow');
+    await slow.begun();
+    expect(await call()).toBe('refused');
+    slow.letGo();
+    expect(await first).toBe('ok');
+    expect(await calls('wrong denied thrown cached a')).toBe('failed failed failed ok ok');
+    expect(await usedBy(service)).toBe(0);
+    expect(events).toEqual(['allowed', 'refused', ...Array(5).fill('allowed')]);
+  });
+
+  it('neither a hang-up nor an interceptor that gives up frees a place that is at work', async () => {
+    const slow = stall('ok');
+    const givingUp = new Subject<void>();
+    const timeout = { intercept: (_context, next: CallHandler) => next.handle().pipe(takeUntil(givingUp)) };
+    const onMethod = applyDecorators(onePlace(), UseInterceptors(timeout));
+    const { call, service } = await startOn(transport, {}, { onMethod, work: slow.work });
+    const client = new AbortController();
+    void call('slow', client);
+    await slow.begun();
+    client.abort();
+    expect(await call()).toBe('refused');
+    givingUp.next();
+    expect(await call()).toBe('refused');
+    slow.letGo();
+    await untilUsed(service, 0);
+    expect(await call()).toBe('ok');
+  });
+
+  it('count as a function gets the error, and over HTTP the status', async () => {
+    const count = jest.fn(({ error }) => error !== undefined);
+    const { calls } = await startOn(transport, {}, { onMethod: limit({ count }), work: failOnWrong });
+    expect(await calls('a a wrong a')).toBe('ok ok failed refused');
+    expect(count.mock.calls.map(([{ status, error }]) => [status, error?.message])).toEqual([
+      [isHttp ? 200 : undefined, undefined],
+      [isHttp ? 200 : undefined, undefined],
+      [isHttp ? 403 : undefined, 'Wrong.'],
+    ]);
+  });
+
+  it("count: 'successes' refunds a call that a guard turned away", async () => {
+    const guard = { canActivate: (context) => inputOf(context) !== 'denied' };
+    const onMethod = applyDecorators(limit({ count: 'successes' }), UseGuards(guard));
+    const { calls } = await startOn(transport, {}, { onMethod });
+    expect(await calls('denied denied a a')).toBe('failed failed ok refused');
+  });
+
+  // A message outlives its sender's connection.
+  if (transport.includes('microservice')) return;
+
+  it('a handler does not run once its client has left and its place is gone', async () => {
+    const guard = stall(true);
+    const handler = stall('ok');
+    const onMethod = applyDecorators(
+      onePlace(),
+      UseGuards({ canActivate: (context) => guard.work(inputOf(context)) }),
+    );
+    const { call, service, events } = await startOn(transport, {}, { onMethod, work: handler.work });
+    const client = new AbortController();
+    void call('slow', client);
+    await guard.begun();
+    client.abort();
+    await untilUsed(service, 0);
+    guard.letGo();
+    expect(await call()).toBe('ok');
+    expect(handler.inputs).toEqual(['a']);
+    expect(events).toEqual(['allowed', 'allowed']);
+  });
+
+  it('a waiting client that hangs up leaves the queue, and the next is served', async () => {
+    const slow = stall('ok');
+    const { call, app, logs } = await startOn(
+      transport,
+      {},
+      { onMethod: onePlace({ maxWaitMs: 60_000 }), work: slow.work },
+    );
+    const untilWaiting = (count: number) =>
+      eventually(() => expect(app.get(Limiter).waitingRoom.size).toBe(count));
+    const first = call('slow');
+    await slow.begun();
+    const client = new AbortController();
+    void call('leaves', client);
+    await untilWaiting(1);
+    const last = call('stays');
+    await untilWaiting(2);
+    client.abort();
+    await untilWaiting(1);
+    slow.letGo();
+    expect([await first, await last]).toEqual(['ok', 'ok']);
+    expect(slow.inputs).toEqual(['slow', 'stays']);
+    expect(logs).toEqual([]);
+  });
+});
+
+describe.each(PLATFORMS)('a response on %s', (platform) => {
+  async function start(decorator: MethodDecorator, options = {}) {
+    const body = new PassThrough();
+    const requests: object[] = [];
+    @Controller()
+    class Exports {
+      @Get('file') @decorator file() {
+        body.write('start');
+        return new StreamableFile(body);
+      }
+      @Get('own') @decorator own(@Res() res: any) {
+        body.pipe(res.raw ?? res).write('start');
+      }
+      @Sse('events') @decorator events() {
+        return NEVER.pipe(startWith({ data: 'start' }));
+      }
+      @Get('plain') @decorator plain(@Req() req: object) {
+        requests.push(req);
+      }
+      @Post('upload') @decorator upload() {}
+    }
+    const configure = (app) =>
+      platform === 'fastify' &&
+      app
+        .getHttpAdapter()
+        .getInstance()
+        .addContentTypeParser('video/mp4', (_req, _body, done) => done(null));
+    return { body, requests, ...(await startApp(options, { platform, controllers: [Exports], configure })) };
+  }
+
+  it.each(['file', 'own'])('/%s holds its place until it is complete', async (path) => {
+    const { url, body, service } = await start(onePlace());
+    const response = await fetch(`${url}/${path}`);
+    expect(await usedBy(service)).toBe(1);
+    body.end();
+    await response.text();
+    await untilUsed(service, 0);
+  });
+
+  it.each(['file', 'own', 'events'])('/%s gives its place back when the client leaves', async (path) => {
+    const { url, service } = await start(onePlace());
+    const response = await fetch(`${url}/${path}`);
+    expect(await usedBy(service)).toBe(1);
+    await response.body!.cancel();
+    await untilUsed(service, 0);
+  });
+
+  it('that is queued behind another on a connection that closes gives its place back', async () => {
+    const { url, service } = await start(onePlace({ maxRequests: 20 }));
+    const socket = connect(Number(new URL(url).port), '127.0.0.1');
+    socket.write(
+      ['own', ...Array(12).fill('plain')]
+        .map((path) => `GET /${path} HTTP/1.1\r\nHost: shop\r\n\r\n`)
+        .join(''),
+    );
+    await untilUsed(service, 13);
+    socket.destroy();
+    await untilUsed(service, 0);
+  });
+
+  it('can be settled after it has ended, beside a limit at the edge', async () => {
+    const { http, service, requests } = await start(limit({ maxRequests: 100, cost: 10 }), {
+      edgeLimits: { name: 'flood' },
+    });
+    await http.get('/plain').expect(200);
+    await service.settle({ req: requests[0] }, 70);
+    expect(await usedBy(service)).toBe(70);
+  });
+
+  it('closes the connection of a refused upload, and keeps that of a refused GET', async () => {
+    const { url } = await start(limit({ maxRequests: 0 }));
+    expect(await beginUpload(url, '/upload')).toMatch(/^HTTP\/1.1 429 .*connection: close/is);
+    expect((await fetch(`${url}/plain`)).headers.get('connection')).toBe('keep-alive');
+  });
+
+  it.each<[RateLimitOptions, object]>([
+    [
+      { period: 'day', maxRequests: 5 },
+      {
+        'ratelimit-policy': '"calls";q=5;w=86400',
+        ratelimit: '"calls";r=4;t=86400',
+        'x-ratelimit-limit': '5',
+      },
+    ],
+    [
+      { strategy: 'concurrency', maxRequests: 2 },
+      {
+        'ratelimit-policy': '"calls";q=2;qu="concurrent-requests"',
+        ratelimit: '"calls";r=1',
+        'x-ratelimit-limit': '2',
+      },
+    ],
+    [{ maxRequests: Infinity }, {}],
+  ])('has the headers of %j', async (fields, expected) => {
+    const { http } = await start(limit(fields), { ietfHeaders: 'draft-10' });
+    const { headers } = await http.get('/plain');
+    const names = ['ratelimit-policy', 'ratelimit', 'x-ratelimit-limit'];
+    expect(Object.fromEntries(names.map((name) => [name, headers[name]]))).toEqual(expected);
+  });
+});
+
+it("count: 'failures' and edgeLimits hold under serverless-express, whose response never closes", async () => {
+  const onMethod = limit({ count: 'failures' });
+  const { app } = await startOn(
+    'Express',
+    { edgeLimits: { maxRequests: 5 } },
+    { onMethod, work: failOnWrong },
+  );
+  const handler: any = serverlessExpress({ app: app.getHttpAdapter().getInstance() });
+  const invoke = async (rawPath: string, input: string) => {
+    const requestContext = { http: { method: 'GET', path: rawPath, sourceIp: '203.0.113.1' } };
+    const event = { version: '2.0', rawPath, rawQueryString: `input=${input}`, headers: {}, requestContext };
+    return { status: (await handler(event, {})).statusCode };
+  };
+  expect(await statusesOf(4, (i) => invoke('/', i === 2 ? 'wrong' : 'a'))).toEqual([200, 200, 403, 429]);
+  expect(await statusesOf(2, () => invoke('/nowhere', ''))).toEqual([404, 429]);
+});
