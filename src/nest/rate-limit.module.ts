@@ -11,6 +11,7 @@ import { Limiter } from '../limiter/limiter.js';
 import { DefaultDatabaseStore } from './default-database.store.js';
 import { Edge } from './edge/edge.js';
 import { Entrances } from './edge/entrances.js';
+import { GuardOverride } from './internals/guard-override.js';
 import type { RateLimitModuleOptions } from './options.js';
 import { GATE, RateLimitGuard } from './rate-limit.guard.js';
 import { RateLimitService } from './rate-limit.service.js';
@@ -84,14 +85,10 @@ class Lifecycle implements OnModuleInit, OnModuleDestroy, OnApplicationShutdown 
       inject: [SETTINGS],
       useFactory: (settings: Settings) => new HeaderWriter(settings),
     },
-    {
-      provide: GATE,
-      inject: [SETTINGS, Limiter, RouteTable, Transports, HeaderWriter],
-      useFactory: Gate.create,
-    },
+    { provide: GATE, inject: [Gate], useFactory: (gate: Gate) => gate.prepare() },
     { provide: APP_GUARD, useExisting: RateLimitGuard },
-    ...[Lifecycle, RouteTable, Handshakes, Transports, LeadingGuard, RateLimitGuard, RateLimitService],
-    ...[Edge, Entrances, UnreachedGatewaysCheck],
+    ...[Lifecycle, RouteTable, Handshakes, Transports, RateLimitService],
+    ...[Gate, LeadingGuard, RateLimitGuard, GuardOverride, Edge, Entrances, UnreachedGatewaysCheck],
     TRANSPORTS_READY,
     ...START_UP_CHECKS,
   ],

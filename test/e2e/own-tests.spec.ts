@@ -20,7 +20,10 @@ async function statusesUnder(builder: TestingModuleBuilder) {
 }
 
 const withModule = () =>
-  Test.createTestingModule({ imports: [RateLimitModule.forRoot({ maxRequests: 0, edgeLimits: 'default' })], controllers: [Search] });
+  Test.createTestingModule({
+    imports: [RateLimitModule.forRoot({ maxRequests: 0, edgeLimits: 'default' })],
+    controllers: [Search],
+  });
 
 it('a controller is not limited with mocks in place of the module', async () => {
   const builder = Test.createTestingModule({ controllers: [Search] }).useMocker(() => ({}));

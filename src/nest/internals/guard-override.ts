@@ -19,10 +19,12 @@ export class GuardOverride {
   }
 
   private findMock(): boolean {
-    const { providers, injectables } = this.discovery.getProviders().find(({ token }) => token === GuardOverride)!.host!;
+    const { providers, injectables } = this.discovery
+      .getProviders()
+      .find(({ token }) => token === GuardOverride)!.host!;
     return [providers, injectables].some((each) => {
-const guard: unknown = each.get(RateLimitGuard)?.instance;
-return !!guard && !(guard instanceof RateLimitGuard);
-});
+      const guard: unknown = each.get(RateLimitGuard)?.instance;
+      return !!guard && !(guard instanceof RateLimitGuard);
+    });
   }
 }

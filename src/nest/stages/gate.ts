@@ -94,12 +94,13 @@ export class Gate {
     if (!transport || !this.settings.enabled || this.override.isActive) return pass(context);
     const route = this.routes.routeOf(context.getClass(), context.getHandler());
     if (route.limits.length === 0 || !transport.covers(route, context)) return pass(context);
-    // Only a handler that start-up did not find can come to this.
-    if (route.watchesOutcome && !this.watchesPipeline && needsCallPipeline(route))
-      return this.watchPipeline().then(() => this.begin(context));
-
     const plan = this.planFor(route, LeadingGuard.of(context));
     if (!plan) return pass(context);
+    const needsEnd = route.watchesOutcome || plan.isSplit;
+    // Only a handler that start-up did not find can come to this.
+    if (needsEnd && !this.watchesPipeline && needsCallPipeline(route))
+      return this.watchPipeline().then(() => this.begin(context));
+
     const { addresses } = this.limiter;
     const address = addresses.addressOf(transport.originOf(context));
     if (address === undefined) return false;
@@ -113,8 +114,7 @@ export class Gate {
     if (context.getType() === 'http') attachAdmission(req as object, admission);
     else associateAdmission(req, admission);
 
-    if (route.watchesOutcome || plan.isSplit || atEdge?.tookPlaces)
-      watchEnd(call, context, atEdge && lifetimeOf([req], 'http'));
+    if (needsEnd || atEdge?.tookPlaces) watchEnd(call, context, atEdge && lifetimeOf([req], 'http'));
     return this.check(call, context, 'beforeGuards');
   }
 

@@ -17,7 +17,7 @@ async function main() {
 
   // With its store down, the limiter has the most timers running.
   const down = () => Promise.reject(new Error('down'));
-  const client = { status: 'ready', options: {}, call: down, evalsha: down, eval: down };
+  const client = { isCluster: false, evalsha: down, eval: down };
   const limiter = await createRateLimiter({
     storage: new RedisStore(client),
     maxRequests: 1,
