@@ -1,3 +1,5 @@
+import { once } from 'node:events';
+import { connect as connectHttp2 } from 'node:http2';
 import { connect } from 'node:net';
 import { PassThrough } from 'node:stream';
 import serverlessExpress from '@codegenie/serverless-express';
@@ -9,7 +11,9 @@ import {
   UseGuards,
   UseInterceptors,
 } from '@nestjs/common';
-import { RateLimit, type RateLimitOptions, type RateLimitService } from 'nestjs-rate-limits';
+import { FastifyAdapter } from '@nestjs/platform-fastify';
+import { Test } from '@nestjs/testing';
+import { RateLimit, RateLimitModule, type RateLimitOptions, RateLimitService } from 'nestjs-rate-limits';
 import { NEVER, of, startWith, Subject, takeUntil } from 'rxjs';
 import { Limiter } from '../../src/limiter/limiter.js';
 import { PLATFORMS, startApp, statusesOf } from '../support/app.js';
@@ -273,4 +277,37 @@ it("count: 'failures' and edgeLimits hold under serverless-express, whose respon
   };
   expect(await statusesOf(4, (i) => invoke('/', i === 2 ? 'wrong' : 'a'))).toEqual([200, 200, 403, 429]);
   expect(await statusesOf(2, () => invoke('/nowhere', ''))).toEqual([404, 429]);
+});
+
+it('over HTTP/2, a stream that the client cancels stays spent, and gives its place back', async () => {
+  const slow = stall('ok');
+  @Controller()
+  class Host {
+    @Get(':input')
+    @onePlace()
+    @limit({ name: 'failures', count: 'failures' })
+    say(@Req() req: any) {
+      return slow.work(req.params.input);
+    }
+  }
+  const imports = [RateLimitModule.forRoot({ clock: () => 0, logRefusals: false })];
+  const module = await Test.createTestingModule({ imports, controllers: [Host] }).compile();
+  const app = module.createNestApplication(new FastifyAdapter({ http2: true }));
+  await app.listen(0, '127.0.0.1');
+  const session = connectHttp2(await app.getUrl());
+  const statusOf = async (path: string) =>
+    (await once(session.request({ ':path': path }).resume(), 'response'))[0][':status'];
+  try {
+    expect([await statusOf('/a'), await statusOf('/a')]).toEqual([200, 200]);
+    const stream = session.request({ ':path': '/slow' });
+    await slow.begun();
+    stream.destroy();
+    expect(await statusOf('/a')).toBe(429);
+    slow.letGo();
+    await untilUsed(app.get(RateLimitService), 0);
+    expect(await statusOf('/a')).toBe(429);
+  } finally {
+    session.destroy();
+    await app.close();
+  }
 });

@@ -1,8 +1,11 @@
 import { once } from 'node:events';
+import { join } from 'node:path';
+import { credentials, loadPackageDefinition } from '@grpc/grpc-js';
+import { loadSync } from '@grpc/proto-loader';
 import { ApolloDriver } from '@nestjs/apollo';
 import { Controller, Get, Query as QueryParameter, type Type } from '@nestjs/common';
 import { Args, GraphQLModule, Query, Resolver } from '@nestjs/graphql';
-import { ClientProxyFactory, MessagePattern, Transport } from '@nestjs/microservices';
+import { ClientProxyFactory, GrpcMethod, MessagePattern, Transport } from '@nestjs/microservices';
 import { IoAdapter } from '@nestjs/platform-socket.io';
 import { WsAdapter } from '@nestjs/platform-ws';
 import { SubscribeMessage, WebSocketGateway } from '@nestjs/websockets';
@@ -120,12 +123,43 @@ const microservice =
     };
   };
 
+const grpc: Build = async ({ onClass, onMethod, work }) => {
+  @Controller()
+  @onClass
+  class Host {
+    @GrpcMethod('Chat') @onMethod async say({ text }: { text: string }) {
+      return { text: await work(text) };
+    }
+  }
+  const options = {
+    package: 'chat',
+    protoPath: join(__dirname, '../e2e/grpc.proto'),
+    url: `127.0.0.1:${await freePort()}`,
+  };
+  const { Chat } = loadPackageDefinition(loadSync(options.protoPath)).chat as any;
+  return {
+    controllers: [Host],
+    configure: (app) =>
+      app.connectMicroservice({ transport: Transport.GRPC, options }, { inheritAppConfig: true }) &&
+      app.startAllMicroservices(),
+    connect: () => (text, signal) =>
+      new Promise((resolve) => {
+        const client = new Chat(options.url, credentials.createInsecure(), { 'grpc.enable_http_proxy': 0 });
+        const call = client.say({ text }, (error) =>
+          resolve(error ? JSON.stringify(error.metadata.getMap()) : 'ok'),
+        );
+        signal.addEventListener('abort', () => [call.cancel(), client.close()]);
+      }),
+  };
+};
+
 const BUILDS = {
   Express: http('express'),
   Fastify: http('fastify'),
   GraphQL: graphql,
   'Socket.IO': gateway(IoAdapter, overSocketIo),
   ws: gateway(WsAdapter, overWs),
+  gRPC: grpc,
   'a microservice': microservice(true),
   'a microservice without global guards': microservice(false),
 };
@@ -152,7 +186,7 @@ export async function startOn(
   async function call(input = 'a', client = new AbortController()) {
     const text = await send(input, client.signal).catch(() => 'hung up');
     client.abort();
-    return /retryAfterSeconds/.test(text) ? 'refused' : /^ok$|"ok"/.test(text) ? 'ok' : 'failed';
+    return /retryAfterSeconds|retry-after/.test(text) ? 'refused' : /^ok$|"ok"/.test(text) ? 'ok' : 'failed';
   }
   /** One call for each word, one after another. */
   async function calls(inputs: string) {
@@ -166,5 +200,7 @@ export async function startOn(
 /** What the client of the call in a guard's context sent. */
 export function inputOf(context: { getType(): string; getArgs(): any[] }): string {
   const [first, second] = context.getArgs();
-  return { http: first?.query?.input, graphql: second?.input, ws: second, rpc: first }[context.getType()];
+  return { http: first?.query?.input, graphql: second?.input, ws: second, rpc: first?.text ?? first }[
+    context.getType()
+  ];
 }

@@ -1,10 +1,11 @@
 import assert from 'node:assert/strict';
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import { type INestApplication, Module } from '@nestjs/common';
+import { type MiddlewareConsumer, Module } from '@nestjs/common';
 import { type AbstractHttpAdapter, APP_GUARD, NestFactory } from '@nestjs/core';
 import { RateLimitModule } from 'nestjs-rate-limits';
 import { assertStatuses, get, NOW_MS, type Setup, test, withApp } from './harness.js';
 import { ShopController, UserGuard } from './shop.controller.js';
+import { StagesController } from './stages.controller.js';
 
 async function assertRefusal(url: string, policy: string, limit: number, seconds: number): Promise<void> {
   const response = await get(url);
@@ -49,38 +50,42 @@ const CHECKS: Record<string, (url: string) => Promise<void>> = {
 /** Declares the HTTP checks for one platform or store. */
 export function testHttp(title: string, setup: Setup = {}): void {
   for (const [name, check] of Object.entries(CHECKS)) {
-    test(`${title}: ${name}`, () => withApp({ ...setup, controllers: [ShopController] }, check));
+    test(`${title}: ${name}`, () =>
+      withApp({ ...setup, controllers: [ShopController, StagesController] }, check));
   }
 
   const providers = [...(setup.providers ?? []), { provide: APP_GUARD, useClass: UserGuard }];
   test(`${title}: a limit per IP comes before the root module's guard, and one per user after it`, () =>
-    withApp({ ...setup, providers, controllers: [ShopController] }, async (url) => {
+    withApp({ ...setup, providers, controllers: [ShopController, StagesController] }, async (url) => {
       await assertStatuses(`${url}/account`, [200, 429], { 'x-user': 'ada' });
       await assertStatuses(`${url}/account`, [200], { 'x-user': 'bob' });
       await assertStatuses(`${url}/account`, [403, 403, 429], { 'x-user': 'stranger' });
     }));
 }
 
+@Module({})
+class EarlyAnswerModule {
+  configure(consumer: MiddlewareConsumer): void {
+    consumer.apply((_req: IncomingMessage, res: ServerResponse) => res.end()).forRoutes('early');
+  }
+}
+
 /** Declares the checks of `edgeLimits` for one platform. */
 export function testEdge(title: string, platform: () => AbstractHttpAdapter): void {
   const options = { edgeLimits: { maxRequests: 2, strategy: 'slidingWindow' } } as const;
-  const configure = (app: INestApplication) =>
-    app.use((req: IncomingMessage, res: ServerResponse, next: () => void) =>
-      req.url === '/early' ? res.end() : next(),
-    );
   async function check(url: string): Promise<void> {
     await assertStatuses(`${url}/nowhere`, [404]);
     await assertStatuses(`${url}/early`, [200, 429]);
   }
 
   test(`${title}: edgeLimits comes before routing and middleware in a testing module`, () =>
-    withApp({ options, platform, configure }, check));
+    withApp({ options, platform, imports: [EarlyAnswerModule] }, check));
 
   test(`${title}: edgeLimits comes before routing and middleware under NestFactory`, async () => {
-    @Module({ imports: [RateLimitModule.forRoot(options)] })
+    @Module({ imports: [EarlyAnswerModule, RateLimitModule.forRoot(options)] })
     class AppModule {}
     const app = await NestFactory.create(AppModule, platform(), { logger: false });
-    await configure(app).listen(0, '127.0.0.1');
+    await app.listen(0, '127.0.0.1');
     await check(await app.getUrl()).finally(() => app.close());
   });
 }

@@ -1,8 +1,6 @@
 import { type CanActivate, Controller, type ExecutionContext, Get, Param } from '@nestjs/common';
-import { type CallHandler, RequestTimeoutException, UnauthorizedException } from '@nestjs/common';
-import { UseGuards, UseInterceptors } from '@nestjs/common';
+import { UnauthorizedException, UseGuards } from '@nestjs/common';
 import { RateLimit, RateLimitService, SkipRateLimit } from 'nestjs-rate-limits';
-import { throwError, timeout } from 'rxjs';
 
 export class UserGuard implements CanActivate {
   canActivate(context: ExecutionContext): boolean {
@@ -12,15 +10,8 @@ export class UserGuard implements CanActivate {
   }
 }
 
-const impatient = {
-  intercept: (_context: ExecutionContext, next: CallHandler) =>
-    next.handle().pipe(timeout({ first: 10, with: () => throwError(() => new RequestTimeoutException()) })),
-};
-
 @Controller()
 export class ShopController {
-  private finishExport = (): void => {};
-
   constructor(private readonly limits: RateLimitService) {}
 
   @Get('products')
@@ -43,22 +34,6 @@ export class ShopController {
   @RateLimit({ maxRequests: 1, strategy: 'slidingWindow', count: 'failures' })
   login(@Param('password') password: string): void {
     if (password !== 'right') throw new UnauthorizedException();
-  }
-
-  @Get('account')
-  @RateLimit([{ maxRequests: 4 }, { maxRequests: 1, keyFunction: (req) => req.user }])
-  account(): void {}
-
-  @Get('export')
-  @UseInterceptors(impatient)
-  @RateLimit({ strategy: 'concurrency', maxRequests: 1 })
-  export(): Promise<void> {
-    return new Promise((resolve) => (this.finishExport = resolve));
-  }
-
-  @Get('export/finish')
-  finish(): void {
-    this.finishExport();
   }
 
   @Get('sms')
