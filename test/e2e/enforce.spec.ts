@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import {
   type CallHandler,
   Catch,
@@ -5,6 +6,8 @@ import {
   type ExecutionContext,
   Get,
   Injectable,
+  type MiddlewareConsumer,
+  Module,
   Req,
   Res,
   Sse,
@@ -16,6 +19,7 @@ import { RateLimit, RateLimitExceededException, RateLimitService, SkipRateLimit 
 import { lastValueFrom, of } from 'rxjs';
 import { PLATFORMS, startApp, startMicroservice } from '../support/app.js';
 import { freePort } from '../support/free-port.js';
+import { fakeStore } from '../support/limiter.js';
 
 const policies = { manual: { maxRequests: 2 } };
 
@@ -26,6 +30,11 @@ class Enforcing {
   async intercept(context: ExecutionContext, next: CallHandler) {
     await this.limits.enforce({ req: context.switchToHttp().getRequest() }, 'manual');
     return next.handle();
+  }
+
+  async use(req, _res, next) {
+    await this.limits.enforce({ req }, 'manual');
+    next();
   }
 }
 
@@ -51,6 +60,8 @@ class Routes {
     (res.raw ?? res).end('raw');
   }
 
+  @Get('middleware') middleware() {}
+
   @Get('tighter') @RateLimit(1, 60) tighter(@Req() req) {
     return this.returned(req);
   }
@@ -69,10 +80,18 @@ class Routes {
   }
 }
 
-describe.each(PLATFORMS)('on %s', (platform) => {
-  const start = (options = {}) => startApp({ policies, ...options }, { platform, controllers: [Routes] });
+@Module({})
+class WithMiddleware {
+  configure(consumer: MiddlewareConsumer) {
+    consumer.apply(Enforcing).forRoutes('middleware');
+  }
+}
 
-  it.each(['returned', 'unguarded', 'sent', 'raw', 'intercepted', 'awaited', 'guarded'])(
+describe.each(PLATFORMS)('on %s', (platform) => {
+  const start = (options = {}) =>
+    startApp({ policies, ...options }, { platform, controllers: [Routes], imports: [WithMiddleware] });
+
+  it.each(['returned', 'unguarded', 'sent', 'raw', 'middleware', 'intercepted', 'awaited', 'guarded'])(
     '/%s has the headers when it is admitted, and then a 429',
     async (path) => {
       const { http } = await start();
@@ -84,6 +103,23 @@ describe.each(PLATFORMS)('on %s', (platform) => {
       await http.get(`/${path}`).expect(429).expect('Retry-After', '60').expect('Content-Type', /json/);
     },
   );
+
+  it('on a shared store, only a check in an interceptor comes too late to refuse a stream', async () => {
+    const { storage, link } = fakeStore();
+    link.before = () => sleep(10);
+    const { http, service } = await start({ storage });
+    // Each refusal is the store's own, and not one that this process remembers.
+    const refuse = async (path: string) => {
+      await service.reset({ ip: '127.0.0.1' }, 'manual');
+      await service.consume({ ip: '127.0.0.1' }, 'manual', { cost: 2 });
+      return http.get(path);
+    };
+
+    expect(await refuse('/guarded')).toMatchObject({ status: 429 });
+    expect(await refuse('/awaited')).toMatchObject({ status: 429 });
+    const { status, text } = await refuse('/intercepted');
+    expect([status, text]).toEqual([200, expect.stringMatching(/event: error\n.*data: Too many requests/s)]);
+  });
 
   it("keeps the guard's headers if its limit is the tighter, and lists both", async () => {
     const { http } = await start({ ietfHeaders: 'draft-10' });

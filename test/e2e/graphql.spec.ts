@@ -196,6 +196,29 @@ describe.each([
     ]);
   });
 
+  it('believes clientIpHeader on a subscription, and not in connection parameters', async () => {
+    const { url } = await start({ maxRequests: 1, trustProxy: true, clientIpHeader: 'X-Real-IP' });
+    const [a, b] = ['203.0.113.1', '203.0.113.2'].map((address) => ({ 'x-real-ip': address }));
+    const connections = [{ connectionParams: a }, { connectionParams: b }, { headers: a }, { headers: b }];
+    expect(await subscribeEach(url, ...connections)).toMatchObject([3, REFUSED, 3, 3]);
+  });
+
+  it.each([
+    ['say', '{ say }'],
+    ['summary', '{ posts { summary } }'],
+  ])('gives a refusal from enforce() in %s its code and headers', async (field, query) => {
+    const enforcing: MethodDecorator = (_target, _name, descriptor: PropertyDescriptor) => {
+      descriptor.value = { [field]: () => service.enforce('ada', { maxRequests: 0 }) }[field];
+    };
+    const { send, service } = await start(
+      {},
+      { [field]: enforcing },
+      { fieldResolverEnhancers: ['filters'] },
+    );
+    const { body } = await send(query).expect('Retry-After', '60').expect('X-RateLimit-Limit', '0');
+    expect(body.errors[0].extensions).toMatchObject(REFUSED);
+  });
+
   it('gives policy functions the upgrade request of a subscription', async () => {
     const { url } = await start({ maxRequests: 1, keyFunction: byHeader('x-key') });
     const connections = ['a', 'b', 'a'].map((key) => ({ headers: { 'x-key': key } }));

@@ -1,4 +1,5 @@
 import type { HttpResponse } from '../../http/headers.js';
+import { responseOnSocketOf } from '../internals/platform-request.js';
 import { isResponse } from './http.transport.js';
 
 const REPLY = Symbol('RateLimitReply');
@@ -11,6 +12,7 @@ export interface Hookable {
 interface Linked {
   /** Express's own link. */
   readonly res?: unknown;
+  readonly socket?: object;
   [REPLY]?: unknown;
 }
 
@@ -24,5 +26,5 @@ export function linkReplies(app: Hookable | undefined): void {
 
 /** The response to an HTTP request, for code that was given the request alone. */
 export function responseTo(request: Linked): HttpResponse | undefined {
-  return [request[REPLY], request.res].find(isResponse);
+  return [request[REPLY], request.res, responseOnSocketOf(request)].find(isResponse);
 }

@@ -1,0 +1,143 @@
+import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
+import { get } from 'node:http';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { ApolloDriver } from '@nestjs/apollo';
+import { Controller, Get, Module } from '@nestjs/common';
+import { GraphQLModule, Query, Resolver } from '@nestjs/graphql';
+import { TerminusModule } from '@nestjs/terminus';
+import { transformSync } from '@swc/core';
+import { Queue } from 'bullmq';
+import { Redis } from 'ioredis';
+import { RateLimitModule, RateLimitService } from 'nestjs-rate-limits';
+import { NEVER, startWith } from 'rxjs';
+import { transform } from '../../jest.config.js';
+import { startApp, statusesOf } from '../support/app.js';
+import { eventually } from '../support/eventually.js';
+import { fakeStore } from '../support/limiter.js';
+import { describeWith } from '../support/servers/index.js';
+
+const PAGE = readFileSync(join(__dirname, '../../docs/recipes.md'), 'utf8');
+const [[, SWC_OPTIONS]] = Object.values<any>(transform);
+
+/** Runs the example under a heading of the manual, with values for what it declares, and gives its exports. */
+function recipe(heading: string, declared: Record<string, unknown> = {}): any {
+  const [, source] = /```ts\n(.*?)```/s.exec(PAGE.split(`## ${heading}\n`)[1])!;
+  const { code } = transformSync(source, { ...SWC_OPTIONS, module: { type: 'commonjs' } });
+  const scope = { exports: {}, require, ...declared };
+  new Function(...Object.keys(scope), code)(...Object.values(scope));
+  return scope.exports;
+}
+
+@Controller()
+class Home {
+  @Get() index() {}
+}
+
+it('Cloudflare: each visitor has a budget', async () => {
+  const { http } = await startApp(null, { imports: [recipe('Cloudflare').rateLimits], controllers: [Home] });
+
+  for (const visitor of ['203.0.113.7', '203.0.113.8'])
+    await http.get('/').set('CF-Connecting-IP', visitor).expect('X-RateLimit-Remaining', '59');
+});
+
+it("serverless: the client is the event's, and a refund is made before the handler returns", async () => {
+  const { storage, link } = fakeStore();
+  const answered: string[] = [];
+  link.after = (command) => sleep(20).then(() => answered.push(command!.kind));
+  const limits = RateLimitModule.forRoot({ storage, maxRequests: 1, count: 'failures' });
+  @Module({ imports: [limits], controllers: [Home] })
+  class AppModule {}
+  const { handler, started } = recipe('Serverless', { AppModule });
+  const requestContext = { http: { method: 'GET', sourceIp: '203.0.113.7' } };
+  const event = { version: '2.0', rawPath: '/', rawQueryString: '', headers: {}, requestContext };
+  const { app } = await started;
+  const clients: string[] = [];
+  app.get(RateLimitService).events.subscribe(({ client }) => clients.push(client));
+
+  try {
+    expect(await handler(event, {})).toMatchObject({ statusCode: 200 });
+    expect([answered.at(-1), ...clients]).toEqual(['refund', '203.0.113.7']);
+  } finally {
+    await app.close();
+  }
+});
+
+it('server-sent events: a third stream is refused until one is closed', async () => {
+  const { PricesController } = recipe('Server-sent events', { prices: NEVER.pipe(startWith({ data: '1' })) });
+  const { url, service } = await startApp({}, { controllers: [PricesController] });
+  const open = async () => (await once(get(`${url}/prices`), 'response'))[0];
+  const streams = [await open(), await open(), await open()];
+  expect(streams.map(({ statusCode }) => statusCode)).toEqual([200, 200, 429]);
+
+  streams[0].destroy();
+
+  await eventually(async () =>
+    expect((await service.peek({ ip: '127.0.0.1' }, 'open-streams')).used).toBe(1),
+  );
+  expect((await open()).statusCode).toBe(200);
+});
+
+it.each([
+  ['memory', 200],
+  [{ execute: () => Promise.reject(new Error('down')) }, 503],
+] as const)('a health check: with the storage %p it answers %d', async (storage, status) => {
+  const { HealthController } = recipe('A health check');
+  const { http, service } = await startApp(
+    { storage },
+    { imports: [TerminusModule], controllers: [HealthController] },
+  );
+  await service.consume('ada');
+
+  await http.get('/health').expect(status, /rateLimitStore/);
+});
+
+it('GraphQL query complexity: an operation costs its fields', async () => {
+  @Resolver()
+  class Posts {
+    @Query() post() {
+      return { title: 'title' };
+    }
+  }
+  const typeDefs = 'type Query { post: Post } type Post { title: String }';
+  const { http } = await startApp(
+    {},
+    {
+      imports: [GraphQLModule.forRoot({ driver: ApolloDriver, typeDefs })],
+      providers: [Posts, recipe('GraphQL query complexity').ComplexityPlugin],
+    },
+  );
+  const titles = Array.from({ length: 399 }, (_, i) => `t${i}: title`);
+  const send = () => http.post('/graphql').send({ query: `{ post { ${titles} } }` });
+
+  expect(await statusesOf(2, send)).toEqual([200, 200]);
+  const { body } = await send().expect(429);
+  expect(body.errors[0].extensions).toMatchObject({ code: 'RATE_LIMITED', cost: 400, retryAfterSeconds: 12 });
+});
+
+describeWith('redis', 'pacing a worker', (server) => {
+  it('makes the eleventh call wait, and delays a job whose turn is far off', async () => {
+    const connection = { host: '127.0.0.1', port: server().port };
+    const calledAtMs: number[] = [];
+    const { startWorker } = recipe('Pacing a worker', { callVendor: () => calledAtMs.push(Date.now()) });
+    const [redis, queue] = [new Redis(connection), new Queue('vendor-calls', { connection })];
+    const { worker, limiter } = await startWorker(redis, connection);
+    const log = jest.spyOn(console, 'error').mockImplementation(() => {});
+    const startMs = Date.now();
+
+    try {
+      await queue.addBulk(Array(12).fill({ name: 'call', data: {} }));
+      await eventually(() => expect(calledAtMs).toHaveLength(12));
+      expect(calledAtMs[10] - startMs).toBeGreaterThanOrEqual(1000);
+
+      await limiter.block('our-account', 600, 'vendor');
+      await queue.add('call', {});
+      await eventually(async () => expect(await queue.getDelayedCount()).toBe(1));
+    } finally {
+      for (const each of [worker, limiter, queue]) await each.close();
+      redis.disconnect();
+      log.mockRestore();
+    }
+  });
+});
