@@ -13,7 +13,6 @@ import { observeEvents } from './events.js';
 import { markThrown } from './internals/thrown-refusals.js';
 import type { RateLimits } from './options.js';
 import { isStandardRefusal, refusalOf } from './refusal.js';
-import { RouteTable } from './routes/route-table.js';
 import { SETTINGS, type Settings } from './settings.js';
 import { Handshakes } from './transports/handshakes.js';
 import { isResponse } from './transports/http.transport.js';
@@ -32,9 +31,8 @@ export class RateLimitService extends ManualChecks<ExecutionContext> {
     @Inject(Limiter) limiter: Limiter,
     @Inject(HeaderWriter) private readonly headers: HeaderWriter,
     @Inject(Handshakes) handshakes: Handshakes,
+    // It waits for the route table, so the policies which decorators name are known to any check.
     @Inject(Transports) private readonly transports: Transports,
-    // Built first, so that the policies which decorators name are known to any check.
-    @Inject(RouteTable) _routes: RouteTable,
   ) {
     super(limiter, {
       place: 'a call to RateLimitService',
