@@ -1,4 +1,5 @@
-import { type IncomingMessage, ServerResponse } from 'node:http';
+import { type ServerResponse, STATUS_CODES } from 'node:http';
+import type { Duplex } from 'node:stream';
 import type { HttpResponse } from './headers.js';
 
 interface FastifyReply {
@@ -12,16 +13,30 @@ export function sendJson(response: HttpResponse, status: number, body: unknown):
   const text = JSON.stringify(body);
   if ('raw' in response)
     return void (response as unknown as FastifyReply).code(status).type(JSON_TYPE).send(text);
-  const raw = response as ServerResponse;
+  const raw = response as ServerResponse | UpgradeResponse;
   raw.statusCode = status;
   raw.setHeader('Content-Type', JSON_TYPE);
   raw.end(text);
 }
 
-/** Node hands over a WebSocket handshake with a bare socket. This is a response on it, which then closes it. */
-export function responseToUpgrade(req: IncomingMessage): ServerResponse {
-  const response = new ServerResponse(req);
-  response.shouldKeepAlive = false;
-  response.assignSocket(req.socket);
-  return response.once('finish', () => req.socket.destroy());
+/**
+ * Answers a WebSocket handshake, which Node hands over with a bare socket, and closes that. A `ServerResponse`
+ * would throw if the socket were still busy with an earlier request.
+ */
+export class UpgradeResponse {
+  statusCode = 200;
+  readonly headersSent = false;
+  private readonly lines = ['Connection: close'];
+
+  constructor(private readonly socket: Duplex) {}
+
+  setHeader(name: string, value: string): void {
+    this.lines.push(`${name}: ${value}`);
+  }
+
+  end(body: string): void {
+    this.setHeader('Content-Length', String(Buffer.byteLength(body)));
+    const statusLine = `HTTP/1.1 ${this.statusCode} ${STATUS_CODES[this.statusCode]}`;
+    this.socket.end([statusLine, ...this.lines, '', body].join('\r\n'), () => this.socket.destroy());
+  }
 }

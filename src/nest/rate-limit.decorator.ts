@@ -3,7 +3,7 @@ import { isBlank, toNumber } from '../core/options.js';
 import type { RateLimitStrategy } from '../core/strategy.js';
 import type { RateLimits } from './options.js';
 import { DecoratedHandlerGuard } from './rate-limit.guard.js';
-import { addDecoration } from './routes/metadata.js';
+import { decorate } from './routes/metadata.js';
 
 /** Limits a controller or handler to `maxRequests` in `windowSeconds`, in place of the limits above it. */
 export function RateLimit(
@@ -21,14 +21,12 @@ export function RateLimit(...args: unknown[]): ClassDecorator & MethodDecorator 
   const given = isBlank(args[0]) ? undefined : args[0];
   const limits = isPositional ? { maxRequests, windowSeconds, strategy } : (given ?? 'default');
   return (target: object, key?: string | symbol, descriptor?: PropertyDescriptor) => {
-    addDecoration(descriptor?.value ?? target, { limits: [limits] });
+    decorate({ limits: [limits] })(target, key!, descriptor!);
     UseGuards(DecoratedHandlerGuard)(target, key!, descriptor!);
   };
 }
 
 /** Leaves a controller or handler out of all limits, or only those named. */
 export function SkipRateLimit(...names: (string | readonly string[])[]): ClassDecorator & MethodDecorator {
-  return (target: object, _key?: string | symbol, descriptor?: PropertyDescriptor) => {
-    addDecoration(descriptor?.value ?? target, { skips: [names] });
-  };
+  return decorate({ skips: [names] });
 }

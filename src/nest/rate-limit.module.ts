@@ -16,7 +16,6 @@ import type { RateLimitModuleOptions } from './options.js';
 import { GATE, RateLimitGuard } from './rate-limit.guard.js';
 import { RateLimitService } from './rate-limit.service.js';
 import { RouteTable } from './routes/route-table.js';
-import { UnreachedGatewaysCheck } from './routes/unreached-gateways.js';
 import { parseModuleSettings, SETTINGS, type Settings } from './settings.js';
 import { Gate } from './stages/gate.js';
 import { LeadingGuard } from './stages/leading.guard.js';
@@ -88,7 +87,7 @@ class Lifecycle implements OnModuleInit, OnModuleDestroy, OnApplicationShutdown 
     { provide: GATE, inject: [Gate], useFactory: (gate: Gate) => gate.prepare() },
     { provide: APP_GUARD, useExisting: RateLimitGuard },
     ...[Lifecycle, RouteTable, Handshakes, Transports, RateLimitService],
-    ...[Gate, LeadingGuard, RateLimitGuard, GuardOverride, Edge, Entrances, UnreachedGatewaysCheck],
+    ...[Gate, LeadingGuard, RateLimitGuard, GuardOverride, Edge, Entrances],
     TRANSPORTS_READY,
     ...START_UP_CHECKS,
   ],

@@ -235,6 +235,34 @@ it.each(['', ' ', undefined])(
   },
 );
 
+it('a limit holds under a decorator that wraps the handler and copies no metadata', async () => {
+  const Timed: MethodDecorator = (_target, _key, descriptor: PropertyDescriptor) => {
+    const original = descriptor.value;
+    descriptor.value = (...args: unknown[]) => original(...args);
+  };
+  class Base {
+    @Get('wrapped') @Timed @RateLimit(1, 60) wrapped() {}
+    @Get('replaced') @RateLimit(1, 60) replaced() {}
+  }
+  @Controller()
+  class Search extends Base {
+    @Get('replaced') override replaced() {}
+  }
+  const { http } = await startApp({}, { controllers: [Search] });
+
+  expect(await statusesOf(2, () => http.get('/wrapped'))).toEqual([200, 429]);
+  expect(await statusesOf(2, () => http.get('/replaced'))).toEqual([200, 200]);
+});
+
+it('warns of a limit on a method that is no handler', async () => {
+  class Mailer {
+    @RateLimit(1, 60) send() {}
+  }
+  const { logs } = await startApp({}, { controllers: [Shop], providers: [Mailer] });
+
+  expect(logs).toEqual([expect.stringMatching(/^warn: Not limited: Mailer\.send\. .* RateLimitService/)]);
+});
+
 it('a decorated controller can be tested without the module', async () => {
   const module = await Test.createTestingModule({ controllers: [Shop] }).compile();
 

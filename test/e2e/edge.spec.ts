@@ -1,4 +1,5 @@
 import { once } from 'node:events';
+import { connect } from 'node:net';
 import { ApolloDriver } from '@nestjs/apollo';
 import { Controller, Get, Module, Post, UnauthorizedException, UseGuards } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
@@ -220,6 +221,23 @@ describe.each(PLATFORMS)('edgeLimits on %s', (platform) => {
       expect(events).toEqual([...Array(5).fill('allowed'), 'refused', 'refused']);
     });
   });
+});
+
+it('refuses a handshake that follows an unanswered request on its connection', async () => {
+  @WebSocketGateway()
+  class Chat {}
+  const configure = (app) => app.useWebSocketAdapter(new WsAdapter(app));
+  const { url } = await startApp(flood({ maxRequests: 1 }), {
+    controllers: [Shop],
+    providers: [Chat],
+    configure,
+  });
+  const socket = connect(Number(new URL(url).port), '127.0.0.1');
+  socket.write(
+    'GET /open HTTP/1.1\r\nHost: shop\r\n\r\n' +
+      'GET / HTTP/1.1\r\nHost: shop\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n',
+  );
+  expect((await socket.toArray()).join('')).toContain('HTTP/1.1 429 Too Many Requests');
 });
 
 it("covers Fastify's inject()", async () => {

@@ -58,7 +58,8 @@ describe.each(TRANSPORTS)('on %s', (transport) => {
       },
     };
     const cache = {
-      intercept: (context, next: CallHandler) => (inputOf(context) === 'cached' ? of('ok') : next.handle()),
+      intercept: (context, next: CallHandler) =>
+        inputOf(context) === 'cached' ? of(transport === 'gRPC' ? { text: 'ok' } : 'ok') : next.handle(),
     };
     const { call, calls, service, events } = await startOn(
       transport,

@@ -2,7 +2,7 @@ import type { IncomingMessage } from 'node:http';
 import { ForbiddenException, HttpException, Inject, Injectable } from '@nestjs/common';
 import { InternalServerErrorException } from '@nestjs/common';
 import { describeError } from '../../core/errors.js';
-import { responseToUpgrade, sendJson } from '../../http/answer.js';
+import { sendJson, UpgradeResponse } from '../../http/answer.js';
 import { rawOf } from '../../http/exchange.js';
 import { closeIfBodyIsToCome, HeaderWriter, type HttpResponse } from '../../http/headers.js';
 import { refusalBody } from '../../http/refusal-body.js';
@@ -61,7 +61,13 @@ export class Edge {
       admission?.end({ type: 'bypassed' });
       if (!socket.destroyed) next();
     };
-    this.check(req, this.handshakes.originOf(req), undefined, handOn, (begun) => (admission = begun));
+    this.check(
+      req,
+      this.handshakes.originOf(req),
+      new UpgradeResponse(socket),
+      handOn,
+      (begun) => (admission = begun),
+    );
   }
 
   private isNew(req: IncomingMessage): boolean {
@@ -71,38 +77,27 @@ export class Edge {
   private check(
     req: object,
     origin: AddressedRequest,
-    response: HttpResponse | undefined,
+    response: HttpResponse,
     next: () => void,
     watchEnd: (admission: Admission) => void,
   ): void {
-    const refuse = (refusal: Decision): void => {
-      const target = response ?? responseToUpgrade(req as IncomingMessage);
-      const status = refusal.authority === 'none' ? 503 : 429;
-      this.headers.write(target, refusal);
-      sendJson(target, status, refusalBody(refusal, status, refusalMessageOf(refusal)));
-    };
-    const answer = (error: HttpException): void => {
-      const target = response ?? responseToUpgrade(req as IncomingMessage);
-      const [statusCode, body] = [error.getStatus(), error.getResponse()];
-      closeIfBodyIsToCome(target);
-      sendJson(target, statusCode, typeof body === 'string' ? { statusCode, message: body } : body);
-    };
     const conclude = (decision: Decision | undefined): void => {
-      if (decision?.allowed === false) return refuse(decision);
-      if (decision && response) this.headers.write(response, decision, true);
-      next();
+      if (decision) this.headers.write(response, decision, true);
+      if (!decision || decision.allowed) return next();
+      const status = decision.authority === 'none' ? 503 : 429;
+      sendJson(response, status, refusalBody(decision, status, refusalMessageOf(decision)));
     };
 
     const { addresses } = this.limiter;
     const address = addresses.addressOf(origin);
-    if (address === undefined) return answer(new ForbiddenException());
+    if (address === undefined) return sendException(response, new ForbiddenException());
     if (addresses.isExempt(address) || this.override.isActive) return next();
     const admission = new Admission(this.limiter, req, addresses.groupOf(address), EDGE);
     watchEnd(admission);
     const decision = admission.check(this.routes.edgeLimits, undefined);
     if (!(decision instanceof Promise)) return conclude(decision);
     decision
-      .then(conclude, (error: unknown) => answer(this.exceptionFor(error)))
+      .then(conclude, (error: unknown) => sendException(response, this.exceptionFor(error)))
       .catch((error: unknown) => {
         this.limiter.events.emit(
           'fault',
@@ -123,4 +118,10 @@ export class Edge {
     );
     return new InternalServerErrorException();
   }
+}
+
+function sendException(response: HttpResponse, error: HttpException): void {
+  const [statusCode, body] = [error.getStatus(), error.getResponse()];
+  closeIfBodyIsToCome(response);
+  sendJson(response, statusCode, typeof body === 'string' ? { statusCode, message: body } : body);
 }

@@ -3,17 +3,19 @@ import { copyDecoration } from '../routes/metadata.js';
 /**
  * `@TsRestHandler(router)` makes a method for each route, named `<handler>_<route>`, and gives it only the
  * decorators that stand below itself. This gives it the rate limit decorators that stand above as well.
+ * Returns the names of the handlers, which are no routes themselves.
  */
 export function decorateTsRestRoutes(
   prototype: Record<string, object>,
   methodNames: readonly string[],
-): void {
-  for (const name of methodNames) {
-    const method = prototype[name];
-    const routeKey = routeKeyOf(method);
-    const handler = routeKey && prototype[name.slice(0, -`_${routeKey}`.length)];
-    if (handler) copyDecoration(handler, method);
-  }
+): string[] {
+  return methodNames.flatMap((name) => {
+    const routeKey = routeKeyOf(prototype[name]);
+    const handlerName = routeKey && name.slice(0, -`_${routeKey}`.length);
+    if (!handlerName || !methodNames.includes(handlerName)) return [];
+    copyDecoration(prototype[handlerName], prototype[name]);
+    return handlerName;
+  });
 }
 
 function routeKeyOf(method: object): string | undefined {

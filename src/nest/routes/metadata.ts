@@ -18,15 +18,35 @@ export function decorationOf(target: object): Decoration {
   return { limits, skips: [...skips, ...own.skips] };
 }
 
-function ownDecorationOf(target: object): Decoration {
-  return (Reflect.getOwnMetadata(DECORATION, target) as Decoration | undefined) ?? NONE;
+function ownDecorationOf(target: object, key?: string | symbol): Decoration {
+  return (Reflect.getOwnMetadata(DECORATION, target, key!) as Decoration | undefined) ?? NONE;
 }
 
-export function addDecoration(target: object, { limits = [], skips = [] }: Partial<Decoration>): void {
+/** A method's is kept on its function, as Nest does, and under its name for `restoreDecoration`. */
+export function decorate(added: Partial<Decoration>): ClassDecorator & MethodDecorator {
+  return (target: object, key?: string | symbol, descriptor?: PropertyDescriptor) => {
+    addDecoration(added, descriptor?.value ?? target);
+    if (key !== undefined) addDecoration(added, target, key);
+  };
+}
+
+function addDecoration(
+  { limits = [], skips = [] }: Partial<Decoration>,
+  target: object,
+  key?: string | symbol,
+): void {
   // Decorators run from the bottom up.
-  const below = ownDecorationOf(target);
+  const below = ownDecorationOf(target, key);
   const all: Decoration = { limits: [...limits, ...below.limits], skips: [...skips, ...below.skips] };
-  Reflect.defineMetadata(DECORATION, all, target);
+  Reflect.defineMetadata(DECORATION, all, target, key!);
+}
+
+/** Another decorator may have put a wrapper in a method's place, and left the limits on the original. */
+export function restoreDecoration(prototype: Record<string, object>, name: string): void {
+  if (!Object.hasOwn(prototype, name)) return restoreDecoration(Object.getPrototypeOf(prototype), name);
+  const declared = ownDecorationOf(prototype, name);
+  if (declared !== NONE && ownDecorationOf(prototype[name]) === NONE)
+    Reflect.defineMetadata(DECORATION, declared, prototype[name]);
 }
 
 export function copyDecoration(from: object, to: object): void {

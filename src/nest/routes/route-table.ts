@@ -5,7 +5,7 @@ import { Limiter } from '../../limiter/limiter.js';
 import { decorateTsRestRoutes } from '../internals/ts-rest.js';
 import { SETTINGS, type Settings } from '../settings.js';
 import { defineEdgeLimits } from './edge-limits.js';
-import { decorationOf, kindOf } from './metadata.js';
+import { decorationOf, kindOf, restoreDecoration } from './metadata.js';
 import { type Handler, placeOf, resolveRoute, type Route, specsOn } from './route.js';
 
 /** Every handler in the app with its limits, worked out and validated at start-up. */
@@ -13,6 +13,8 @@ import { type Handler, placeOf, resolveRoute, type Route, specsOn } from './rout
 export class RouteTable {
   /** The handlers that were found at start-up. */
   readonly routes: readonly Route[];
+  /** The methods that have `@RateLimit`, and that no transport calls. */
+  readonly strays: readonly Route[];
   /** The module's `edgeLimits`, which belong to no handler. */
   readonly edgeLimits: readonly Limit[];
 
@@ -29,8 +31,11 @@ export class RouteTable {
     for (const { metatype, inject, host } of [...discovery.getControllers(), ...discovery.getProviders()]) {
       if (inject || !metatype?.prototype) continue;
       const allNames = scanner.getAllMethodNames(metatype.prototype);
-      decorateTsRestRoutes(metatype.prototype, allNames);
-      const methodNames = allNames.filter((name) => isOfInterest(metatype.prototype[name], metatype));
+      for (const name of allNames) restoreDecoration(metatype.prototype, name);
+      const tsRestHandlers = decorateTsRestRoutes(metatype.prototype, allNames);
+      const methodNames = allNames.filter(
+        (name) => !tsRestHandlers.includes(name) && isOfInterest(metatype.prototype[name], metatype),
+      );
       if (methodNames.length > 0) hosts.set(metatype as Type, { moduleName: host?.name, methodNames });
     }
 
@@ -49,7 +54,9 @@ export class RouteTable {
     // A decorator may use a name that another registers further on.
     const resolveEdgeLimits = defineEdgeLimits(settings, limiter.policies);
     handlers.forEach((handler) => this.defineNames(handler));
-    this.routes = handlers.map((handler) => this.add(handler)).filter(({ kind }) => kind !== undefined);
+    const all = handlers.map((handler) => this.add(handler));
+    this.routes = all.filter(({ kind }) => kind !== undefined);
+    this.strays = all.filter(({ kind, limits }) => kind === undefined && limits.length > 0);
     this.edgeLimits = resolveEdgeLimits();
     limiter.policies.addRouteLimits([
       ...this.edgeLimits,
