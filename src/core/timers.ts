@@ -1,5 +1,8 @@
 import { AsyncResource } from 'node:async_hooks';
 
+/** Node takes a longer delay, which is 25 days, for 1 ms. */
+const MAX_DELAY_MS = 2 ** 31 - 1;
+
 /**
  * Makes timers in the async context in which it was itself made, at start-up. A timer made in a request's
  * context would keep that request alive.
@@ -9,6 +12,6 @@ export class Timers {
 
   /** The timer keeps no process alive, unless the caller `ref`s it. */
   after(delayMs: number, action: () => void): NodeJS.Timeout {
-    return this.context.runInAsyncScope(() => setTimeout(action, delayMs)).unref();
+    return this.context.runInAsyncScope(() => setTimeout(action, Math.min(delayMs, MAX_DELAY_MS))).unref();
   }
 }

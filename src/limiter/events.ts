@@ -22,6 +22,8 @@ export type LimiterEvents = EventEmitter<{
   adjusted: [kind: Adjustment, charges: readonly LimitCharge[]];
   /** This process has given something back to these budgets. */
   freed: [charges: readonly LimitCharge[]];
+  /** This process has set an override, or read them anew. */
+  overridden: [];
   storeDown: [error: unknown];
   storeUp: [];
   /** The shared store answered a command after this long, queueing included. */

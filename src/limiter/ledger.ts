@@ -1,5 +1,5 @@
 import type { StoreUnavailableError } from '../core/errors.js';
-import type { CommandKind, RateLimitStore } from '../core/store.js';
+import type { RateLimitStore } from '../core/store.js';
 import { MemoryStore } from '../stores/memory/memory-store.js';
 import { andThen } from './and-then.js';
 import { distinct, type LimitCharge, takesPlace } from './charge.js';
@@ -8,7 +8,7 @@ import type { Adjustment, LimiterEvents } from './events.js';
 import { Leases } from './leases.js';
 import type { ReceiptLine } from './receipt.js';
 import { SpareCharges } from './spare-charges.js';
-import { executeInMemory, type LimitCommand } from './store/command.js';
+import { commandOf, executeInMemory } from './store/command.js';
 import { SharedStore, type SharedStoreOptions } from './store/shared-store.js';
 import { reportThresholds } from './thresholds.js';
 
@@ -62,6 +62,12 @@ export class Ledger {
     return this.decide('peek', charges);
   }
 
+  /** As `peek`, from what this process last knew. It asks no shared store. */
+  recall(charges: readonly LimitCharge[]): Decision {
+    const result = executeInMemory(this.memory, commandOf('peek', charges, this.options.clock));
+    return new Decision(charges, result, this.outage ? 'fallback' : this.shared ? 'cache' : 'store', true);
+  }
+
   /** Gives back what a decision spent on the chosen charges, once. It never rejects. */
   refund(decision: Decision, isChosen: (charge: LimitCharge) => boolean = () => true): Promise<void> {
     const lines = decision.receipt?.lines.filter(({ charge }) => isChosen(charge)) ?? [];
@@ -85,7 +91,7 @@ export class Ledger {
   async adjust(kind: Adjustment, charges: readonly LimitCharge[]): Promise<void> {
     this.spares.refundOn(charges);
     const adjustOne = async (charge: LimitCharge): Promise<void> => {
-      const command = this.command(kind, [charge]);
+      const command = commandOf(kind, [charge], this.options.clock);
       await (this.shared ? this.shared.execute(command) : this.memory.execute(command));
       this.events.emit('adjusted', kind, command.charges);
       this.events.emit('freed', command.charges);
@@ -130,12 +136,8 @@ export class Ledger {
     this.memory.close();
   }
 
-  private command(kind: CommandKind, charges: readonly LimitCharge[]): LimitCommand {
-    return { kind, charges, nowMs: this.options.clock?.(), abandoned: false };
-  }
-
   private decide(kind: 'consume' | 'peek', charges: readonly LimitCharge[]): Decision | Promise<Decision> {
-    const command = this.command(kind, charges);
+    const command = commandOf(kind, charges, this.options.clock);
     if (!this.shared)
       return new Decision(charges, executeInMemory(this.memory, command), 'store', kind === 'peek');
     if (!this.spares.isEmpty) this.spares.refundOn(charges);
@@ -149,14 +151,14 @@ export class Ledger {
     const rest = refunds.filter((refund) => !now.includes(refund));
     for (const refund of now) this.leases.drop(refund);
     if (this.shared) await this.shared.refund(now);
-    else this.memory.execute(this.command('refund', now));
+    else this.memory.execute(commandOf('refund', now, this.options.clock));
     this.events.emit('freed', now);
     await this.giveBack(rest);
   }
 
   private async spendMore(line: ReceiptLine, cost: number): Promise<void> {
     const charge = { ...line.charge, cost };
-    const command = this.command('spend', [charge]);
+    const command = commandOf('spend', [charge], this.options.clock);
     const { outcomes, degraded } = this.shared
       ? await this.shared.spend(command)
       : { ...executeInMemory(this.memory, command), degraded: false };
@@ -166,7 +168,7 @@ export class Ledger {
   }
 
   private async renew(place: LimitCharge): Promise<boolean> {
-    const command = this.command('renew', [place]);
+    const command = commandOf('renew', [place], this.options.clock);
     return this.shared ? this.shared.renew(command) : this.memory.execute(command).outcomes[0].fits;
   }
 }

@@ -49,7 +49,7 @@ export class Limiter {
     this.ledger = new Ledger(store, settings, events);
     this.overrides = new Overrides(this.ledger, this.records, this.offer, events);
     this.charges = new ChargeBuilder(this.overrides, this.offer, () => this.ledger.now());
-    this.waitingRoom = new WaitingRoom(this.ledger, settings.clock, events);
+    this.waitingRoom = new WaitingRoom(this.ledger, this.overrides, settings.clock, events);
   }
 
   /** This process's time, by the app's clock if it has one. */

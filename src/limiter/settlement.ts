@@ -1,6 +1,7 @@
 import { invalid } from '../core/errors.js';
 import { parseOption, record } from '../core/options.js';
 import type { Admission } from './admission.js';
+import { isSameBudget } from './charge.js';
 import type { Decision } from './decision.js';
 import { COST } from './policies/policy-parsers.js';
 import type { ReceiptLine } from './receipt.js';
@@ -54,6 +55,14 @@ export function linesToSettle(
       throw invalid('policy', name, place, 'A concurrency limit has no cost to settle. Use release().');
     const open =
       lines.find((each) => each.some(({ isSettled, isRefunded }) => !isSettled && !isRefunded)) ?? [];
-    return open.map((line): [ReceiptLine, number] => [line, cost]);
+    return open.map((line) => [line, shareOf(line, open, cost)] as [ReceiptLine, number]);
   });
+}
+
+/** A budget that two stages charged has two lines. The first keeps what it can, and the last takes the rest. */
+function shareOf(line: ReceiptLine, lines: readonly ReceiptLine[], cost: number): number {
+  const onBudget = lines.filter(({ charge }) => isSameBudget(charge, line.charge));
+  const before = onBudget.slice(0, onBudget.indexOf(line)).reduce((sum, earlier) => sum + earlier.cost, 0);
+  const left = Math.max(0, cost - before);
+  return line === onBudget.at(-1) ? left : Math.min(left, line.cost);
 }

@@ -201,6 +201,14 @@ describe('settle({ req })', () => {
     expect([await used('tokens'), await used('flood')]).toEqual([25, 3]);
   });
 
+  it.each([0, 50])('gives a budget that two stages charged the true cost of %d once', async (cost) => {
+    const { limiter, request, edgeOf, used } = start({ flood: { cost: (req) => req?.cost ?? 1 } });
+    const req = { ...ME, cost: 10 };
+    attachAdmission(req, await request([['flood']], req, await edgeOf(['flood'])));
+    await limiter.settle({ req }, cost);
+    expect(await used('flood')).toBe(cost);
+  });
+
   it('takes in turn the calls that share a req', async () => {
     const { limiter, request, used } = start({ tokens: { cost: 10 } });
     const req = { ...ME };

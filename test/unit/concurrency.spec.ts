@@ -76,6 +76,25 @@ describe('places that nodes share', () => {
     expect(await renewals(60_000)).toBe(0);
   });
 
+  it('are given back after an outage, however long they were held', async () => {
+    const { limiter, there, link } = await start();
+    const held = await limiter.consume('a');
+    await pass(41_000);
+    link.before = fail;
+    await limiter.release(held);
+    await pass(500);
+    link.before = () => {};
+    await pass(1000);
+    expect((await there.peek('a')).used).toBe(0);
+  });
+
+  it('are not renewed without pause when the lease is very long', async () => {
+    const { limiter, commands } = await start({ leaseSeconds: 90 * 86_400 });
+    await limiter.consume('a');
+    await pass(1000);
+    expect(commands).toHaveLength(1);
+  });
+
   it('of a node that has gone are free after the lease', async () => {
     const { limiter, there } = await start();
     await there.consume('a', undefined, { cost: 2 });

@@ -196,6 +196,47 @@ describe('after an outage', () => {
     expect(await stored()).toBe(30);
   });
 
+  it('the store has any number of lower settlements', async () => {
+    const { limiter, link, admitted, recover, stored } = await start({ maxRequests: 1e6 });
+    const decisions = await Promise.all(
+      Array.from({ length: 100 }, () => limiter.consume('a', undefined, { cost: 600 })),
+    );
+    link.before = fail;
+    await admitted(3, 'trip');
+    for (const decision of decisions) await limiter.settle(decision, 100);
+    await recover();
+    expect(await stored()).toBe(10_000);
+  });
+
+  it.each([
+    ['never arrived', 'before', hang],
+    ['lost its reply', 'after', hang],
+    ['was answered late', 'after', () => new Promise((resolve) => setTimeout(resolve, 1100))],
+  ] as const)('the store has the true cost of a check that %s', async (_, moment, fault) => {
+    for (const cost of [0, 100, 900]) {
+      const { limiter, link, recover, stored } = await start({ maxRequests: 1000 });
+      link[moment] = (command) => command?.kind === 'consume' && fault();
+      const decision = limiter.consume('a', undefined, { cost: 600 });
+      await pass(1000);
+      void limiter.settle(await decision, cost);
+      await recover();
+      expect(await stored()).toBe(cost);
+    }
+  });
+
+  it('a check that lands after it was added is taken back', async () => {
+    const { storage } = fakeStore();
+    const execute = async (command) => {
+      if (command.kind === 'consume' && command.charges[0].cost === 3)
+        await new Promise((resolve) => setTimeout(resolve, 3000));
+      return storage.execute({ ...command, abandoned: false });
+    };
+    const { limiter } = await startLimiter({ storage: { ...storage, execute } });
+    void limiter.consume('a', undefined, { cost: 3 });
+    await pass(5000);
+    expect(await limiter.peek('a')).toMatchObject({ used: 3, degraded: false });
+  });
+
   it('a refund that may have arrived is not sent again', async () => {
     const { limiter, link, admitted, recover, stored } = await start();
     await admitted(2);
@@ -279,6 +320,15 @@ describe('in an outage', () => {
       degraded: true,
       retryAfterMs: 40_000,
     });
+  });
+
+  it('a process with no traffic learns of it too', async () => {
+    const { limiter, link, logs, recover } = await start();
+    link.before = fail;
+    await pass(10_000);
+    expect(limiter.status()).toEqual({ storeUp: false });
+    await recover();
+    expect(logs).toEqual([expect.stringMatching(/^The store is down/), 'The store is back.']);
   });
 
   it('a subscriber that comes late is told of it', async () => {

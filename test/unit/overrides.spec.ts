@@ -94,7 +94,7 @@ it('holds on every node within two seconds, after a restart and through an outag
   await pass(1000);
   await limiter.clearOverride('gone', 'default');
   await pass(1000);
-  const { limiter: restarted, logs } = await start();
+  const { limiter: restarted } = await start();
   expect([(await there.peek('secret')).limit, (await there.peek('gone')).limit]).toEqual([7, 60]);
   expect(await restarted.overrides()).toEqual(await limiter.overrides());
   expect(commands).toHaveLength(2);
@@ -104,11 +104,19 @@ it('holds on every node within two seconds, after a restart and through an outag
   await pass(5000);
   expect(await restarted.consume('secret')).toMatchObject({ limit: 7, degraded: true });
   await expect(limiter.override('secret', 'default', { maxRequests: 9 })).rejects.toThrow(
-    /store failed: refused/,
+    /store is down: refused/,
   );
-  await expect(limiter.clearOverride('secret', 'default')).rejects.toThrow(/store failed/);
+  await expect(limiter.clearOverride('secret', 'default')).rejects.toThrow(/store is down/);
   expect((await limiter.peek('secret')).limit).toBe(7);
-  expect(logs).toContainEqual(expect.stringMatching(/^Could not read the overrides/));
+});
+
+it('warns once of a store that denies the records alone', async () => {
+  const { storage, link } = fakeStore();
+  link.before = (command) => command ?? fail();
+  const { limiter, logs } = await startLimiter({ storage });
+  await pass(10_000);
+  await expect(limiter.override('a', 'default', { maxRequests: 1 })).rejects.toThrow(/store failed: refused/);
+  expect(logs).toEqual([expect.stringMatching(/^Could not read the overrides.*: refused/)]);
 });
 
 it('ignores a corrupt record, and finds within a minute one whose version was never written', async () => {

@@ -104,6 +104,58 @@ describe.each(['memory', 'a shared store'])('waiting on %s', (where) => {
     expect(ends.sort()).toEqual(['1 in 30', '2 out 1000', '3 out 1000', 'hasty out 30']);
   });
 
+  it('serves a call on two budgets that later calls would take in turn', async () => {
+    const { limiter, taken, call, ends } = await start({
+      strategy: 'concurrency',
+      maxRequests: 1,
+      maxWaitMs: 5000,
+      policies: { other: {} },
+    });
+    const other = await limiter.consume('a', 'other');
+    void call('both', {}, ['default', 'other']);
+    await pass(10);
+    await limiter.release(taken);
+    await pass(10);
+    void call('later');
+    await pass(10);
+    await limiter.release(other);
+    await pass(10);
+    expect(ends).toEqual(['both in 30']);
+  });
+
+  it('does not keep one budget from others through a long wait for another', async () => {
+    const { limiter, call, ends } = await start({
+      ...BUCKET,
+      policies: { slow: { maxRequests: 1, windowSeconds: 4 } },
+    });
+    void call('both', {}, ['default', 'slow']);
+    await pass(0);
+    await limiter.consume('a', 'slow');
+    await pass(200);
+    await call('other');
+    await pass(4000);
+    expect(ends).toEqual(['other in 200', 'both in 4000']);
+  });
+
+  it('holds waiters to an override', async () => {
+    const { limiter, call, ends } = await start();
+    for (const name of ['1', '2']) void call(name);
+    await pass(10);
+    await limiter.override(null, 'default', { maxRequests: 0 });
+    await pass(0);
+    expect(ends.sort()).toEqual(['1 out 10', '2 out 10']);
+  });
+
+  it('refuses a flood behind a waiter without asking the store', async () => {
+    const { call, commands } = await start();
+    void call('waiter');
+    await pass(0);
+    commands.length = 0;
+    for (let i = 0; i < 50; i++)
+      expect(await call('hasty', { maxWaitMs: 0 })).toMatchObject({ used: 10, degraded: false });
+    expect(commands).toEqual([]);
+  });
+
   it('wakes for a reset', async () => {
     const { limiter, call, ends } = await start();
     void call('1', { cost: 10 });
@@ -176,3 +228,26 @@ it('a call that is aborted while the store admits it spends nothing', async () =
   await expect(limiter.consume('a', undefined, { signal: controller.signal })).rejects.toBe('cancelled');
   expect((await limiter.peek('a')).used).toBe(0);
 });
+
+it.each([
+  [20, 60, 1040],
+  [500, 1, 1500],
+])(
+  'on a store %d ms away, %d of a queue of 60 are served, together, and all are answered by %d ms',
+  async (latencyMs, served, endMs) => {
+    const { storage, link } = fakeStore();
+    const { limiter, eventsOf } = await startLimiter({
+      storage,
+      clock: undefined,
+      maxRequests: 100,
+      windowSeconds: 1,
+      maxWaitMs: 1100,
+    });
+    await limiter.consume('a', undefined, { cost: 100 });
+    for (let i = 0; i < 60; i++) void limiter.consume('a');
+    await pass(0);
+    link.after = () => new Promise((resolve) => setTimeout(resolve, latencyMs));
+    await pass(endMs);
+    expect([eventsOf('allowed').length - 1, eventsOf('refused').length]).toEqual([served, 60 - served]);
+  },
+);

@@ -9,6 +9,8 @@ import { fromRecord, type Override, recordIdOf, toRecord } from './override.js';
 const POLL_MS = 1000;
 /** A writer may die between its record and the version, so now and then the version is not believed. */
 const POLLS_PER_FULL_READ = 60;
+/** By then a store that is down has been reported as that. */
+const FAILURES_TO_WARN = 3;
 const VERSION_ID = '0'.repeat(32);
 
 /** Keeps overrides in the shared store, and notices those of other nodes by a version that each change replaces. */
@@ -19,7 +21,7 @@ export class OverrideRecords {
   private polls = 0;
   /** A list that was read while this process wrote may lack what it wrote. */
   private writes = 0;
-  private isFailing = false;
+  private failures = 0;
   private isClosed = false;
 
   constructor(
@@ -40,16 +42,15 @@ export class OverrideRecords {
     if (this.breaker.outage) return;
     try {
       await this.read();
-      this.isFailing = false;
+      this.failures = 0;
     } catch (error) {
-      // The checks report a store that does not answer, and this is asked again in a second.
-      const isNews = !this.isFailing && !this.breaker.outage && this.version !== undefined;
-      if (isNews)
-        this.events.emit(
-          'warning',
-          `Could not read the overrides, so the last ones hold: ${describeError(error)}`,
-        );
-      this.isFailing = true;
+      // This is how a process with no traffic learns of an outage.
+      if (++this.failures === 1) this.breaker.suspect(error);
+      if (this.failures !== FAILURES_TO_WARN || this.breaker.outage) return;
+      this.events.emit(
+        'warning',
+        `Could not read the overrides, so the last ones hold: ${describeError(error)}`,
+      );
     }
   }
 

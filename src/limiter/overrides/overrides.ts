@@ -101,6 +101,7 @@ export class Overrides {
     this.adding++;
     await Promise.resolve(this.records?.put(override)).finally(() => this.adding--);
     this.add(override);
+    this.events.emit('overridden');
     const terms =
       (seconds ? ` for ${seconds} s` : '') + (reason ? `, because ${JSON.stringify(reason)}` : '');
     this.events.emit(
@@ -131,6 +132,7 @@ export class Overrides {
   private replaceAll(overrides: readonly Override[]): void {
     this.byPolicy = new Map();
     for (const override of overrides) if (this.isInForce(override)) this.add(override);
+    this.events.emit('overridden');
   }
 
   private assertKept(place: string): void {

@@ -7,8 +7,8 @@ import { usedOf } from '../decision.js';
 import type { LimiterEvents } from '../events.js';
 import { reportThresholds } from '../thresholds.js';
 import { type Breaker, hadNoEffect } from './breaker.js';
-import { isOffCalendar } from './command.js';
-import { Debt, type DebtEntry, unitsToAdd } from './debt.js';
+import { commandOf, isOffCalendar } from './command.js';
+import { type Amount, Debt, type DebtEntry } from './debt.js';
 import type { LastKnown } from './last-known.js';
 
 /** A round ends before the pause begins, so a slow store gets fewer than these 2,000 budgets a second. */
@@ -49,23 +49,21 @@ export class Backlog {
   /** `charge` has the cost and its `lapsesAtMs`. `index` is its place in the command whose fate is given. */
   addSpending(charge: LimitCharge, fate: Fate, index = 0): void {
     // A lease has a name, so the store takes it only once however often it is told.
-    const entry = this.debtOf(charge)?.spend(charge, fate !== undefined && !charge.leaseId);
-    if (!entry?.isDoubtful) return;
+    const entry = this.debtOf(charge)?.spend(charge, fate && !charge.leaseId ? 'doubtful' : 'owed');
+    if (entry?.state !== 'doubtful') return;
     fate!.then(
-      ({ outcomes }) => {
-        entry.isDoubtful = false;
-        if (outcomes[index].lapsesAtMs === 0) return;
-        entry.cost = 0;
-        reportThresholds(this.events, charge, outcomes[index]);
-      },
-      (error: unknown) => (entry.isDoubtful = !hadNoEffect(error)),
+      ({ outcomes }) => this.endDoubt(entry, charge, outcomes[index]),
+      (error: unknown) => hadNoEffect(error) && this.endDoubt(entry, charge, undefined),
     );
   }
 
   /** A refund that may have arrived is never sent again, unless it names a lease. */
   addRefund(charge: LimitCharge, fate: Fate): void {
-    if (!fate || charge.leaseId) this.debtOf(charge)?.refund(charge);
-    else fate.catch((error: unknown) => hadNoEffect(error) && this.debtOf(charge)?.refund(charge));
+    // A lease may have been renewed until just now.
+    if (charge.leaseId)
+      this.debtOf(charge)?.refund({ ...charge, lapsesAtMs: this.lastKnown.now() + charge.windowMs });
+    else if (!fate) this.debtOf(charge)?.refund(charge);
+    else fate.catch((error: unknown) => hadNoEffect(error) && this.addRefund(charge, undefined));
   }
 
   addBlock(charge: LimitCharge, untilMs: number): void {
@@ -99,6 +97,17 @@ export class Backlog {
   close(): void {
     this.isClosed = true;
     clearTimeout(this.timer);
+  }
+
+  /** The store has answered late. Whatever it has beyond what was admitted here goes back. */
+  private endDoubt(entry: DebtEntry, charge: LimitCharge, outcome: Outcome | undefined): void {
+    const { state } = entry;
+    entry.state = 'owed';
+    if (!outcome?.lapsesAtMs) return;
+    const excess = state === 'added' ? charge.cost : state === 'doubtful' ? entry.refunded : 0;
+    entry.cost = entry.refunded = 0;
+    if (excess > 0) this.addRefund({ ...charge, cost: excess, lapsesAtMs: outcome.lapsesAtMs }, undefined);
+    if (state !== 'added') reportThresholds(this.events, charge, outcome);
   }
 
   private debtOf(charge: LimitCharge): Debt | undefined {
@@ -155,8 +164,8 @@ export class Backlog {
       }));
   }
 
-  private async payRefund({ charge }: Debt, { cost, lapsesAtMs, leaseId }: DebtEntry): Promise<void> {
-    const refund = { ...charge, cost, lapsesAtMs, leaseId };
+  private async payRefund({ charge }: Debt, amount: Amount): Promise<void> {
+    const refund = { ...charge, ...amount };
     await this.send('refund', refund, (fate) => this.addRefund(refund, fate));
   }
 
@@ -164,7 +173,7 @@ export class Backlog {
     const { charge } = debt;
     if (debt.spent.length === 0) return;
     if (charge.leaseId) {
-      const places = debt.spent.splice(0).filter(({ cost }) => cost > 0);
+      const places = debt.spent.splice(0).filter(({ cost, refunded }) => cost > refunded);
       await Promise.all(places.map(({ cost, leaseId }) => this.payPlace(debt, { ...charge, cost, leaseId })));
       return;
     }
@@ -172,16 +181,11 @@ export class Backlog {
     // What it showed is too high by a refund that came meanwhile, so that goes first.
     if (debt.refunds.length > 0) return;
     debt.dropLapsed(this.lastKnown.now());
-    const entries = debt.spent.splice(0);
-    const cost = unitsToAdd(
-      entries,
-      this.lastKnown.usedOf(charge),
-      stored ? usedOf(charge, stored) : Infinity,
-    );
-    if (cost === 0) return;
+    const usedThere = stored ? usedOf(charge, stored) : Infinity;
+    const spending = { ...charge, ...debt.takeSpent(this.lastKnown.usedOf(charge), usedThere) };
+    if (spending.cost < 0) debt.refund({ ...spending, cost: -spending.cost });
+    if (spending.cost <= 0) return;
 
-    const lapsesAtMs = entries.reduce((latest, entry) => Math.max(latest, entry.lapsesAtMs), 0);
-    const spending = { ...charge, cost, lapsesAtMs };
     const keep = (fate: Fate): void => this.addSpending(spending, fate);
     const outcome = this.options.canSpend
       ? await this.send('spend', spending, keep)
@@ -191,14 +195,13 @@ export class Backlog {
 
   private async payPlace(debt: Debt, place: LimitCharge): Promise<void> {
     // It stays in the debt while it is in flight, so that a release can still cancel it there.
-    const entry = debt.spend(place, false);
+    const entry = debt.spend(place, 'owed');
     await this.send('spend', { ...place, lapsesAtMs: 0 });
     entry.cost = 0;
   }
 
   /** How the budget stands in the store, where that is needed to tell what to add. */
-  private async lookIfNeeded({ charge, spent }: Debt): Promise<Outcome | undefined> {
-    const hasDoubts = spent.some(({ isDoubtful }) => isDoubtful);
+  private async lookIfNeeded({ charge, hasDoubts }: Debt): Promise<Outcome | undefined> {
     // The store's count includes checks that are still in flight, and the one here must too.
     if (hasDoubts) await this.breaker.drain();
     return hasDoubts || !this.options.canSpend
@@ -214,7 +217,7 @@ export class Backlog {
   }
 
   private async send(kind: CommandKind, charge: LimitCharge, keep?: (fate: Fate) => void): Promise<Outcome> {
-    const command = { kind, charges: [charge], nowMs: this.options.clock?.(), abandoned: false };
+    const command = commandOf(kind, [charge], this.options.clock);
     const result = await this.breaker.executeAside(command).catch((error: unknown) => {
       keep?.(this.breaker.fateOf(command));
       throw error;

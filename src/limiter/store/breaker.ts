@@ -6,6 +6,7 @@ import type { RateLimitStore, StoreCommand, StoreContext, StoreResult } from '..
 import { Timers } from '../../core/timers.js';
 import { createCharge } from '../charge.js';
 import type { LimiterEvents } from '../events.js';
+import { commandOf } from './command.js';
 import { Deadlines, StoreTimeoutError } from './deadlines.js';
 
 const FAILURES_TO_TRIP = 3;
@@ -128,7 +129,7 @@ export class Breaker {
   }
 
   /** The store may have been busy with others, or have only just stopped. A probe tells which. */
-  private suspect(error: unknown): unknown {
+  suspect(error: unknown): unknown {
     this.scheduleProbe();
     return error;
   }
@@ -179,8 +180,8 @@ export class Breaker {
    */
   private async probe(): Promise<void> {
     const charges = [createCharge(PROBE, randomUUID(), 1, 1)];
-    const command = { kind: 'consume', charges, nowMs: this.context.clock?.(), abandoned: false } as const;
-    const [{ status }] = await Promise.allSettled([this.send({ ...command }, undefined, this.judge)]);
+    const command = commandOf('consume', charges, this.context.clock);
+    const [{ status }] = await Promise.allSettled([this.send(command, undefined, this.judge)]);
     this.prober = undefined;
     if (!this.outage) return;
     if (status === 'rejected' || performance.now() < this.endsNoSoonerThanMs) return this.scheduleProbe();

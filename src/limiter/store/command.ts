@@ -1,4 +1,4 @@
-import type { StoreCommand, StoreResult } from '../../core/store.js';
+import type { CommandKind, StoreCommand, StoreResult } from '../../core/store.js';
 import type { MemoryStore } from '../../stores/memory/memory-store.js';
 import type { LimitCharge } from '../charge.js';
 import { catchUpWith } from '../schedule.js';
@@ -6,6 +6,14 @@ import { catchUpWith } from '../schedule.js';
 /** A command whose charges remember their limits. */
 export interface LimitCommand extends StoreCommand {
   readonly charges: readonly LimitCharge[];
+}
+
+export function commandOf(
+  kind: CommandKind,
+  charges: readonly LimitCharge[],
+  clock: (() => number) | undefined,
+): LimitCommand {
+  return { kind, charges, nowMs: clock?.(), abandoned: false };
 }
 
 export function executeInMemory(memory: MemoryStore, command: LimitCommand): StoreResult {

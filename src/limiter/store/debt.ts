@@ -4,20 +4,25 @@ import type { LimitCharge } from '../charge.js';
 /** Past this many, a further cost joins the last, and counts for as long as the later of the two. */
 const MAX_ENTRIES = 64;
 
-/** A cost that the store has to be told of. */
+/** A cost to spend or give back. */
+export type Amount = Pick<LimitCharge, 'cost' | 'lapsesAtMs' | 'leaseId'>;
+
+/** A cost that was admitted here. */
 export interface DebtEntry {
   cost: number;
+  /** The part of it that has been given back since. */
+  refunded: number;
   lapsesAtMs: number;
   readonly leaseId: number | undefined;
-  /** It was sent and not answered, so the store may have it already. */
-  isDoubtful: boolean;
+  /** `doubtful` was sent and not answered, so the store may have it. One that a payment has taken is `added` or `found`. */
+  state: 'owed' | 'doubtful' | 'added' | 'found';
 }
 
 /** What this process has done to one budget without the shared store. */
 export class Debt {
   readonly charge: LimitCharge;
   spent: DebtEntry[] = [];
-  refunds: DebtEntry[] = [];
+  refunds: Amount[] = [];
   /** The end of a block that began here. */
   blockedUntilMs = 0;
   /** The attempt in flight to pay it. */
@@ -32,21 +37,35 @@ export class Debt {
     return this.spent.length + this.refunds.length === 0 && this.blockedUntilMs === 0;
   }
 
-  spend({ cost, lapsesAtMs, leaseId }: LimitCharge, isDoubtful: boolean): DebtEntry {
-    return add(this.spent, { cost, lapsesAtMs, leaseId, isDoubtful });
+  get hasDoubts(): boolean {
+    return this.spent.some(({ state }) => state === 'doubtful');
   }
 
-  refund({ cost, lapsesAtMs, leaseId }: LimitCharge): void {
-    if (this.refunds.length < MAX_ENTRIES || leaseId)
-      this.refunds.push({ cost, lapsesAtMs, leaseId, isDoubtful: false });
+  spend({ cost, lapsesAtMs, leaseId }: Amount, state: 'owed' | 'doubtful'): DebtEntry {
+    const last = this.spent.at(-1);
+    const canJoin = !leaseId && state === 'owed' && last?.state === 'owed';
+    if (canJoin && (last.lapsesAtMs === lapsesAtMs || this.spent.length >= MAX_ENTRIES)) {
+      last.cost += cost;
+      last.lapsesAtMs = Math.max(last.lapsesAtMs, lapsesAtMs);
+      return last;
+    }
+    const entry = { cost, refunded: 0, lapsesAtMs, leaseId, state };
+    this.spent.push(entry);
+    return entry;
+  }
+
+  refund({ cost, lapsesAtMs, leaseId }: Amount): void {
+    const last = this.refunds.at(-1);
+    const earlier = !leaseId && last?.lapsesAtMs === lapsesAtMs ? this.refunds.pop()!.cost : 0;
+    this.refunds.push({ cost: earlier + cost, lapsesAtMs, leaseId });
   }
 
   /** Takes a refund out of what has not been paid yet, and returns the part of its cost that was not there. */
-  cancel({ cost, lapsesAtMs, leaseId }: LimitCharge): number {
+  cancel({ cost, lapsesAtMs, leaseId }: Amount): number {
     for (const entry of this.spent) {
       if (leaseId ? entry.leaseId !== leaseId : entry.lapsesAtMs !== lapsesAtMs) continue;
-      const cancelled = Math.min(cost, entry.cost);
-      entry.cost -= cancelled;
+      const cancelled = Math.min(cost, entry.cost - entry.refunded);
+      entry.refunded += cancelled;
       cost -= cancelled;
     }
     return cost;
@@ -55,33 +74,32 @@ export class Debt {
   /** A place counts for as long as it is held, and the rest until it lapses. */
   dropLapsed(nowMs: number): void {
     this.spent = this.spent.filter(
-      ({ cost, lapsesAtMs, leaseId }) => cost > 0 && (leaseId || nowMs < lapsesAtMs),
+      ({ cost, refunded, lapsesAtMs, leaseId, state }) =>
+        (cost > refunded || state === 'doubtful') && (leaseId || nowMs < lapsesAtMs),
     );
     this.refunds = this.refunds.filter(({ lapsesAtMs }) => nowMs < lapsesAtMs);
     if (this.blockedUntilMs <= nowMs) this.blockedUntilMs = 0;
   }
-}
 
-function add(entries: DebtEntry[], entry: DebtEntry): DebtEntry {
-  const last = entries.at(-1);
-  const canJoin = last && !entry.leaseId && !last.isDoubtful && !entry.isDoubtful;
-  if (canJoin && (last.lapsesAtMs === entry.lapsesAtMs || entries.length >= MAX_ENTRIES)) {
-    last.cost += entry.cost;
-    last.lapsesAtMs = Math.max(last.lapsesAtMs, entry.lapsesAtMs);
-    return last;
+  /**
+   * Takes all that was spent, as one cost to add to the store, or to refund if it is negative. A doubtful cost
+   * is added only as far as the store's count falls short without it, so nothing is counted twice.
+   */
+  takeSpent(usedHere: number, usedThere: number): Amount {
+    const entries = this.spent.splice(0);
+    const doubtful = entries.filter(({ state }) => state === 'doubtful');
+    const inDoubt = sum(doubtful, 'cost');
+    const certain = sum(entries, 'cost') - inDoubt;
+    const refunded = sum(entries, 'refunded');
+    const missing = Math.min(inDoubt, Math.max(0, usedHere + refunded - certain - usedThere));
+    for (const entry of doubtful) entry.state = missing === inDoubt ? 'added' : 'found';
+    return {
+      cost: Math.min(certain + missing - refunded, usedHere),
+      lapsesAtMs: entries.reduce((latest, { lapsesAtMs }) => Math.max(latest, lapsesAtMs), 0),
+    };
   }
-  entries.push(entry);
-  return entry;
 }
 
-/**
- * How much of these entries to add to the store, given what counts here and there. A doubtful cost is added
- * only as far as the store's count falls short without it, so nothing is counted twice.
- */
-export function unitsToAdd(entries: readonly DebtEntry[], usedHere: number, usedThere: number): number {
-  const total = (isDoubtful: boolean): number =>
-    entries.reduce((sum, entry) => sum + (entry.isDoubtful === isDoubtful ? entry.cost : 0), 0);
-  const certain = total(false);
-  const missing = Math.min(total(true), Math.max(0, usedHere - usedThere - certain));
-  return Math.min(certain + missing, usedHere);
+function sum(entries: readonly DebtEntry[], field: 'cost' | 'refunded'): number {
+  return entries.reduce((total, entry) => total + entry[field], 0);
 }

@@ -1,12 +1,12 @@
 import { CommandSkippedError, describeError, UnreadableBudgetError } from '../../core/errors.js';
-import type { CommandKind, Outcome, RateLimitStore, StoreResult } from '../../core/store.js';
+import type { Outcome, RateLimitStore, StoreResult } from '../../core/store.js';
 import type { LimitCharge } from '../charge.js';
 import { labelOf } from '../clients/client.js';
 import { Decision, uncounted } from '../decision.js';
 import type { LimiterEvents } from '../events.js';
 import { Backlog, type Fate } from './backlog.js';
 import { Breaker } from './breaker.js';
-import { isOffCalendar, type LimitCommand } from './command.js';
+import { commandOf, isOffCalendar, type LimitCommand } from './command.js';
 import { StoreTimeoutError } from './deadlines.js';
 import { LastKnown } from './last-known.js';
 import { RefusalCache } from './refusal-cache.js';
@@ -79,7 +79,7 @@ export class SharedStore {
     this.lastKnown.execute('refund', refunds);
     const unsent = this.backlog.isEmpty ? refunds : refunds.flatMap((refund) => this.backlog.cancel(refund));
     if (unsent.length === 0) return this.cache.forgetAll(refunds);
-    const command = this.command('refund', unsent);
+    const command = commandOf('refund', unsent, this.options.clock);
     await this.execute(command).catch(() => {
       for (const refund of unsent) this.backlog.addRefund(refund, this.breaker.fateOf(command));
     });
@@ -98,10 +98,6 @@ export class SharedStore {
   resetAlone(charges: readonly LimitCharge[]): void {
     this.lastKnown.execute('reset', charges);
     for (const charge of charges) this.backlog.forget(charge);
-  }
-
-  private command(kind: CommandKind, charges: readonly LimitCharge[]): LimitCommand {
-    return { kind, charges, nowMs: this.options.clock?.(), abandoned: false };
   }
 
   private async ask(command: LimitCommand, sinceMs?: number): Promise<StoreResult> {

@@ -1,5 +1,5 @@
 import type { RateLimitStrategy } from '../../core/strategy.js';
-import { budgetKey, type LimitCharge } from '../charge.js';
+import { budgetKey, type LimitCharge, takesPlace } from '../charge.js';
 import type { Waiter } from './waiter.js';
 
 const MAX_PER_BUDGET = 1000;
@@ -17,20 +17,26 @@ const PACES: Record<RateLimitStrategy, Pace> = {
   concurrency: () => 0,
 };
 
-/** A charge that others are waiting ahead of, and the least that it would wait behind them. */
+/** A charge that cannot be served yet, and the least that it has to wait. */
 export interface Obstacle {
   readonly charge: LimitCharge;
   readonly waitMs: number;
 }
 
-/** The waiters on each budget, in the order of their arrival. Each is in one queue at a time. */
-export class Queues {
-  private readonly byBudget = new Map<string, Waiter[]>();
-  /** How many wait. */
-  size = 0;
+interface Claim {
+  readonly waiter: Waiter;
+  readonly cost: number;
+}
 
-  get isEmpty(): boolean {
-    return this.size === 0;
+/** The waiters on each budget, in the order of their arrival. That order is the same in all, so none deadlock. */
+export class Queues {
+  private readonly byBudget = new Map<string, Claim[]>();
+  /** The budgets on which each waiter has been queued. */
+  private readonly budgetsOf = new Map<Waiter, Set<string>>();
+
+  /** How many wait. */
+  get size(): number {
+    return this.budgetsOf.size;
   }
 
   /** Of the charges that would jump an earlier waiter, the one with the longest wait. */
@@ -38,52 +44,75 @@ export class Queues {
     let longest: Obstacle | undefined;
     for (const charge of charges) {
       const queue = charge.shadow || charge.cost === 0 ? undefined : this.byBudget.get(budgetKey(charge));
-      if (!queue || queue[0].ticket >= ticket) continue;
+      if (!queue || queue[0].waiter.ticket >= ticket) continue;
       const waitMs = waitBehind(queue, charge, ticket);
       if (!longest || waitMs > longest.waitMs) longest = { charge, waitMs };
     }
     return longest;
   }
 
-  /** Moves a waiter to a budget's queue. Returns false if there is no room. */
-  join(waiter: Waiter, charge: LimitCharge): boolean {
-    if (waiter.queuedOn === charge) return true;
-    this.leave(waiter);
-    const queue = this.byBudget.get(budgetKey(charge)) ?? [];
-    if (queue.length >= MAX_PER_BUDGET || this.size >= MAX_IN_ALL) return false;
-    queue.splice(queue.findLastIndex(({ ticket }) => ticket < waiter.ticket) + 1, 0, waiter);
-    this.byBudget.set(budgetKey(charge), queue);
-    waiter.queuedOn = charge;
-    this.size++;
-    return true;
+  /** Queues a waiter on the budgets of these charges, and on no others. Returns false if there is no room. */
+  join(waiter: Waiter, charges: readonly LimitCharge[]): boolean {
+    const before = this.budgetsOf.get(waiter);
+    if (!before && this.size >= MAX_IN_ALL) return false;
+    const keys = new Set(charges.map(budgetKey));
+    for (const key of before ?? []) if (!keys.has(key)) this.remove(waiter, key);
+    this.budgetsOf.set(waiter, keys);
+    return charges.every((charge) => this.insert(waiter, charge));
   }
 
-  /** If it was the first, the next gets its turn. */
   leave(waiter: Waiter): void {
-    if (!waiter.queuedOn) return;
-    const key = budgetKey(waiter.queuedOn);
-    const queue = this.byBudget.get(key)!;
-    const place = queue.indexOf(waiter);
-    queue.splice(place, 1);
-    waiter.queuedOn = undefined;
-    this.size--;
-    if (queue.length === 0) this.byBudget.delete(key);
-    else if (place === 0) queue[0].wake();
+    for (const key of this.budgetsOf.get(waiter) ?? []) this.remove(waiter, key);
+    this.budgetsOf.delete(waiter);
   }
 
-  wakeFirstOn(charge: LimitCharge): void {
-    this.byBudget.get(budgetKey(charge))?.[0].wake();
+  /**
+   * A waiter was admitted, and left `room`. Those next in line that fit in it go together, so that a queue is
+   * not served at one round trip each. One that is refused after all takes its place again.
+   */
+  passOn(admitted: Waiter, charge: LimitCharge, room: number): void {
+    const queue = this.byBudget.get(budgetKey(charge));
+    if (!queue) return;
+    while (queue.length > 0 && (queue[0].waiter === admitted || (room -= queue[0].cost) >= 0))
+      queue.shift()!.waiter.wake();
+    this.wakeFirst(budgetKey(charge));
+  }
+
+  /** The first in a queue is the one that asks the store. */
+  wakeFirst(key: string): void {
+    const first = this.byBudget.get(key)?.[0];
+    if (first) first.waiter.wake();
+    else this.byBudget.delete(key);
   }
 
   wakeAll(): void {
-    for (const queue of this.byBudget.values()) for (const waiter of queue) waiter.wake();
+    for (const waiter of this.budgetsOf.keys()) waiter.wake();
+  }
+
+  private insert(waiter: Waiter, charge: LimitCharge): boolean {
+    const queue = this.byBudget.get(budgetKey(charge)) ?? [];
+    const place = queue.findLastIndex((claim) => claim.waiter.ticket <= waiter.ticket);
+    if (queue[place]?.waiter === waiter) return true;
+    if (queue.length >= MAX_PER_BUDGET) return false;
+    queue.splice(place + 1, 0, { waiter, cost: charge.cost });
+    this.byBudget.set(budgetKey(charge), queue);
+    return true;
+  }
+
+  private remove(waiter: Waiter, key: string): void {
+    const queue = this.byBudget.get(key) ?? [];
+    const place = queue.findIndex((claim) => claim.waiter === waiter);
+    if (place >= 0) queue.splice(place, 1);
+    if (place === 0) this.wakeFirst(key);
   }
 }
 
-function waitBehind(queue: readonly Waiter[], charge: LimitCharge, ticket: number): number {
-  if (charge.strategy === 'concurrency' || charge.limit === 0) return 0;
+function waitBehind(queue: readonly Claim[], charge: LimitCharge, ticket: number): number {
+  if (takesPlace(charge) || charge.limit === 0) return 0;
   const [first] = queue;
-  let total = charge.cost;
-  for (const waiter of queue) if (waiter.ticket < ticket) total += waiter.queuedOn!.cost;
-  return first.asleepForMs + Math.max(0, PACES[charge.strategy](charge, total, first.queuedOn!.cost));
+  const total = queue.reduce(
+    (sum, { waiter, cost }) => (waiter.ticket < ticket ? sum + cost : sum),
+    charge.cost,
+  );
+  return first.waiter.asleepForMs + Math.max(0, PACES[charge.strategy](charge, total, first.cost));
 }

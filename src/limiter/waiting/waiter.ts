@@ -20,8 +20,8 @@ class Stopwatch {
 
 /** One call that waits for room. */
 export class Waiter {
-  /** The charge on whose budget it is queued. */
-  queuedOn: LimitCharge | undefined;
+  /** The charges for which it has been queued. */
+  claims: readonly LimitCharge[] = [];
 
   private readonly sinceArrival: Stopwatch;
   private nap: { readonly since: Stopwatch; readonly lengthMs: number; readonly end: () => void } | undefined;

@@ -1,8 +1,9 @@
 import { Timers } from '../../core/timers.js';
-import { canNeverFit, type LimitCharge } from '../charge.js';
+import { budgetKey, canNeverFit, type LimitCharge, takesPlace } from '../charge.js';
 import { Decision } from '../decision.js';
 import type { LimiterEvents } from '../events.js';
 import type { Ledger } from '../ledger.js';
+import type { Overrides } from '../overrides/overrides.js';
 import { type Obstacle, Queues } from './queues.js';
 import { Waiter } from './waiter.js';
 
@@ -10,6 +11,13 @@ import { Waiter } from './waiter.js';
 const PLACE_POLL_MS = 100;
 /** What a refusal quotes when the wait is not known. */
 const UNKNOWN_WAIT_MS = 1000;
+/** A waiter whose turn comes at its very deadline gets this long for those ahead of it to be answered. */
+const GRACE_MS = 25;
+/**
+ * A waiter keeps its place on one budget while it waits for another, or later calls could take them in turn
+ * for ever. It does so only for a wait this short, because nobody else gets the first budget meanwhile.
+ */
+const MAX_HOLD_MS = 1000;
 
 /** How one call waits. */
 export interface WaitOptions {
@@ -18,7 +26,7 @@ export interface WaitOptions {
   readonly signal?: AbortSignal;
 }
 
-/** Lets calls wait for room, in order. Only the first in a queue asks the store, and only when its time has come. */
+/** Lets calls wait for room, in order. Only those at the front ask the store, and only when their time has come. */
 export class WaitingRoom {
   private readonly queues = new Queues();
   private readonly timers = new Timers();
@@ -29,12 +37,14 @@ export class WaitingRoom {
 
   constructor(
     private readonly ledger: Ledger,
+    private readonly overrides: Overrides,
     private readonly clock: (() => number) | undefined,
     events: LimiterEvents,
   ) {
     events.on('freed', (charges) => {
-      if (!this.queues.isEmpty) for (const charge of charges) this.queues.wakeFirstOn(charge);
+      if (this.size > 0) for (const charge of charges) this.queues.wakeFirst(budgetKey(charge));
     });
+    events.on('overridden', () => this.queues.wakeAll());
   }
 
   /** How many calls are waiting. */
@@ -47,13 +57,13 @@ export class WaitingRoom {
     let mayWait = options?.signal !== undefined;
     for (let i = 0; i < charges.length; i++) mayWait ||= maxWaitMsOf(charges[i], options) > 0;
     if (mayWait) return this.wait(charges, options);
-    const obstacle = this.queues.isEmpty ? undefined : this.queues.obstacleTo(charges, Infinity);
+    const obstacle = this.size === 0 ? undefined : this.queues.obstacleTo(charges, Infinity);
     return obstacle ? this.refuseBehind(obstacle, charges) : this.ledger.consume(charges);
   }
 
   /** As a `consume` that does not wait would be answered. */
   peek(charges: readonly LimitCharge[]): Decision | Promise<Decision> {
-    const obstacle = this.queues.isEmpty ? undefined : this.queues.obstacleTo(charges, Infinity);
+    const obstacle = this.queues.obstacleTo(charges, Infinity);
     return obstacle ? this.refuseBehind(obstacle, charges) : this.ledger.peek(charges);
   }
 
@@ -80,9 +90,10 @@ export class WaitingRoom {
     options: WaitOptions,
   ): Promise<Decision> {
     // Asking whether there is room yet is no offence, so only the final refusal starts a block.
-    const asking = charges.map((charge) =>
-      charge.blockMs > 0 && maxWaitMsOf(charge, options) > 0 ? { ...charge, blockMs: 0 } : charge,
-    );
+    const asking = charges.map((charge) => ({
+      ...charge,
+      blockMs: maxWaitMsOf(charge, options) > 0 ? 0 : charge.blockMs,
+    }));
     for (;;) {
       options.signal?.throwIfAborted();
       let obstacle = this.queues.obstacleTo(asking, waiter.ticket);
@@ -93,16 +104,27 @@ export class WaitingRoom {
         const decision = answer instanceof Decision ? answer : await answer;
         if (options.signal?.aborted) await this.ledger.refund(decision);
         options.signal?.throwIfAborted();
-        if (decision.allowed || decision.authority === 'none') return decision;
+        if (decision.allowed) return this.passOn(waiter, decision);
+        if (decision.authority === 'none') return decision;
         refusal = decision;
         obstacle = this.queues.obstacleTo(asking, waiter.ticket);
       }
 
       const sleepMs = this.queueUp(waiter, obstacle, refusal, options);
-      if (sleepMs !== undefined) await waiter.sleep(sleepMs);
-      else if (obstacle) return this.leaveRefused(waiter, obstacle, asking);
-      else return asking.some((charge, i) => charge !== charges[i]) ? this.ledger.consume(charges) : refusal!;
+      if (sleepMs === undefined)
+        return obstacle ? this.refuseBehind(obstacle, asking) : this.giveUp(refusal!, charges);
+      await waiter.sleep(sleepMs);
+      for (const charge of asking)
+        charge.limit = this.overrides.maximumOf(charge.policy, charge.client) ?? charge.limit;
     }
+  }
+
+  private passOn(waiter: Waiter, admission: Decision): Decision {
+    if (waiter.claims.length === 0) return admission;
+    admission.charges.forEach((charge, i) =>
+      this.queues.passOn(waiter, charge, admission.limits[i].remaining),
+    );
+    return admission;
   }
 
   /** Takes a place behind the obstacle, or at the front. Returns how long to sleep, or nothing if that is no use. */
@@ -112,38 +134,36 @@ export class WaitingRoom {
     refusal: Decision | undefined,
     options: WaitOptions,
   ): number | undefined {
-    const refusing = refusal?.charges.filter(({ shadow }, i) => !shadow && !refusal.limits[i].allowed) ?? [];
-    if (obstacle) refusing.push(obstacle.charge);
-    const maxWaitMs = Math.min(...refusing.map((charge) => maxWaitMsOf(charge, options)));
-    if (this.isClosed || maxWaitMs === 0 || refusing.some(canNeverFit)) return undefined;
+    const obstacles = [...(obstacle ? [obstacle] : []), ...(refusal ? obstaclesIn(refusal) : [])];
+    const maxWaitMs = Math.min(...obstacles.map(({ charge }) => maxWaitMsOf(charge, options)));
+    if (this.isClosed || maxWaitMs === 0 || obstacles.some(({ charge }) => canNeverFit(charge)))
+      return undefined;
 
-    const own = refusal && longestWaitIn(refusal);
-    const { charge, waitMs } = own && !(obstacle && obstacle.waitMs >= own.waitMs) ? own : obstacle!;
-    const leftMs = Math.max(0, maxWaitMs - waiter.waitedMs);
-    const isHopeless = charge.strategy === 'concurrency' && waitMs === 0 ? leftMs === 0 : waitMs > leftMs;
-    if (isHopeless || !this.queues.join(waiter, charge)) return undefined;
-    // Behind others it is woken when its turn comes, which may be at the very deadline.
-    if (charge === obstacle?.charge) return Math.max(leftMs, 1);
+    const { charge, waitMs } = obstacles.reduce((longest, each) =>
+      each.waitMs > longest.waitMs ? each : longest,
+    );
+    const leftMs = maxWaitMs - waiter.waitedMs;
+    const isTooLate = waitMs > 0 ? waitMs > leftMs : leftMs <= (takesPlace(charge) ? 0 : -GRACE_MS);
+    waiter.claims = waitMs <= MAX_HOLD_MS ? [...new Set([...waiter.claims, charge])] : [charge];
+    if (isTooLate || !this.queues.join(waiter, waiter.claims)) return undefined;
+    // Behind others, it is woken when its turn comes.
+    if (charge === obstacle?.charge) return leftMs > 0 ? leftMs : GRACE_MS;
     return waitMs || Math.min(leftMs, PLACE_POLL_MS);
   }
 
-  private leaveRefused(
-    waiter: Waiter,
-    obstacle: Obstacle,
-    charges: readonly LimitCharge[],
-  ): Promise<Decision> {
-    this.queues.leave(waiter);
-    return this.refuseBehind(obstacle, charges);
+  /** Asks once more, with the blocks that waiting left out. */
+  private giveUp(refusal: Decision, original: readonly LimitCharge[]): Decision | Promise<Decision> {
+    if (refusal.charges.every(({ blockMs }, i) => blockMs === original[i].blockMs)) return refusal;
+    return this.ledger.consume(
+      refusal.charges.map((charge, i) => ({ ...charge, blockMs: original[i].blockMs })),
+    );
   }
 
-  /** Whatever room the budget has belongs to those ahead. */
-  private async refuseBehind(
-    { charge, waitMs }: Obstacle,
-    charges: readonly LimitCharge[],
-  ): Promise<Decision> {
-    const { outcomes, nowMs, authority } = await this.ledger.peek(charges);
+  /** Whatever room the budget has belongs to those ahead, so the store is not asked. */
+  private refuseBehind({ charge, waitMs }: Obstacle, charges: readonly LimitCharge[]): Decision {
+    const { outcomes, nowMs, authority } = this.ledger.recall(charges);
     const index = charges.indexOf(charge);
-    const hintMs = charge.strategy === 'concurrency' ? UNKNOWN_WAIT_MS : 1;
+    const hintMs = takesPlace(charge) ? UNKNOWN_WAIT_MS : 1;
     const retryAtMs = Math.max(outcomes[index].retryAtMs, nowMs + Math.max(waitMs, hintMs));
     const refused = { ...outcomes[index], fits: false, remaining: 0, retryAtMs };
     return new Decision(charges, { nowMs, outcomes: outcomes.with(index, refused) }, authority);
@@ -163,14 +183,11 @@ function maxWaitMsOf({ policy }: LimitCharge, options: WaitOptions | undefined):
   return options?.maxWaitMs ?? policy.maxWaitMs;
 }
 
-/** The refusing charge with the longest known wait. A place's is 0, unless its client is blocked. */
-function longestWaitIn({ charges, limits, outcomes, nowMs }: Decision): Obstacle {
-  const waits = charges.map((charge, index) => {
-    if (charge.shadow || limits[index].allowed) return -1;
-    return charge.strategy === 'concurrency'
-      ? Math.max(0, outcomes[index].risesAtMs - nowMs)
-      : limits[index].retryAfterMs;
+/** The charges that refuse. The known wait for a place is 0, unless its client is blocked. */
+function obstaclesIn({ charges, limits, outcomes, nowMs }: Decision): Obstacle[] {
+  return charges.flatMap((charge, index) => {
+    if (charge.shadow || limits[index].allowed) return [];
+    const blockedMs = Math.max(0, outcomes[index].risesAtMs - nowMs);
+    return { charge, waitMs: takesPlace(charge) ? blockedMs : limits[index].retryAfterMs };
   });
-  const waitMs = Math.max(...waits);
-  return { charge: charges[waits.indexOf(waitMs)], waitMs };
 }

@@ -5,8 +5,6 @@ import { SHARD_SIZE, type Table } from './table.js';
 const INTERVAL_MS = 1000;
 /** How many passes follow a write at that interval, before the sweeper rests. */
 const PASSES_AFTER_WRITE = 30;
-/** The longest delay that a timer takes. */
-const MAX_DELAY_MS = 2 ** 31 - 1;
 
 /**
  * Removes expired budgets, in slices. When writes stop it rests until something is due, and sets no timer if
@@ -58,6 +56,6 @@ export class Sweeper {
     this.passesLeft = Math.max(0, this.passesLeft - 1);
     if (this.passesLeft > 0) return this.sweepAfter(INTERVAL_MS, 0);
     const restMs = Math.min(...shards.map((shard) => shard?.earliestDueMs ?? Infinity)) - cutoffMs;
-    if (hasClockMoved && restMs < Infinity) this.sweepAfter(Math.min(restMs + INTERVAL_MS, MAX_DELAY_MS), 0);
+    if (hasClockMoved && restMs < Infinity) this.sweepAfter(restMs + INTERVAL_MS, 0);
   }
 }
