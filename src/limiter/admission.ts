@@ -29,6 +29,8 @@ export class Admission {
   #edge: Admission | undefined;
   #isContinued = false;
   #isCounted = false;
+  /** How many of `#admitted` have had their thresholds reported. */
+  #reportedCount = 0;
   #ending: Ending | undefined;
   /** Made when a stage may wait. */
   #waiting: AbortController | undefined;
@@ -154,10 +156,17 @@ export class Admission {
 
   #count(outcome: Decision): void {
     const first = this.#edge ?? this;
-    if (first.#isCounted) return;
+    const isNew = !first.#isCounted;
     first.#isCounted = true;
-    this.#limiter.announce(outcome, this.#route, this.#caller.key as string);
-    for (const decision of this.decisions) this.#limiter.reportThresholds(decision);
+    if (isNew) this.#limiter.announce(outcome, this.#route, this.#caller.address);
+    if (this.#edge) this.#edge.#reportThresholds();
+    this.#reportThresholds();
+  }
+
+  /** Once for each stage. One can be decided after the count, if its client has left. */
+  #reportThresholds(): void {
+    while (this.#reportedCount < this.#admitted.length)
+      this.#limiter.reportThresholds(this.#admitted[this.#reportedCount++]);
   }
 }
 

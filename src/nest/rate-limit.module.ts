@@ -11,7 +11,7 @@ import { Limiter } from '../limiter/limiter.js';
 import { DefaultDatabaseStore } from './default-database.store.js';
 import { Edge } from './edge/edge.js';
 import { Entrances } from './edge/entrances.js';
-import { GuardOverride } from './internals/guard-override.js';
+import { GuardOverride, OverridableBinding } from './internals/guard-override.js';
 import type { RateLimitModuleOptions } from './options.js';
 import { GATE, RateLimitGuard } from './rate-limit.guard.js';
 import { RateLimitService } from './rate-limit.service.js';
@@ -87,7 +87,7 @@ class Lifecycle implements OnModuleInit, OnModuleDestroy, OnApplicationShutdown 
     { provide: GATE, inject: [Gate], useFactory: (gate: Gate) => gate.prepare() },
     { provide: APP_GUARD, useExisting: RateLimitGuard },
     ...[Lifecycle, RouteTable, Handshakes, Transports, RateLimitService],
-    ...[Gate, LeadingGuard, RateLimitGuard, GuardOverride, Edge, Entrances],
+    ...[Gate, LeadingGuard, RateLimitGuard, GuardOverride, OverridableBinding, Edge, Entrances],
     TRANSPORTS_READY,
     ...START_UP_CHECKS,
   ],

@@ -10,6 +10,7 @@ import {
 import { APP_GUARD } from '@nestjs/core';
 import { byHeader, RateLimit, type RateLimitOptions } from 'nestjs-rate-limits';
 import { type AppOptions, statusesOf } from '../support/app.js';
+import { eventually } from '../support/eventually.js';
 import { inputOf, startOn, TRANSPORTS } from '../support/every-transport.js';
 import { countingStore } from '../support/observed.js';
 
@@ -107,6 +108,21 @@ describe.each(['Express', 'Fastify'] as const)('over HTTP on %s', (transport) =>
     expect(await statusesOf(4, () => http.get('/?input=ada'))).toEqual([200, 429, 429, 429]);
     expect(events).toEqual(['allowed', 'allowed', 'refused', 'refused', 'refused']);
     expect((await service.peek({ ip: '127.0.0.1' }, 'ip')).used).toBe(2);
+  });
+
+  it('a stage that is decided after the client has left still reports its threshold', async () => {
+    let letGo: ((passes: boolean) => void) | undefined;
+    const slowGuard = { canActivate: () => new Promise<boolean>((resolve) => (letGo = resolve)) };
+    const limits = [early(), perUser({ maxRequests: 1, thresholds: [1], afterGuards: true })];
+    const onMethod = applyDecorators(RateLimit(limits), UseGuards(slowGuard));
+    const { call, events } = await startOn(transport, {}, { onMethod });
+    const client = new AbortController();
+    void call('ada', client);
+    await eventually(() => expect(letGo).toBeDefined());
+    client.abort();
+    await eventually(() => expect(events).toEqual(['allowed']));
+    letGo!(true);
+    await eventually(() => expect(events).toEqual(['allowed', 'threshold']));
   });
 
   it('a flood that the late stage refuses costs the store less than a call for each request', async () => {

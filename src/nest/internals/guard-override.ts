@@ -3,11 +3,15 @@ import { DiscoveryService } from '@nestjs/core';
 import { RateLimitGuard } from '../rate-limit.guard.js';
 
 /**
- * Tells whether a test has put a mock in the place of `RateLimitGuard`. `overrideGuard` replaces only a guard
- * that a decorator binds, so this class binds one, and looks at what its module made of it.
+ * `overrideGuard` replaces only a guard that a decorator binds, so this gives the module one. Nothing may
+ * inject it: Nest 10 would wait for that guard, which waits for the gate.
  */
 @Injectable()
 @UseGuards(RateLimitGuard)
+export class OverridableBinding {}
+
+/** Tells whether a test has put a mock in the place of `RateLimitGuard`, as a provider or as a bound guard. */
+@Injectable()
 export class GuardOverride {
   private isMocked: boolean | undefined;
 
