@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { MongoStore } from 'nestjs-rate-limits/mongodb';
 import { budgetDigest } from '../../src/core/digest.js';
 import type { Charge, CommandKind, StoreContext } from '../../src/core/store.js';
@@ -136,6 +137,22 @@ describeWith(mongodb, 'a standalone server', (server) => {
     expect(meanwhile).toMatchObject([{ reason: { reason: 'locked' } }, { value: [4] }]);
     expect(await other.run('peek', A, B)).toEqual([3, 4]);
   });
+
+  it.each([1, 2])(
+    'writes nothing of %i checks that reach the server late, and decides them again',
+    async (count) => {
+      const { run, sent } = await nodesOn(server().url)({}, { timeoutMs: 400 });
+      await run('consume', A);
+      sent.length = 0;
+
+      const checks = Promise.all([A, B].slice(0, count).map((charge) => run('consume', charge)));
+      server().freeze();
+      await sleep(300).finally(server().thaw);
+
+      expect(await checks).toEqual([[3], [4]].slice(0, count));
+      expect(sent.slice(0, 3).map(({ commandName }) => commandName)).toEqual(['update', 'find', 'update']);
+    },
+  );
 
   it('admits nobody on a write that reached only some of its budgets', async () => {
     const { store, run, documents } = await nodesOn(server().url)();

@@ -2,10 +2,10 @@ import { performance } from 'node:perf_hooks';
 import type { StoreContext } from '../../core/store.js';
 import type { Backend, Guess, Reading, WriteResult, WriteTerms } from '../optimistic/backend.js';
 import { ServerClock } from '../optimistic/server-clock.js';
-import { onlyBetween, writeBulk } from './bulk.js';
+import { failingUnless, isBetween, writeBulk } from './bulk.js';
 import { type Collection, type Document, type MongoDatabase, readServerMs, type Update } from './client.js';
 import { BLANK, type Budget, budgetCodec, deleteAtFor } from './document.js';
-import { freeAt, Holds, RELEASE } from './holds.js';
+import { Holds } from './holds.js';
 
 /** A hold lasts as long as a caller waits, within these bounds. */
 const MIN_HOLD_MS = 500;
@@ -13,6 +13,7 @@ const MAX_HOLD_MS = 10_000;
 const PROJECTION = { state: 1, purgeAtMs: 1, now: '$$NOW' };
 /** Makes an upsert fail rather than insert: its `_id` would contradict that of the filter. */
 const NEVER_INSERT = { $setOnInsert: { _id: '' } };
+const NOBODY = { $exists: false };
 const ALL_WRITTEN: WriteResult<Budget> = { missed: new Set() };
 
 /** The budgets of a collection, one document each, as the backend of the optimistic loop. */
@@ -47,16 +48,14 @@ export class Budgets implements Backend<Budget> {
   ): Promise<WriteResult<Budget> | undefined> {
     // Only one document is written atomically. Budgets that stand or fall together are held first.
     if (groups.some((group) => group.length > 1)) return undefined;
-    const updates = groups.map(([guess]) => this.updateIfRight(guess, terms));
-    const options = { ordered: false, let: onlyBetween(terms.fromMs, terms.toMs) };
-    const { unmet } = await writeBulk(this.collection, updates, options);
+    const unmet = await this.writeEach(groups.flat(), terms);
     if (unmet.length === 0) return ALL_WRITTEN;
     return { missed: new Set(unmet), reading: await this.read(unmet.map((index) => groups[index][0].key)) };
   }
 
-  /** The update that stores a budget, and ends any hold on it. */
+  /** The update that stores a budget. */
   store({ state, purgeAtMs }: Budget): object {
-    return { $set: { state, purgeAtMs, deleteAt: this.deleteAt(purgeAtMs) }, ...RELEASE };
+    return { $set: { state, purgeAtMs, deleteAt: this.deleteAt(purgeAtMs) } };
   }
 
   /** The TTL index goes by the server's clock, and `endMs` is by the app's if it has one. */
@@ -65,14 +64,27 @@ export class Budgets implements Backend<Budget> {
     return deleteAtFor(clock ? endMs - clock() + this.clock.nowMs() : endMs);
   }
 
-  private updateIfRight({ key, assumed, next }: Guess<Budget>, terms: WriteTerms): Update {
-    const heldUntilMs = freeAt(terms.fromMs);
-    if (!assumed || assumed.purgeAtMs === 0) {
-      const filter = { _id: key, heldUntilMs, purgeAtMs: { $lte: terms.decidedAtMs } };
-      return { filter, update: this.store(next ?? BLANK), upsert: true };
+  /** Resolves to the indexes of the guesses that were wrong or late, or whose document has a holder. */
+  private async writeEach(guesses: readonly Guess<Budget>[], terms: WriteTerms): Promise<readonly number[]> {
+    const isInTime = isBetween(terms.fromMs, terms.toMs);
+    const [{ key, assumed, next }] = guesses;
+    // All that a quiet server sends. It takes markedly less time than a bulk write of one.
+    if (guesses.length === 1 && next && isThere(assumed)) {
+      const filter = { ...unchangedFrom(key, assumed), $expr: isInTime };
+      return (await this.collection.updateOne(filter, this.store(next))).matchedCount > 0 ? [] : [0];
     }
-    const filter = { _id: key, heldUntilMs, state: { $eq: assumed.state } };
-    return { filter, update: { ...(next ? this.store(next) : RELEASE), ...NEVER_INSERT }, upsert: true };
+    const updates = guesses.map((guess) => this.upsertIfRight(guess, terms));
+    return (await writeBulk(this.collection, updates, { ordered: false, let: failingUnless(isInTime) }))
+      .unmet;
+  }
+
+  private upsertIfRight({ key, assumed, next }: Guess<Budget>, { decidedAtMs }: WriteTerms): Update {
+    if (isThere(assumed)) {
+      const update = { ...(next && this.store(next)), ...NEVER_INSERT };
+      return { filter: unchangedFrom(key, assumed), update, upsert: true };
+    }
+    const filter = { _id: key, holder: NOBODY, purgeAtMs: { $lte: decidedAtMs } };
+    return { filter, update: this.store(next ?? BLANK), upsert: true };
   }
 
   private find(keys: readonly string[]): Promise<Document[]> {
@@ -80,4 +92,12 @@ export class Budgets implements Backend<Budget> {
     const options = { projection: PROJECTION, batchSize: keys.length + 1 };
     return this.collection.find({ _id: { $in: keys } }, options).toArray();
   }
+}
+
+function isThere(budget: Budget | undefined): budget is Budget {
+  return budget !== undefined && budget.purgeAtMs !== 0;
+}
+
+function unchangedFrom(key: string, { state }: Budget): object {
+  return { _id: key, holder: NOBODY, state: { $eq: state } };
 }

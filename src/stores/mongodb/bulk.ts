@@ -37,11 +37,12 @@ export async function writeBulk(
   }
 }
 
-/**
- * Variables for a bulk write that fail each of its statements unless the server's time is in `[fromMs, toMs)`.
- * The filter of an upsert may not read the clock.
- */
-export function onlyBetween(fromMs: number, toMs: number): object {
-  const isInTime = { $and: [{ $gte: ['$$NOW', new Date(fromMs)] }, { $lt: ['$$NOW', new Date(toMs)] }] };
-  return { inTime: { $toInt: { $cond: [isInTime, 1, 'out of time'] } } };
+/** An expression that holds while the server's time is in `[fromMs, toMs)`. */
+export function isBetween(fromMs: number, toMs: number): object {
+  return { $and: [{ $gte: ['$$NOW', new Date(fromMs)] }, { $lt: ['$$NOW', new Date(toMs)] }] };
+}
+
+/** Variables for a bulk write that fail each statement unless `condition` holds. An upsert's filter can have no expression. */
+export function failingUnless(condition: object): object {
+  return { guard: { $toInt: { $cond: [condition, 1, 'not a number'] } } };
 }
