@@ -48,6 +48,7 @@ export abstract class BaseSqlStore implements RateLimitStore {
   /** The end of the line for the housekeeping connection. */
   private housekeeping: Promise<unknown> = Promise.resolve();
 
+  /** @internal */
   protected constructor(private readonly source: SqlSource) {
     this.connections = new Connections(source.driver);
     const maxBatchSize = (): number => (this.ready?.table.dialect ?? generic).maxBatchSize;

@@ -1,3 +1,4 @@
+export type { BaseSqlStore } from './base-sql-store.js';
 export type { SqlConnection, SqlDriver, SqlQueries, SqlRow, SqlValue } from './driver.js';
 export { type Mysql2Pool, mysql2Driver } from './drivers/mysql2.js';
 export { pgDriver, type PgPool } from './drivers/pg.js';
