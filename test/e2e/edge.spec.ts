@@ -82,6 +82,12 @@ describe.each(PLATFORMS)('edgeLimits on %s', (platform) => {
     expect(middleware).toHaveBeenCalledTimes(2);
   });
 
+  it('covers CORS preflights', async () => {
+    const { http } = await start(flood(), { configure: (app) => app.enableCors() });
+    const headers = { origin: 'https://shop.example', 'access-control-request-method': 'GET' };
+    expect(await statusesOf(3, () => http.options('/open').set(headers))).toEqual([204, 204, 429]);
+  });
+
   it('holds in an app from NestFactory', async () => {
     @Module({ imports: [RateLimitModule.forRoot(flood({ maxRequests: 1, strategy: 'slidingWindow' }))] })
     class AppModule {}

@@ -37,9 +37,8 @@ it('a mocker leaves the module, where it is imported, in force', async () => {
 it.each(['overrideProvider', 'overrideGuard'] as const)(
   '%s(RateLimitGuard) turns the limits off',
   async (override) => {
-    const builder = withModule()
-      [override](RateLimitGuard)
-      .useValue({ canActivate: () => true });
+    const mock = { canActivate: () => true };
+    const builder = withModule()[override](RateLimitGuard).useValue(mock);
     expect(await statusesUnder(builder)).toEqual([200, 200, 200]);
   },
 );
