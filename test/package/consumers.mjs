@@ -98,7 +98,7 @@ export const TARBALL_APPS = {
   ),
   'nest-12': extend(fullApp('12', '6', '1'), { type: 'module' }),
   'no-peers': extend(emptyApp('11', '5'), {
-    dependencies: { '@types/pg': '8', pg: '8' },
+    dependencies: { '@types/express': '5', '@types/pg': '8', pg: '8' },
     compilerOptions: { skipLibCheck: false },
     checks: ['pg'],
   }),
