@@ -13,7 +13,7 @@ import {
 import { connect } from 'amqplib';
 import { RateLimit, RateLimitService } from 'nestjs-rate-limits';
 import { EMPTY, lastValueFrom } from 'rxjs';
-import { startMicroservice } from '../support/app.js';
+import { startApp, startMicroservice } from '../support/app.js';
 import { eventually } from '../support/eventually.js';
 import { describeWith } from '../support/servers/index.js';
 import { rabbitmq } from '../support/servers/rabbitmq.js';
@@ -152,5 +152,42 @@ function suite(server) {
 
     expect(answers).toMatchObject(['ok', { statusCode: 429 }, 'ok']);
     expect(deadLetters).toEqual([]);
+  });
+
+  it('leaves in the queue an event that is waiting for room when the app shuts down', async () => {
+    const seen: string[] = [];
+    const keyFunction = (text: string) => seen.push(text) && 'vendor';
+    @Controller()
+    class Paced {
+      @EventPattern('paced')
+      @RateLimit({ maxRequests: 1, maxWaitMs: 120_000, keyFunction })
+      paced(@Ctx() context: RmqContext) {
+        acknowledge(context);
+      }
+
+      /** Any hook that takes a moment keeps the channel open after the waiters have been refused. */
+      async beforeApplicationShutdown() {
+        for (let turn = 0; turn < 20; turn++) await nextTurn();
+      }
+    }
+    const options = { urls: [server().url], queue: randomUUID(), queueOptions: { expires: 60_000 } };
+    const consumer = { transport: Transport.RMQ, options: { ...options, noAck: false, prefetchCount: 1 } };
+    const { app } = await startApp(
+      {},
+      {
+        controllers: [Paced],
+        configure: (hybrid) => hybrid.connectMicroservice(consumer) && hybrid.startAllMicroservices(),
+      },
+    );
+    const connection = await connect(server().url);
+    cleanUps.push(() => connection.close());
+    const channel = await connection.createChannel();
+    for (const data of ['first', 'second'])
+      channel.sendToQueue(options.queue, Buffer.from(JSON.stringify({ pattern: 'paced', data })));
+    await eventually(() => expect(seen).toEqual(['first', 'second']));
+
+    await app.close();
+
+    await eventually(async () => expect((await channel.checkQueue(options.queue)).messageCount).toBe(1));
   });
 }

@@ -14,6 +14,7 @@ interface Message {
 /** Under `noAck: false` the handler acknowledges. A refusal keeps it from that, and would stall the consumer. */
 export class RefusedDeliveries {
   private readonly warnedOf = new WeakSet<ConsumerOptions>();
+  private isShuttingDown = false;
 
   constructor(private readonly warn: (message: string) => void) {}
 
@@ -29,11 +30,17 @@ export class RefusedDeliveries {
       .catch((error) => this.warn(`A refused message could not be settled: ${describeError(error)}`));
   }
 
+  /** Shutdown refuses the events that wait for room. Left unsettled, they go back to the queue as the channel closes. */
+  keepEvents(): void {
+    this.isShuttingDown = true;
+  }
+
   /** A request is answered by its refusal. An event that was requeued would come straight back. */
   private settleIfLeft(message: Message): void {
     const options = unsettledDeliveryOf(message)?.options;
     if (!options) return;
     if (message.properties.replyTo) return settleDelivery(message, 'ack');
+    if (this.isShuttingDown) return;
     settleDelivery(message, 'reject');
     if (hasDeadLetterExchange(options) || this.warnedOf.has(options)) return;
     this.warnedOf.add(options);

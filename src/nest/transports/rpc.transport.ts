@@ -1,12 +1,11 @@
 import type { RateLimitErrorBody } from '../../http/refusal-body.js';
 import { loadMicroservices } from '../optional-peers.js';
 import { grpcStatusOf } from './grpc.js';
-import { RefusedDeliveries } from './rabbitmq.js';
+import type { RefusedDeliveries } from './rabbitmq.js';
 import { type Transport, withoutStack } from './transport.js';
 
 /** Microservices. A message has no address, so its limits go by their key functions. */
-export function createRpcTransport(warn: (message: string) => void): Transport {
-  const deliveries = new RefusedDeliveries(warn);
+export function createRpcTransport(deliveries: RefusedDeliveries): Transport {
   return {
     covers: ({ isDecorated }) => isDecorated,
     requestOf: (context) => context.switchToRpc().getData(),

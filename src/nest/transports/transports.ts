@@ -1,4 +1,5 @@
-import { Inject, Injectable, Logger, type OnModuleInit, type Provider } from '@nestjs/common';
+import { Inject, Injectable, Logger } from '@nestjs/common';
+import type { OnModuleDestroy, OnModuleInit, Provider } from '@nestjs/common';
 import { DiscoveryService, HttpAdapterHost } from '@nestjs/core';
 import { describeError } from '../../core/errors.js';
 import { keepPeerAddresses } from '../../limiter/clients/hang-ups.js';
@@ -17,6 +18,7 @@ import { fieldResolverWarnings } from './field-resolvers.js';
 import { GraphqlTransport } from './graphql.transport.js';
 import { Handshakes } from './handshakes.js';
 import { httpTransport } from './http.transport.js';
+import { RefusedDeliveries } from './rabbitmq.js';
 import { linkReplies } from './responses.js';
 import { createRpcTransport } from './rpc.transport.js';
 import type { Transport } from './transport.js';
@@ -28,13 +30,14 @@ const SSE_MARKER = '__sse__';
 
 /** The transports that are limited, by Nest's context type. Calls of any other type pass through. */
 @Injectable()
-export class Transports implements OnModuleInit {
+export class Transports implements OnModuleInit, OnModuleDestroy {
   readonly ready: Promise<unknown>;
 
   private readonly logger = new Logger('RateLimit');
   private readonly limitedRoutes: readonly Route[];
   private readonly routes: readonly Route[];
   private readonly byType: ReadonlyMap<string, Transport>;
+  private readonly deliveries: RefusedDeliveries;
   private hookingErrors: Promise<unknown> | undefined;
 
   constructor(
@@ -45,11 +48,12 @@ export class Transports implements OnModuleInit {
     @Inject(Handshakes) handshakes: Handshakes,
   ) {
     const warn = (message: string): void => this.logger.warn(message);
+    this.deliveries = new RefusedDeliveries(warn);
     this.byType = new Map([
       ['http', httpTransport],
       ['graphql', new GraphqlTransport(handshakes, warn)],
       ['ws', createWsTransport(handshakes)],
-      ['rpc', createRpcTransport(warn)],
+      ['rpc', createRpcTransport(this.deliveries)],
     ]);
     this.routes = enabled ? routes : [];
     this.limitedRoutes = this.routes.filter(({ limits }) => limits.length > 0);
@@ -71,6 +75,10 @@ export class Transports implements OnModuleInit {
       this.logger.warn(warning);
     // Nest sends an event stream's 200 on the next turn, which leaves a refusal no time to load anything.
     if (this.routes.some(({ method }) => Reflect.getMetadata(SSE_MARKER, method))) await this.hookErrors();
+  }
+
+  onModuleDestroy(): void {
+    this.deliveries.keepEvents();
   }
 
   of(contextType: string): Transport | undefined {
