@@ -240,6 +240,14 @@ describe('warnings', () => {
     },
   );
 
+  it('asks for no interceptors where a field resolver has a concurrency limit, which needs none', async () => {
+    const summary = RateLimit({ strategy: 'concurrency', maxRequests: 3 });
+    const { send, logs } = await start({}, { summary }, { fieldResolverEnhancers: ['guards'] });
+    for (let round = 0; round < 2; round++)
+      expect((await send('{ posts { summary } }')).body.errors).toBeUndefined();
+    expect(logs).toEqual([]);
+  });
+
   it('limits subscriptions whose context has lost the request together, and says so once', async () => {
     const context = ({ connectionParams }: Connection) => ({ req: { headers: connectionParams } });
     const { url, logs } = await start(

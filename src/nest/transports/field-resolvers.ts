@@ -11,8 +11,9 @@ export function fieldResolverWarnings(routes: readonly Route[], discovery: Disco
     .filter(({ token }) => token === GRAPHQL_OPTIONS)
     .flatMap(({ instance }) => (instance?.fieldResolverEnhancers ?? []) as string[]);
 
-  return routes.flatMap(({ kind, name, watchesOutcome }) => {
-    const needed = watchesOutcome ? ['guards', 'interceptors'] : ['guards'];
+  return routes.flatMap(({ kind, name, limits }) => {
+    const countsByOutcome = limits.some(({ count, resetOnSuccess }) => count !== 'all' || resetOnSuccess);
+    const needed = countsByOutcome ? ['guards', 'interceptors'] : ['guards'];
     const missing = needed.filter((enhancer) => !enabled.includes(enhancer));
     if (kind !== 'graphqlField' || missing.length === 0) return [];
     const effect = missing.includes('guards') ? 'has no effect' : 'counts every call, whatever its outcome';
