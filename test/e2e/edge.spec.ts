@@ -107,7 +107,7 @@ describe.each(PLATFORMS)('edgeLimits on %s', (platform) => {
   });
 
   it('follows skip and exempt, and no decorator', async () => {
-    const skip = (req) => req.url === '/open' && req.ip === '127.0.0.1';
+    const skip = (req) => req.originalUrl === '/open' && req.ip === '127.0.0.1';
     const { http } = await start(
       flood({ maxRequests: 0, skip }, { trustProxy: true, exempt: ['203.0.113.1'] }),
     );

@@ -14,7 +14,7 @@ import {
 import { FastifyAdapter } from '@nestjs/platform-fastify';
 import { Test } from '@nestjs/testing';
 import { RateLimit, RateLimitModule, type RateLimitOptions, RateLimitService } from 'nestjs-rate-limits';
-import { NEVER, of, startWith, Subject, takeUntil } from 'rxjs';
+import { NEVER, of, startWith, Subject, take, takeUntil } from 'rxjs';
 import { Limiter } from '../../src/limiter/limiter.js';
 import { PLATFORMS, startApp, statusesOf } from '../support/app.js';
 import { eventually } from '../support/eventually.js';
@@ -106,6 +106,13 @@ describe.each(TRANSPORTS)('on %s', (transport) => {
       [isHttp ? 200 : undefined, undefined],
       [isHttp ? 403 : undefined, 'Wrong.'],
     ]);
+  });
+
+  it('a success is known behind an interceptor that takes only the first value', async () => {
+    const first = { intercept: (_context, next: CallHandler) => next.handle().pipe(take(1)) };
+    const onMethod = applyDecorators(limit({ count: 'failures' }), UseInterceptors(first));
+    const { calls } = await startOn(transport, {}, { onMethod, work: failOnWrong });
+    expect(await calls('a a wrong a')).toBe('ok ok failed refused');
   });
 
   it("count: 'successes' refunds a call that a guard turned away", async () => {

@@ -7,7 +7,7 @@ type Middleware = (req: object, response: HttpResponse, next: () => void) => voi
 
 interface ExpressApp {
   readonly request: object;
-  handle(req: IncomingMessage, res: ServerResponse, done?: unknown): void;
+  handle(req: IncomingMessage & { originalUrl?: string }, res: ServerResponse, done?: unknown): void;
 }
 
 interface FastifyApp {
@@ -22,8 +22,9 @@ interface FastifyApp {
 export function runFirstInExpress(app: ExpressApp, middleware: Middleware): void {
   const { handle } = app;
   app.handle = (req, res, done) => {
-    // This is Express's own first step. It gives the request its `ip`, `path` and the rest.
+    // These are Express's own first steps. They give the request its `ip`, `path` and the rest.
     Object.setPrototypeOf(req, app.request);
+    req.originalUrl ??= req.url;
     middleware(req, res, () => handle.call(app, req, res, done));
   };
 }

@@ -9,16 +9,19 @@ export const outcomeInterceptor: NestInterceptor = {
     if (!lifetime) return next.handle();
     return defer(() => {
       let returnedError: Error | undefined;
+      const recordAnswer = (): void => {
+        lifetime.handlerEnding = { type: returnedError ? 'failed' : 'succeeded', error: returnedError };
+      };
       lifetime.handlerEnding = { type: 'aborted' };
       return next.handle().pipe(
         tap({
+          // An outer interceptor may take the first value, and never wait for the end.
           next(value) {
             // A GraphQL resolver can fail by returning its error.
             if (value instanceof Error) returnedError = value;
+            recordAnswer();
           },
-          complete() {
-            lifetime.handlerEnding = { type: returnedError ? 'failed' : 'succeeded', error: returnedError };
-          },
+          complete: recordAnswer,
           error(error: unknown) {
             lifetime.handlerEnding = { type: 'failed', error };
           },
