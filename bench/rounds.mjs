@@ -70,7 +70,9 @@ export async function enter(contestant, field, { roundMs, warmUpMs }) {
     }
   }
 
-  await everyWorker('run', store === 'memory' ? 1 : BUSY, warmUpMs);
+  // A lone check takes other paths than a batch does, and each needs compiling.
+  if (store !== 'memory') await everyWorker('run', BUSY, warmUpMs / 2);
+  await everyWorker('run', 1, warmUpMs);
   return { measure, verify, place, workers, visitedBytes };
 }
 
