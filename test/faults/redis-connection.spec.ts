@@ -1,5 +1,7 @@
 import { once } from 'node:events';
 import { type AddressInfo, connect as dial, createServer } from 'node:net';
+import { performance } from 'node:perf_hooks';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { Redis } from 'ioredis';
 import { eventually } from '../support/eventually.js';
 import { command, context } from '../support/redis-commands.js';
@@ -133,6 +135,39 @@ describeWith('redis', 'RedisStore on a troubled connection', (server) => {
     });
     const error = await store.execute(check).catch((thrown) => thrown);
     expect([error.name, error.reason]).toEqual(['StoreUnavailableError', reason]);
+  });
+
+  it('does not send a refund again that may have been applied before its receipt expired', async () => {
+    const { store, client, charge, spent } = await open('ioredis', 30_000);
+    const [{ lapsesAtMs }] = (await store.execute(command('consume', { ...charge, cost: 5 }))).outcomes;
+    const { evalsha } = client;
+    // The client repeats the call after two minutes, as the first reply was lost.
+    jest.spyOn(client, 'evalsha').mockImplementationOnce(async (...call) => {
+      const [serverMs] = await evalsha.apply(client, call);
+      jest.spyOn(performance, 'now').mockReturnValue(performance.now() + 120_000);
+      return [serverMs + 120_000];
+    });
+
+    const answer = await store.execute(command('refund', { ...charge, lapsesAtMs })).catch((error) => error);
+    jest.restoreAllMocks();
+
+    expect(await spent()).toBe(4);
+    expect(answer.message).toContain('too late to tell');
+  });
+
+  it('gets an overdue command through to a server that is further away than a tenth of the timeout', async () => {
+    const { store, client, charge, spent } = await open('ioredis', TIMEOUT_MS);
+    const evalsha = client.evalsha.bind(client);
+    let calls = 0;
+    jest.spyOn(client, 'evalsha').mockImplementation(async (...call) => {
+      if (++calls > 100) throw new Error('every call is late');
+      await sleep(calls === 1 ? TIMEOUT_MS : TIMEOUT_MS / 8);
+      return evalsha(...call);
+    });
+
+    await store.execute(command('consume', charge));
+
+    expect(await spent()).toBe(1);
   });
 
   it('reports a server that is out of memory as an error of the store, not of a budget', async () => {

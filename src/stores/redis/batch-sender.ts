@@ -80,6 +80,7 @@ export class BatchSender {
     jobs: readonly Job[],
     receiptKey: string,
     hashTag: string,
+    lateCalls = 0,
     serial = ++this.serial,
   ): Promise<(StoreResult | Error)[]> {
     const { keyPrefix, context } = this.settings;
@@ -88,7 +89,7 @@ export class BatchSender {
       for (const charge of charges) keys.push(`${keyPrefix}${hashTag || hashTagOf(charge)}${charge.scope}`);
     }
     const [{ sinceMs }] = jobs;
-    const deadlineMs = this.clock.deadlineMs(sinceMs, context.timeoutMs);
+    const deadlineMs = this.clock.deadlineMs(sinceMs, context.timeoutMs, lateCalls);
     const receiptMs = hashTag ? RECEIPT_MS.cluster : RECEIPT_MS.server;
     const argument = encodeCall([serial, deadlineMs, receiptMs], jobs);
     let reply: number[];
@@ -102,20 +103,22 @@ export class BatchSender {
         throw new CommandSkippedError('locked', 'the budget is being moved to another node of the cluster');
       }
       // With the same serial number, in case one of the client's own attempts got through.
-      return this.send(jobs, receiptKey, hashTag, serial);
+      return this.send(jobs, receiptKey, hashTag, lateCalls, serial);
     }
     this.clock.observe(reply[0]);
     if (reply.length > 1) return decodeReply(jobs, reply);
 
     // The call was late, or the server's clock is not where it was thought to be. It applied nothing, unless
     // it is a repeat that came too late for its receipt.
-    const error =
-      deadlineMs > 0 && reply[0] >= deadlineMs + receiptMs
-        ? new StoreUnavailableError('Redis answered too late to tell whether it had applied the check')
-        : abandonedError();
-    const awaited = jobs.filter((job) => !job.abandoned);
-    const answers = awaited.length > 0 ? await this.send(awaited, receiptKey, hashTag) : [];
-    return jobs.map((job) => answers[awaited.indexOf(job)] ?? error);
+    const isReceiptGone = deadlineMs > 0 && reply[0] >= deadlineMs + receiptMs;
+    const error = isReceiptGone
+      ? new StoreUnavailableError('Redis answered too late to tell whether it had applied the check')
+      : abandonedError();
+    // A refund that is given twice would admit too much. A quick answer shows a wrong clock, and no repeat.
+    const mayBeApplied = isReceiptGone && performance.now() - sinceMs >= receiptMs;
+    const again = jobs.filter(({ abandoned, kind }) => !abandoned && !(mayBeApplied && kind === 'refund'));
+    const answers = again.length > 0 ? await this.send(again, receiptKey, hashTag, lateCalls + 1) : [];
+    return jobs.map((job) => answers[again.indexOf(job)] ?? error);
   }
 }
 
