@@ -1,5 +1,6 @@
+import { StoreUnavailableError } from '../../core/errors.js';
 import type { Backend, Locks, Reading, WriteResult, WriteTerms } from '../optimistic/backend.js';
-import { ConflictError, LockTimeoutError } from '../optimistic/conflicts.js';
+import { ConflictError, LockTimeoutError, retryConflicts } from '../optimistic/conflicts.js';
 import type { Connections } from './connections.js';
 import {
   type Dialect,
@@ -21,7 +22,7 @@ const PROBE_WAIT_MS = 20;
 export class Table implements Backend<BudgetRows> {
   readonly codec = rowCodec;
   readonly locks: Locks<BudgetRows> | undefined;
-  /** After a failed check, the server that answers next may be another one, without the table. */
+  /** After a failed check or a call that hung, the table may be gone or locked, so it is set up again. */
   hasFailed = false;
 
   constructor(
@@ -40,7 +41,7 @@ export class Table implements Backend<BudgetRows> {
             await locking.write(session, rowsToWrite(inKeyOrder([guesses])));
           }),
         ),
-      findLocked: (keys) => this.findLocked(locking, keys),
+      findLocked: (keys) => retryConflicts(() => this.findLocked(locking, keys)),
     };
   }
 
@@ -52,7 +53,11 @@ export class Table implements Backend<BudgetRows> {
   ): Promise<T> {
     const { engine, prepare } = this.dialect;
     const prepared = prepare ? (session: Session) => prepare(session, keys).then(() => work(session)) : work;
-    return this.connections.run(engine, this.spelling, prepared, settings);
+    return this.connections.run(engine, this.spelling, prepared, settings).catch((error: unknown) => {
+      // PostgreSQL goes on waiting for a locked table after its client has left. Set-up limits that wait.
+      if (error instanceof StoreUnavailableError) this.hasFailed = true;
+      throw error;
+    });
   }
 
   read(keys: readonly string[], lockWaitMs?: number): Promise<Reading<BudgetRows>> {

@@ -1,4 +1,5 @@
 // PostgreSQL's writes that need no transaction. Each is one statement, and has one of a few fixed texts.
+import { describeError, StoreUnavailableError } from '../../../core/errors.js';
 import type { WriteResult, WriteTerms } from '../../optimistic/backend.js';
 import { FORMAT_VERSION } from '../../state-codec.js';
 import type { SqlRow } from '../driver.js';
@@ -40,12 +41,13 @@ export async function writeIfUnchanged(
   // Rows come as JSON in one column, since a client pays for each column even when there is no row.
   const wrong: SqlRow[] = verdict.wrong === null ? [] : JSON.parse(String(verdict.wrong));
   const wrongKeys = wrong.map(({ key }) => String(key));
+  // Other groups have been written, so a failure here must not pass for a conflict, which is tried again.
+  const found = await toBudgets(session, selectRows, wrongKeys, wrong).catch((cause: unknown) => {
+    throw new StoreUnavailableError(`a long log could not be read: ${describeError(cause)}`, { cause });
+  });
   return {
     missed: new Set(verdict.is_untimely ? groups.keys() : wrongKeys.map((key) => groupOf.get(key)!)),
-    reading: {
-      found: await toBudgets(session, selectRows, wrongKeys, wrong),
-      serverMs: Number(verdict.now_ms),
-    },
+    reading: { found, serverMs: Number(verdict.now_ms) },
   };
 }
 
