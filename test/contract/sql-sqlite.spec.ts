@@ -122,11 +122,15 @@ describeSqliteEngines((engine) => {
     });
 
     it('reports a failing purge once', async () => {
-      const { dataSource, logs } = await startShop(engine);
-      await dataSource.query(`DROP TABLE ${engine.table}`);
+      const { dataSource, consume, clock, logs } = await startShop(engine);
+      await consume();
+      clock.advance(120_000);
+      await dataSource.query(
+        `CREATE TRIGGER ${engine.prefix}keep BEFORE DELETE ON ${engine.table} BEGIN SELECT RAISE(FAIL, 'kept'); END`,
+      );
 
       await jest.advanceTimersByTimeAsync(100_000);
-      expect(logs).toEqual([expect.stringMatching(/Could not purge expired rate limits: .*no such table/)]);
+      expect(logs).toEqual([expect.stringMatching(/Could not purge expired rate limits: .*kept/)]);
     });
   });
 
