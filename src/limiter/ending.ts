@@ -42,9 +42,9 @@ export function applyEnding(
   }
 }
 
-function isGivenBack({ strategy, count }: Limit, { type, status = 403 }: Ending): boolean {
+function isGivenBack({ strategy, count }: Limit, { type, status = 0 }: Ending): boolean {
   if (strategy === 'concurrency') return true;
-  // A guard that redirects has neither served the request nor failed it.
+  // Only a status tells that a guard has failed the request. One that redirects has not.
   const hasFailed = type === 'failed' || (type === 'turnedAway' && status >= 400);
   return count === 'failures' ? type === 'succeeded' : count === 'successes' && hasFailed;
 }

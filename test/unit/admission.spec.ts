@@ -52,6 +52,13 @@ describe('a request', () => {
     expect(await used('ip')).toBe(2);
   });
 
+  it('is told the refusal of a late stage, and pays once for a budget that two stages name', async () => {
+    const { request, limitsOf, used } = start({ ip: {}, closed: { maxRequests: 0 } });
+    const admission = await request([['ip'], ['ip']]);
+    expect(await used('ip')).toBe(1);
+    expect(await admission.check(limitsOf(['closed']), undefined)).toMatchObject({ allowed: false });
+  });
+
   it('that a guard turns away was allowed, and one with no limit is not counted', async () => {
     const { request, events } = start({
       ip: {},
@@ -81,7 +88,7 @@ describe('a request', () => {
     [{ count: 'failures' }, { type: 'aborted' }, 2],
     [{ count: 'successes' }, { type: 'succeeded' }, 2],
     [{ count: 'successes' }, { type: 'failed' }, 1],
-    [{ count: 'successes' }, { type: 'turnedAway' }, 1],
+    [{ count: 'successes' }, { type: 'turnedAway' }, 2],
     [{ count: 'successes' }, { type: 'turnedAway', status: 400 }, 1],
     [{ count: 'successes' }, { type: 'turnedAway', status: 302 }, 2],
     [{ count: 'successes' }, { type: 'aborted' }, 2],
@@ -183,6 +190,18 @@ describe('a flood that a late stage refuses', () => {
     },
   );
 
+  it('pays for no request at another cost or maximum', async () => {
+    for (const req of [{ cost: 2 }, { maximum: 9 }]) {
+      const { request, commands } = await flooded({
+        cost: (req) => req.cost ?? 1,
+        maxRequests: (req) => req.maximum ?? 60,
+      });
+      commands.length = 0;
+      await request([['ip']], { ...ME, ...req });
+      expect(commands.map(({ kind }) => kind)).toEqual(['refund', 'consume']);
+    }
+  });
+
   it('holds no place meanwhile', async () => {
     const { commands } = await flooded({ strategy: 'concurrency' });
     expect(commands.filter(({ kind }) => kind === 'refund')).toHaveLength(100);
@@ -207,6 +226,15 @@ describe('settle({ req })', () => {
     attachAdmission(req, await request([['flood']], req, await edgeOf(['flood'])));
     await limiter.settle({ req }, cost);
     expect(await used('flood')).toBe(cost);
+  });
+
+  it("takes a bare number for the edge's one limit, on a route that has none", async () => {
+    const { limiter, edgeOf, used } = start({ flood: {} });
+    const req = { ...ME };
+    attachAdmission(req, await edgeOf(['flood']));
+    associateAdmission('a message that is no object', await edgeOf([]));
+    await limiter.settle({ req }, 4);
+    expect(await used('flood')).toBe(4);
   });
 
   it('takes in turn the calls that share a req', async () => {

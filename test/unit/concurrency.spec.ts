@@ -88,6 +88,17 @@ describe('places that nodes share', () => {
     expect((await there.peek('a')).used).toBe(0);
   });
 
+  it('that were taken and given back in an outage never reach the store', async () => {
+    const { limiter, link, commands } = await start();
+    link.before = fail;
+    for (let i = 0; i < 3; i++) await limiter.release(await limiter.consume('a'));
+    await limiter.consume('a');
+    commands.length = 0;
+    link.before = () => {};
+    await pass(2000);
+    expect(commands.filter(({ kind }) => kind === 'spend')).toHaveLength(1);
+  });
+
   it('are not renewed without pause when the lease is very long', async () => {
     const { limiter, commands } = await start({ leaseSeconds: 90 * 86_400 });
     await limiter.consume('a');

@@ -237,6 +237,33 @@ describe('after an outage', () => {
     expect(await limiter.peek('a')).toMatchObject({ used: 3, degraded: false });
   });
 
+  it('a check that is still in flight is not taken for one that never arrived', async () => {
+    const { limiter, link, recover, stored } = await start();
+    link.after = () => new Promise((resolve) => setTimeout(resolve, 900));
+    const slow = limiter.consume('a');
+    await pass(0);
+    link.after = () => {};
+    link.before = fail;
+    await limiter.consume('a');
+    link.before = () => {};
+    await pass(900);
+    expect(await slow).toMatchObject({ allowed: true, degraded: false });
+    await recover();
+    expect(await stored()).toBe(2);
+  });
+
+  it('a late answer gives back nothing that the store was found to have', async () => {
+    const { limiter, link, recover, stored } = await start();
+    link.after = (command) =>
+      command?.kind === 'consume' &&
+      command.charges[0].cost === 3 &&
+      new Promise((resolve) => setTimeout(resolve, 3000));
+    void limiter.consume('a', undefined, { cost: 3 });
+    await pass(5000);
+    await recover();
+    expect(await stored()).toBe(3);
+  });
+
   it('a refund that may have arrived is not sent again', async () => {
     const { limiter, link, admitted, recover, stored } = await start();
     await admitted(2);
@@ -394,4 +421,16 @@ it('shutdown on a hung store takes one timeout', async () => {
   void limiter.close().then(closed);
   await pass(1100);
   expect(closed).toHaveBeenCalled();
+});
+
+it('shutdown finishes the checks in flight, and sends no later one', async () => {
+  const { storage, link, commands } = fakeStore();
+  const { limiter } = await startLimiter({ storage });
+  link.before = () => new Promise((resolve) => setTimeout(resolve, 300));
+  const [decision] = await Promise.all([limiter.consume('a'), limiter.close(), pass(300)]);
+  expect([decision, await limiter.consume('a')]).toMatchObject([
+    { degraded: false },
+    { degraded: true, used: 2 },
+  ]);
+  expect(commands).toHaveLength(1);
 });

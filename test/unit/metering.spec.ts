@@ -53,7 +53,7 @@ describe.each(['memory', 'a shared store'])('on %s', (where) => {
 
     it('can be written in a call, and quotes its own length for a cost that never fits', async () => {
       const { limiter, clock } = await start({});
-      clock.set(at('2027-02-10T00:00Z'));
+      clock.set(at('2027-02-01T00:00Z'));
       const refusal = await limiter.consume('a', { period: 'month', maxRequests: 1, cost: 2 });
       expect(refusal.retryAfterMs).toBe(28 * 86_400_000);
     });

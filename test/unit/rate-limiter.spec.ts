@@ -1,7 +1,11 @@
 import { byHeader, byIp, createRateLimiter, RateLimitError } from 'nestjs-rate-limits/limiter';
 import { fakeStore, limiterOn, pass, startLimiter } from '../support/limiter.js';
 
-const limitOf = (options: object, name = 'p') => limiterOn('memory', options).policies.get(name, 'a test');
+function limitOf(options: object) {
+  const engine = limiterOn('memory', options);
+  void engine.close();
+  return engine.policies.get('p', 'a test');
+}
 
 describe('createRateLimiter()', () => {
   it('works with no options', async () => {
@@ -161,6 +165,7 @@ describe('a policy', () => {
     [{}, { strategy: 'concurrency', count: 'all', resetOnSuccess: false }, { count: 'all' }],
     [{ maxRequests: Infinity }, { strategy: 'tokenBucket' }, { maxRequests: 60 }],
     [{ maxRequests: Infinity }, { strategy: 'fixedWindow' }, { maxRequests: Infinity }],
+    [{ maxRequests: 7 }, { strategy: 'tokenBucket' }, { maxRequests: 7 }],
     [{ afterGuards: true }, { beforeGuards: true }, { beforeGuards: true, afterGuards: false }],
     [{ beforeGuards: true }, { afterGuards: true }, { beforeGuards: false, afterGuards: true }],
   ])('under the default %p, with %p, has %p', (defaults, p, fields) => {
@@ -229,6 +234,26 @@ describe('a manual check', () => {
       { used: 1, retryAfterMs: 5000 },
       { used: 2, allowed: true },
     ]);
+  });
+
+  it('charges one policy for two keys, and takes the terms of a name that is registered', async () => {
+    const { limiter } = await startLimiter({ policies: { plan: { maxRequests: 7 } } });
+    const keyed = ['a', 'b'].map((key) => ({ name: 'plan', keyFunction: () => key }));
+    const { limits } = await limiter.consume(from('203.0.113.1', {}), keyed);
+    expect(limits).toMatchObject(Array(2).fill({ limit: 7, used: 1 }));
+  });
+
+  it('tells apart objects that differ in one field, or in a list that changes in place', async () => {
+    const { limiter, clock } = await startLimiter();
+    const endsInMs = async (limits: object) => (await limiter.consume('a', limits)).resetAtMs - clock.now();
+    for (const windowSeconds of [5, 5, 6])
+      expect(await endsInMs({ maxRequests: 9, windowSeconds })).toBe(windowSeconds * 1000);
+    expect(await endsInMs({ maxRequests: 9 })).toBe(60_000);
+
+    const blocking = { maxRequests: 0, blockSeconds: [100, 200] };
+    await limiter.consume('b', blocking);
+    blocking.blockSeconds[0] = 150;
+    expect(await endsInMs(blocking)).toBe(150_000);
   });
 
   it('shares an unnamed budget by its maximum, computed or not, and follows an object that changes', async () => {
