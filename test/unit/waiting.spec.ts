@@ -251,3 +251,13 @@ it.each([
     expect([eventsOf('allowed').length - 1, eventsOf('refused').length]).toEqual([served, 60 - served]);
   },
 );
+
+it('a call that two queues or two limits hold up goes by the longer wait', async () => {
+  const policies = { long: { windowSeconds: 3 }, short: { windowSeconds: 1 } };
+  const { limiter } = await startLimiter({ clock: undefined, maxRequests: 1, maxWaitMs: 2000, policies });
+  await limiter.consume('a', ['long', 'short']);
+  expect(await limiter.consume('a', ['short', 'long'])).toMatchObject({ allowed: false, retryAfterMs: 3000 });
+
+  for (const policy of ['long', 'short']) void limiter.consume('a', policy, { maxWaitMs: 5000 });
+  expect((await limiter.consume('a', ['long', 'short'])).retryAfterMs).toBe(6000);
+});
