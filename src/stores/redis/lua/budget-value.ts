@@ -1,7 +1,7 @@
 import { HOUSEKEEPING_GRACE_MS } from '../../../core/state.js';
 import { FORMAT_VERSION, LATEST_FORMAT_VERSION } from '../../state-codec.js';
 
-// A budget is one Redis string: any log entries or leases, then a trailer (see docs/redis.md). A check on
+// A budget is one Redis string: any log entries or leases, then a trailer (see docs/storage.md). A check on
 // a log reads the trailer alone, and one write adds an entry and the new trailer. Numbers are packed as
 // doubles, since Lua turns them into text with only 14 digits.
 
