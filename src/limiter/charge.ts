@@ -48,6 +48,9 @@ export function canNeverFit({ limit, cost }: Charge): boolean {
 
 /** Leaves one charge on each budget: the last, which is the most specific. */
 export function distinct(charges: readonly LimitCharge[]): readonly LimitCharge[] {
-  if (charges.length < 2) return charges;
-  return charges.filter((charge) => charges.findLast((other) => isSameBudget(other, charge)) === charge);
+  return charges.length < 2 ? charges : charges.filter(isLastOnItsBudget);
+}
+
+function isLastOnItsBudget(charge: LimitCharge, _index: number, all: readonly LimitCharge[]): boolean {
+  return all.findLast((other) => isSameBudget(other, charge)) === charge;
 }

@@ -36,4 +36,6 @@ export type LimiterEvents = EventEmitter<{
   warning: [message: string];
   /** Trouble that has lost budgets, or a fault in a function of the app's. */
   fault: [message: string];
+  /** Node's own. */
+  newListener: [type: string | symbol];
 }>;

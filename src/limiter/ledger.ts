@@ -1,7 +1,6 @@
 import type { StoreUnavailableError } from '../core/errors.js';
-import type { RateLimitStore } from '../core/store.js';
+import type { CommandKind, RateLimitStore, StoreResult } from '../core/store.js';
 import { MemoryStore } from '../stores/memory/memory-store.js';
-import { andThen } from './and-then.js';
 import { distinct, type LimitCharge, takesPlace } from './charge.js';
 import { Decision } from './decision.js';
 import type { Adjustment, LimiterEvents } from './events.js';
@@ -55,7 +54,7 @@ export class Ledger {
   consume(charges: readonly LimitCharge[]): Decision | Promise<Decision> {
     const spare = this.spares.isEmpty ? undefined : this.spares.take(charges);
     const decision = spare ?? this.decide('consume', charges);
-    return charges.some(takesPlace) ? andThen(decision, (decided) => this.leases.hold(decided)) : decision;
+    return charges.some(takesPlace) ? this.holdPlaces(decision) : decision;
   }
 
   peek(charges: readonly LimitCharge[]): Decision | Promise<Decision> {
@@ -64,7 +63,7 @@ export class Ledger {
 
   /** As `peek`, from what this process last knew. It asks no shared store. */
   recall(charges: readonly LimitCharge[]): Decision {
-    const result = executeInMemory(this.memory, commandOf('peek', charges, this.options.clock));
+    const result = this.inMemory('peek', charges);
     return new Decision(charges, result, this.outage ? 'fallback' : this.shared ? 'cache' : 'store', true);
   }
 
@@ -137,11 +136,19 @@ export class Ledger {
   }
 
   private decide(kind: 'consume' | 'peek', charges: readonly LimitCharge[]): Decision | Promise<Decision> {
-    const command = commandOf(kind, charges, this.options.clock);
-    if (!this.shared)
-      return new Decision(charges, executeInMemory(this.memory, command), 'store', kind === 'peek');
+    if (!this.shared) return new Decision(charges, this.inMemory(kind, charges), 'store', kind === 'peek');
     if (!this.spares.isEmpty) this.spares.refundOn(charges);
-    return this.shared.decide(command);
+    return this.shared.decide(commandOf(kind, charges, this.options.clock));
+  }
+
+  private inMemory(kind: CommandKind, charges: readonly LimitCharge[]): StoreResult {
+    return executeInMemory(this.memory, kind, charges, this.now());
+  }
+
+  private holdPlaces(decision: Decision | Promise<Decision>): Decision | Promise<Decision> {
+    return decision instanceof Decision
+      ? this.leases.hold(decision)
+      : decision.then((decided) => this.leases.hold(decided));
   }
 
   private async giveBack(refunds: readonly LimitCharge[]): Promise<void> {
@@ -151,17 +158,16 @@ export class Ledger {
     const rest = refunds.filter((refund) => !now.includes(refund));
     for (const refund of now) this.leases.drop(refund);
     if (this.shared) await this.shared.refund(now);
-    else this.memory.execute(commandOf('refund', now, this.options.clock));
+    else this.inMemory('refund', now);
     this.events.emit('freed', now);
     await this.giveBack(rest);
   }
 
   private async spendMore(line: ReceiptLine, cost: number): Promise<void> {
     const charge = { ...line.charge, cost };
-    const command = commandOf('spend', [charge], this.options.clock);
     const { outcomes, degraded } = this.shared
-      ? await this.shared.spend(command)
-      : { ...executeInMemory(this.memory, command), degraded: false };
+      ? await this.shared.spend(commandOf('spend', [charge], this.options.clock))
+      : { ...this.inMemory('spend', [charge]), degraded: false };
     if (!degraded) reportThresholds(this.events, charge, outcomes[0]);
     line.add(cost, outcomes[0]);
     if (line.isRefunded) await this.giveBack(line.takeAll());

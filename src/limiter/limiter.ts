@@ -31,6 +31,8 @@ export class Limiter {
   readonly records: RecordStore | undefined;
 
   private readonly log: LimiterLog;
+  /** Most apps never listen for admissions, and emitting to nobody is a twentieth of a check on memory. */
+  private isAllowedHeard = false;
 
   /** Its timers run in the async context of this call, so it must be made outside any request. */
   constructor(
@@ -39,6 +41,7 @@ export class Limiter {
     sink: LogSink,
   ) {
     const { events } = this;
+    events.on('newListener', (type) => (this.isAllowedHeard ||= type === 'allowed'));
     const store = storage === 'memory' || !settings.enabled ? undefined : storage;
     this.log = new LimiterLog(events, sink, settings.logRefusals);
     this.offer = new StoreOffer(store);
@@ -85,7 +88,7 @@ export class Limiter {
     let type: 'allowed' | 'refused' | 'shadowRefused' = decision.allowed ? 'allowed' : 'refused';
     for (let i = 0; i < limits.length; i++)
       if (type === 'allowed' && !limits[i].allowed) type = 'shadowRefused';
-    this.events.emit(type, decision, route, address);
+    if (type !== 'allowed' || this.isAllowedHeard) this.events.emit(type, decision, route, address);
   }
 
   /** For a decision whose charges stand. What was counted without the store is reported when it gets there. */

@@ -167,27 +167,27 @@ export abstract class ManualChecks<Context = never> {
 
     const charges = this.limiter.charges.forCheck(limits, caller, undefined, options?.cost);
     return Array.isArray(charges)
-      ? this.decide(kind, limits, charges, caller.address, options)
-      : charges.then((built) => this.decide(kind, limits, built, caller.address, options));
+      ? this.decide(kind, limits, caller.address, options, charges)
+      : charges.then(this.decide.bind(this, kind, limits, caller.address, options));
   }
 
   private decide(
     kind: 'consume' | 'peek',
     limits: readonly Limit[],
-    charges: readonly LimitCharge[],
     address: string | undefined,
     options: RateLimitCheckOptions | undefined,
+    charges: readonly LimitCharge[],
   ): Decision | Promise<Decision> {
     const { waitingRoom } = this.limiter;
     if (charges.length === 0) return this.unlimited(limits);
     if (kind === 'peek') return waitingRoom.peek(distinct(charges));
     const decision = waitingRoom.consume(distinct(charges), options);
     return decision instanceof Decision
-      ? this.announce(decision, address)
-      : decision.then((decided) => this.announce(decided, address));
+      ? this.announce(address, decision)
+      : decision.then(this.announce.bind(this, address));
   }
 
-  private announce(decision: Decision, address: string | undefined): Decision {
+  private announce(address: string | undefined, decision: Decision): Decision {
     this.limiter.announce(decision, undefined, address);
     this.limiter.reportThresholds(decision);
     return decision;

@@ -67,30 +67,39 @@ function check(
   nowMs: number,
   live: boolean,
 ): Outcome[] {
-  // All or nothing. A lone charge is tested once, below.
-  const admitted = charges.length === 1 || allFit(charges, states, nowMs);
+  if (charges.length === 1) return [checkOne(states[0], charges[0], nowMs, live, live)];
+  return checkAll(charges, states, nowMs, live);
+}
 
-  const outcomes = new Array<Outcome>(charges.length);
-  for (let i = 0; i < charges.length; i++) {
-    const charge = charges[i];
-    const state = states[i];
-    const strategy = STRATEGIES[charge.strategy];
-    let used = usedAt(strategy, state, charge, nowMs);
-    if (!fits(state, charge, used, nowMs)) {
-      if (live) blockOnRefusal(state, charge, nowMs);
-      outcomes[i] = refusal(strategy, state, charge, used, nowMs);
-      continue;
-    }
-    const cost = live && admitted ? countable(charge, used) : 0;
-    let lapsesAtMs = 0;
-    if (cost > 0) {
-      state.blockedUntilMs = 0;
-      lapsesAtMs = strategy.spend(state, charge, cost, nowMs);
-      used += cost;
-    }
-    outcomes[i] = outcome(strategy, state, charge, used, nowMs, true, 0, lapsesAtMs);
+/** All or nothing. */
+function checkAll(
+  charges: readonly Charge[],
+  states: readonly BudgetState[],
+  nowMs: number,
+  live: boolean,
+): Outcome[] {
+  const spends = live && allFit(charges, states, nowMs);
+  return charges.map((charge, i) => checkOne(states[i], charge, nowMs, live, spends));
+}
+
+/** Only a `live` refusal can start a block. Any periods of the charge must reach `nowMs`. */
+export function checkOne(
+  state: BudgetState,
+  charge: Charge,
+  nowMs: number,
+  live: boolean,
+  spends: boolean,
+): Outcome {
+  const strategy = STRATEGIES[charge.strategy];
+  const used = usedAt(strategy, state, charge, nowMs);
+  if (!fits(state, charge, used, nowMs)) {
+    if (live) blockOnRefusal(state, charge, nowMs);
+    return refusal(strategy, state, charge, used, nowMs);
   }
-  return outcomes;
+  const cost = spends ? countable(charge, used) : 0;
+  if (cost > 0) state.blockedUntilMs = 0;
+  const lapsesAtMs = cost > 0 ? strategy.spend(state, charge, cost, nowMs) : 0;
+  return outcome(strategy, state, charge, used + cost, nowMs, true, 0, lapsesAtMs);
 }
 
 /** Records a cost whether or not it fits. */

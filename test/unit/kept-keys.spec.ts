@@ -9,6 +9,7 @@ import { LimiterLog } from '../../src/limiter/log.js';
 import { BlockRecorder } from '../../src/observability/dashboard/figures/block-recorder.js';
 import { PolicyTraffic } from '../../src/observability/dashboard/figures/policy-traffic.js';
 import { PolicyCounts } from '../../src/observability/decision-counter.js';
+import { MemoryStore } from '../../src/stores/memory/memory-store.js';
 
 setFlagsFromString('--expose-gc');
 const collectGarbage = runInNewContext('gc');
@@ -41,6 +42,13 @@ describe('a key that was cut from a large body does not keep it alive', () => {
     );
     log.close();
     expect(kept).toBeLessThan(CLIENTS / 4);
+  });
+
+  it('in the memory store', async () => {
+    const store = new MemoryStore(1000);
+    const kept = await bodiesKeptBy((charge) => store.consume(charge, 1));
+    store.close();
+    expect([store.size, kept < CLIENTS / 4]).toEqual([CLIENTS, true]);
   });
 
   it('in the refusal cache', async () => {

@@ -117,6 +117,14 @@ describe('at its cap', () => {
     }
   });
 
+  it('spares the latest newcomers of a flood that begins just after every budget was used', () => {
+    const { become, flood, isHeld } = start(1000);
+    flood('open', 1000).forEach(become.open);
+
+    expect(flood('open', 400).slice(100).every(isHeld)).toBe(true);
+    expect(store.size).toBe(1000);
+  });
+
   it('keeps work in progress through a flood of open budgets', () => {
     const { run, flood } = start(100);
     const place = { scope: 'exports', strategy: 'concurrency', leaseId: 1 } as const;
@@ -135,6 +143,21 @@ describe('at its cap', () => {
 
     expect([store.size, run('peek', 'b').used]).toEqual([1, 1]);
   });
+});
+
+it('keeps every count, rank and expiry as it grows', () => {
+  const { clock, run, become, flood, isHeld } = start(9000);
+  const banned = flood('banned', 100);
+  const brief = Array.from({ length: 1000 }, (_, i) => `brief ${i}`);
+  for (const client of brief) run('consume', client, { windowMs: 1000 });
+  const open = flood('open', 7900);
+  expect(open.map((client) => become.open(client).used)).toEqual(open.map(() => 2));
+
+  clock.advance(1000);
+  flood('open', 1000);
+  expect([store.size, open.every(isHeld)]).toEqual([9000, true]);
+  flood('open', 12_000);
+  expect(banned.every(isHeld)).toBe(true);
 });
 
 it('updates a state within its cap, and keeps none that has expired', () => {

@@ -17,6 +17,7 @@ interface Resolved {
 export class ManualLimits {
   private readonly byName = new Map<string, readonly Limit[]>();
   private readonly byObject = new Map<unknown, Resolved>();
+  private defaults: readonly Limit[] | undefined;
 
   constructor(
     private readonly policies: PolicyRegistry,
@@ -25,16 +26,9 @@ export class ManualLimits {
   ) {}
 
   resolve(input: unknown): readonly Limit[] {
+    if (input === undefined) return (this.defaults ??= this.checked(this.defaultLimits()));
     if (typeof input === 'string') return this.byName.get(input) ?? this.resolveName(input);
-    if (input !== undefined && !Array.isArray(input)) return this.resolveObject(input as Spec);
-
-    const limits = input ? input.flatMap((item) => this.resolve(item ?? null)) : this.defaultLimits();
-    if (limits.length === 0)
-      throw new RateLimitConfigError(
-        `No limits in ${this.place}: the list is empty. Name a policy, or give one.`,
-      );
-    assertFewEnough(limits, this.place);
-    return limits;
+    return Array.isArray(input) ? this.resolveList(input) : this.resolveObject(input as Spec);
   }
 
   /** For `reset` and `block`, a `perRoute` policy stands for its budget on every route. */
@@ -42,6 +36,19 @@ export class ManualLimits {
     return this.resolve(input).flatMap((limit) =>
       limit.perRoute ? [limit, ...this.policies.routeLimitsNamed(limit.name)] : limit,
     );
+  }
+
+  private resolveList(items: readonly unknown[]): readonly Limit[] {
+    return this.checked(items.flatMap((item) => this.resolve(item ?? null)));
+  }
+
+  private checked(limits: readonly Limit[]): readonly Limit[] {
+    if (limits.length === 0)
+      throw new RateLimitConfigError(
+        `No limits in ${this.place}: the list is empty. Name a policy, or give one.`,
+      );
+    assertFewEnough(limits, this.place);
+    return limits;
   }
 
   private resolveName(name: string): readonly Limit[] {

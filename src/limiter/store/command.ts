@@ -16,9 +16,17 @@ export function commandOf(
   return { kind, charges, nowMs: clock?.(), abandoned: false };
 }
 
-export function executeInMemory(memory: MemoryStore, command: LimitCommand): StoreResult {
-  const result = memory.execute(command);
-  return isOffCalendar(command, result) ? executeInMemory(memory, command) : result;
+/** Here the time is known beforehand, so the command is never off the calendar. */
+export function executeInMemory(
+  memory: MemoryStore,
+  kind: CommandKind,
+  charges: readonly LimitCharge[],
+  nowMs: number,
+): StoreResult {
+  catchUpWith(nowMs, charges);
+  return kind === 'consume' && charges.length === 1
+    ? memory.consume(charges[0], nowMs)
+    : memory.execute({ kind, charges, nowMs, abandoned: false });
 }
 
 /** Whether the command has to be sent again. Only one that answers with outcomes looks at periods. */

@@ -37,7 +37,7 @@ export class LastKnown {
 
   /** Applies a command that the store has not answered. */
   execute(kind: CommandKind, charges: readonly LimitCharge[]): StoreResult {
-    const result = executeInMemory(this.memory, { kind, charges, nowMs: this.now(), abandoned: false });
+    const result = executeInMemory(this.memory, kind, charges, this.now());
     if (COMMANDS[kind].writes) for (const charge of charges) this.flights.noteChangeHere(charge, kind);
     return result;
   }

@@ -7,7 +7,7 @@ const MAX_CACHED_SCOPES = 4096;
 
 /**
  * A hash that is never 0. For a client, seeded with its scope's id, the high bits choose a shard and the low
- * bits a cell of the index.
+ * bits a row.
  */
 export function hashOf(text: string, seed: number): number {
   let hash = seed | 0;

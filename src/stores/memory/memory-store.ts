@@ -1,3 +1,4 @@
+import { ownCopy } from '../../core/own-copy.js';
 import { type BudgetState, emptyState, expiresAtMs } from '../../core/state.js';
 import {
   type Charge,
@@ -6,17 +7,15 @@ import {
   type StoreCommand,
   type StoreResult,
 } from '../../core/store.js';
-import { applyCommand } from '../../strategies/apply-command.js';
+import { applyCommand, checkOne } from '../../strategies/apply-command.js';
 import { hashOf, ScopeIds } from './hashing.js';
 import { Rank, rankOf } from './rank.js';
 import type { Shard } from './shard.js';
 import { Sweeper } from './sweeper.js';
 import { Table } from './table.js';
 
-/** Where a budget of the call in progress is kept, or would be. */
+/** Where a budget of the call in progress is kept. */
 interface Place {
-  scopeId: number;
-  hash: number;
   shard: Shard;
   /** -1 for a budget that is not held. */
   slot: number;
@@ -67,6 +66,14 @@ export class MemoryStore {
     return result;
   }
 
+  /** The commonest command, without the lists of `execute`. Any periods of the charge must reach `nowMs`. */
+  consume(charge: Charge, nowMs: number): StoreResult {
+    const place = this.load(charge, 0);
+    const outcome = checkOne(this.states[0], charge, nowMs, true, true);
+    this.keep(place, charge, rankByOutcome(outcome), nowMs);
+    return { nowMs, outcomes: [outcome] };
+  }
+
   /** When a budget's last block ends, or 0. */
   blockedUntilMs(budget: Pick<Charge, 'scope' | 'client'>): number {
     this.load(budget, 0);
@@ -82,13 +89,7 @@ export class MemoryStore {
     const state = this.states[0];
     change(state);
     const isUsedUp = state.spent - (state.log?.[1] ?? 0) >= charge.limit;
-    const rank = rankOf(state, isUsedUp ? Rank.Exhausted : Rank.Open, nowMs);
-    this.sweeper.noteWrite();
-    if (place.slot >= 0) return place.shard.save(place.slot, state, rank);
-    if (expiresAtMs(state) <= nowMs) return;
-    const hasEvicted = this.table.makeRoom(1, nowMs);
-    add(place, charge, state, rank);
-    if (hasEvicted) this.warnOnce();
+    this.keep(place, charge, isUsedUp ? Rank.Exhausted : Rank.Open, nowMs);
   }
 
   close(): void {
@@ -101,12 +102,22 @@ export class MemoryStore {
     const hash = hashOf(client, scopeId);
     const shard = this.table.shardOf(hash);
     const state = (this.states[index] ??= emptyState());
-    const place = (this.places[index] ??= { scopeId, hash, shard, slot: -1 });
-    place.scopeId = scopeId;
-    place.hash = hash;
+    const place = (this.places[index] ??= { shard, slot: -1 });
     place.shard = shard;
     place.slot = shard.load(client, scopeId, hash, state);
     return place;
+  }
+
+  /** Saves the first state of the scratch space. */
+  private keep({ shard, slot }: Place, charge: Charge, byAnswer: Rank, nowMs: number): void {
+    const state = this.states[0];
+    const rank = rankOf(state, byAnswer, nowMs);
+    this.sweeper.noteWrite();
+    if (slot >= 0) return shard.save(slot, state, rank);
+    if (expiresAtMs(state) <= nowMs) return;
+    const hasEvicted = this.table.makeRoom(1, nowMs);
+    this.add(charge, state, rank);
+    if (hasEvicted) this.warnOnce();
   }
 
   /** Room is made first: a newcomer that could evict itself would never be limited. */
@@ -116,9 +127,14 @@ export class MemoryStore {
     const hasEvicted = this.table.makeRoom(newcomers, result.nowMs);
     for (let i = 0; i < charges.length && this.size < this.maxKeys; i++) {
       if (places[i].slot < 0 && expiresAtMs(states[i]) > 0)
-        add(places[i], charges[i], states[i], rankAfter(command, result, states[i], i));
+        this.add(charges[i], states[i], rankAfter(command, result, states[i], i));
     }
     if (hasEvicted) this.warnOnce();
+  }
+
+  private add({ scope, client }: Charge, state: BudgetState, rank: Rank): void {
+    const scopeId = this.scopeIds.of(scope);
+    this.table.add(ownCopy(client), scopeId, hashOf(client, scopeId), state, rank);
   }
 
   private warnOnce(): void {
@@ -129,10 +145,6 @@ export class MemoryStore {
         'afresh. Raise maxKeys, or limit by something that clients cannot vary.',
     );
   }
-}
-
-function add({ shard, scopeId, hash }: Place, { client }: Charge, state: BudgetState, rank: Rank): void {
-  shard.save(shard.add(client, scopeId, hash), state, rank);
 }
 
 function rankAfter({ kind }: StoreCommand, result: StoreResult, state: BudgetState, index: number): Rank {

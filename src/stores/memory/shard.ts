@@ -1,172 +1,143 @@
-import { type BudgetState, expiresAtMs } from '../../core/state.js';
-import { ClientIndex } from './client-index.js';
+import { type BudgetState, emptyState, expiresAtMs } from '../../core/state.js';
 import { Rank, type RankCounts } from './rank.js';
+import { Rows } from './rows.js';
 
-const SPENT = 0;
-const UNTIL = 1;
-const BLOCKED_UNTIL = 2;
-const CREDIT = 3;
-const ROW = 4;
+const RANK_BITS = 3;
+const RANK_MASK = 2 ** RANK_BITS - 1;
+const TICK = 2 ** RANK_BITS;
+/** Eviction looks for a budget that has been idle while this share of its rank was replaced. */
+const IDLE_SHARE = 7 / 8;
+/** It asks this much less for each that it spares, so that it ends soon even if all were used lately. */
+const IDLE_SHARE_STEP = 1 / 256;
 
-/**
- * A budget's mark is its rank, plus the rounds of eviction that will spare it: one for each use, up to two. So a
- * client that comes back outlasts those that come once.
- */
-const RANK_BITS = 0b0111;
-const REPRIEVE = 0b1000;
-const MAX_REPRIEVES = 2 * REPRIEVE;
-
-/** What does not fit a row. A log that comes alone is kept bare, which saves an object for each. */
-type Extra = number[] | Pick<BudgetState, 'log' | 'leases' | 'strikes'> | undefined;
-
-/**
- * Some of the budgets, as rows of one dense array of numbers. An object for each budget would take twice
- * the memory, and the garbage collector would have to visit them all.
- */
+/** Some of the budgets, with what it takes to expire and evict them. */
 export class Shard {
   /** No budget here expires, and no ban ends, before this. */
   earliestDueMs = Infinity;
   readonly ranks: RankCounts = [0, 0, 0, 0, 0];
 
-  private readonly index = new ClientIndex();
-  private rows = new Float64Array(0);
-  private marks = new Uint8Array(0);
-  /** Made when the first budget needs it. */
-  private extras: Extra[] | undefined;
-  /** For each rank, the slot of its last eviction. */
-  private readonly cursors = this.ranks.map(() => -1);
+  private rows = new Rows();
+  /**
+   * For each rank, a clock that ticks whenever a budget comes to have that rank. Its low bits are the rank. A
+   * budget's mark is the reading at its last use, and so tells both its rank and how long it has been idle.
+   */
+  private readonly clocks = Int32Array.from(Object.values(Rank));
 
   /** `storeRanks` is shared by all shards, and each keeps it up to date. */
   constructor(private readonly storeRanks: RankCounts) {}
 
   get size(): number {
-    return this.index.size;
+    return this.rows.size;
   }
 
-  /** Fills `state` with a budget, and returns its slot: good until a removal, and -1 if it is not held. */
+  /** Fills `state` with a budget, and returns its slot: good until one is added or removed, and -1 if it is not held. */
   load(client: string, scopeId: number, hash: number, state: BudgetState): number {
-    const slot = this.index.find(client, scopeId, hash);
-    state.log = state.leases = state.strikes = undefined;
-    if (slot < 0) {
-      state.spent = state.untilMs = state.blockedUntilMs = state.credit = 0;
-      return slot;
-    }
-    const { rows } = this;
-    state.spent = rows[slot * ROW + SPENT];
-    state.untilMs = rows[slot * ROW + UNTIL];
-    state.blockedUntilMs = rows[slot * ROW + BLOCKED_UNTIL];
-    state.credit = rows[slot * ROW + CREDIT];
-    const extra = this.extras?.[slot];
-    if (Array.isArray(extra)) state.log = extra;
-    else if (extra) ({ log: state.log, leases: state.leases, strikes: state.strikes } = extra);
+    const slot = this.rows.find(client, scopeId, hash);
+    if (slot < 0) clearState(state);
+    else this.rows.read(slot, state);
     return slot;
   }
 
   /** A ban keeps its rank for as long as the budget is blocked. */
   save(slot: number, state: BudgetState, rank: Rank): void {
-    const { rows } = this;
-    rows[slot * ROW + SPENT] = state.spent;
-    rows[slot * ROW + UNTIL] = state.untilMs;
-    rows[slot * ROW + BLOCKED_UNTIL] = state.blockedUntilMs;
-    rows[slot * ROW + CREDIT] = state.credit;
-    const { log, leases, strikes } = state;
-    const extra = leases || strikes ? { log, leases, strikes } : log;
-    if (extra || this.extras) (this.extras ??= new Array<Extra>(this.size).fill(undefined))[slot] = extra;
-
-    const kept = rank === Rank.Blocked && this.rankAt(slot) === Rank.Banned ? Rank.Banned : rank;
-    this.setRank(slot, kept);
-    const dueMs = kept === Rank.Banned ? state.blockedUntilMs : expiresAtMs(state);
-    if (dueMs < this.earliestDueMs) this.earliestDueMs = dueMs;
+    const old = this.rankAt(slot);
+    if (rank === Rank.Blocked && old === Rank.Banned) rank = old;
+    if (rank !== old) {
+      this.leave(old);
+      this.enter(rank);
+    }
+    this.write(slot, state, rank);
   }
 
-  /** Gives a new budget a slot, which `save` must fill next. */
-  add(client: string, scopeId: number, hash: number): number {
-    if (this.size === this.marks.length) this.resize();
-    this.marks[this.size] = Rank.Open;
-    this.count(Rank.Open, 1);
-    this.extras?.push(undefined);
-    return this.index.add(client, scopeId, hash);
+  add(client: string, scopeId: number, hash: number, state: BudgetState, rank: Rank): void {
+    if (this.rows.isFull) this.rows = this.rows.copy();
+    this.enter(rank);
+    this.write(this.rows.add(client, scopeId, hash), state, rank);
   }
 
   /** Removes the budgets that had expired at `timeMs`, and returns how many. */
   removeExpired(timeMs: number): number {
-    const { size } = this;
+    const { rows, size } = this;
+    const state = emptyState();
     let earliestMs = Infinity;
-    for (let slot = size - 1; slot >= 0; slot--) {
-      const blockedUntilMs = this.rows[slot * ROW + BLOCKED_UNTIL];
-      if (this.rankAt(slot) === Rank.Banned && blockedUntilMs <= timeMs) this.setRank(slot, Rank.Open);
-      const dueMs = this.rankAt(slot) === Rank.Banned ? blockedUntilMs : this.expiresAtMs(slot);
-      if (dueMs <= timeMs) this.remove(slot);
-      else earliestMs = Math.min(earliestMs, dueMs);
+    for (let slot = 0; slot < rows.capacity; slot++) {
+      // Another budget may move into the slot of one that is removed.
+      while (rows.holds(slot)) {
+        rows.read(slot, state);
+        if (this.rankAt(slot) === Rank.Banned && state.blockedUntilMs <= timeMs)
+          this.save(slot, state, Rank.Open);
+        const dueMs = dueAtMs(state, this.rankAt(slot));
+        if (dueMs > timeMs) {
+          earliestMs = Math.min(earliestMs, dueMs);
+          break;
+        }
+        this.remove(slot);
+      }
     }
     this.earliestDueMs = earliestMs;
-    if (this.size < this.marks.length / 2) this.resize();
-    this.index.shrink();
-    if (this.extras) this.extras.length = this.size;
+    if (rows.isSparse) this.rows = rows.copy();
     return size - this.size;
   }
 
-  /**
-   * Removes one budget of a rank that this shard holds: the next in turn that has no reprieve left. The newest
-   * budget fills its slot, behind the cursor, and so is safe for a whole round.
-   */
+  /** Removes a long idle budget of a rank that this shard holds. Taking them in turn would crowd the rows ahead. */
   evict(rank: Rank): void {
-    let slot = this.marks.indexOf(rank, this.cursors[rank] + 1);
-    while (slot < 0 || slot >= this.size) {
-      this.startRound(rank);
-      slot = this.marks.indexOf(rank);
-    }
-    this.cursors[rank] = slot;
-    this.remove(slot);
-  }
-
-  private startRound(rank: Rank): void {
-    const { marks, size } = this;
-    for (let slot = 0; slot < size; slot++) {
-      if (this.rankAt(slot) === rank && marks[slot] >= REPRIEVE) marks[slot] -= REPRIEVE;
+    const { rows } = this;
+    for (let share = IDLE_SHARE; ;) {
+      const slot = (Math.random() * rows.capacity) | 0;
+      if (!rows.holds(slot) || this.rankAt(slot) !== rank) continue;
+      const idleTicks = (this.clocks[rank] - rows.markAt(slot)) >>> RANK_BITS;
+      if (idleTicks + 1 > this.ranks[rank] * share) return this.remove(slot);
+      share -= IDLE_SHARE_STEP;
     }
   }
 
-  private expiresAtMs(slot: number): number {
-    const extra = this.extras?.[slot];
-    const strikesEndMs = Array.isArray(extra) ? 0 : (extra?.strikes?.untilMs ?? 0);
-    return Math.max(this.rows[slot * ROW + UNTIL], this.rows[slot * ROW + BLOCKED_UNTIL], strikesEndMs);
+  /** Hands the budgets whose hashes are chosen to a shard that is empty. */
+  moveTo(other: Shard, isChosen: (hash: number) => boolean): void {
+    other.rows = this.rows.copy(isChosen);
+    this.rows = this.rows.copy((hash) => !isChosen(hash));
+    other.earliestDueMs = this.earliestDueMs;
+    other.clocks.set(this.clocks);
+    for (let slot = 0; slot < other.rows.capacity; slot++) {
+      if (!other.rows.holds(slot)) continue;
+      other.ranks[other.rankAt(slot)]++;
+      this.ranks[other.rankAt(slot)]--;
+    }
+  }
+
+  private write(slot: number, state: BudgetState, rank: Rank): void {
+    this.rows.write(slot, state);
+    this.rows.setMark(slot, this.clocks[rank]);
+    const dueMs = dueAtMs(state, rank);
+    if (dueMs < this.earliestDueMs) this.earliestDueMs = dueMs;
+  }
+
+  private remove(slot: number): void {
+    this.leave(this.rankAt(slot));
+    this.rows.remove(slot);
   }
 
   private rankAt(slot: number): Rank {
-    return (this.marks[slot] & RANK_BITS) as Rank;
+    return (this.rows.markAt(slot) & RANK_MASK) as Rank;
   }
 
-  private setRank(slot: number, rank: Rank): void {
-    if (this.rankAt(slot) !== rank) {
-      this.count(this.rankAt(slot), -1);
-      this.count(rank, 1);
-    }
-    this.marks[slot] = rank + Math.min(MAX_REPRIEVES, (this.marks[slot] & ~RANK_BITS) + REPRIEVE);
+  private enter(rank: Rank): void {
+    this.clocks[rank] += TICK;
+    this.ranks[rank]++;
+    this.storeRanks[rank]++;
   }
 
-  private count(rank: Rank, change: number): void {
-    this.ranks[rank] += change;
-    this.storeRanks[rank] += change;
+  private leave(rank: Rank): void {
+    this.ranks[rank]--;
+    this.storeRanks[rank]--;
   }
+}
 
-  /** The last row fills the gap. */
-  private remove(slot: number): void {
-    const { rows, marks, extras } = this;
-    const last = this.size - 1;
-    this.count(this.rankAt(slot), -1);
-    this.index.remove(slot);
-    for (let field = 0; field < ROW; field++) rows[slot * ROW + field] = rows[last * ROW + field];
-    marks[slot] = marks[last];
-    if (extras) extras[slot] = extras[last];
-    extras?.pop();
-  }
+/** When a budget next needs the sweeper: to lose the rank of a ban, or else to go. */
+function dueAtMs(state: BudgetState, rank: Rank): number {
+  return rank === Rank.Banned ? state.blockedUntilMs : expiresAtMs(state);
+}
 
-  /** Leaves room for a quarter more budgets. */
-  private resize(): void {
-    const { rows, marks, size } = this;
-    const capacity = size + (size >>> 2) + 8;
-    (this.rows = new Float64Array(capacity * ROW)).set(rows.subarray(0, size * ROW));
-    (this.marks = new Uint8Array(capacity)).set(marks.subarray(0, size));
-  }
+function clearState(state: BudgetState): void {
+  state.spent = state.untilMs = state.blockedUntilMs = state.credit = 0;
+  state.log = state.leases = state.strikes = undefined;
 }

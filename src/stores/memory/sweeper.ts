@@ -46,7 +46,7 @@ export class Sweeper {
     for (let next = firstShard, work = 0; next < shards.length; next++) {
       if (work >= SHARD_SIZE / 2) return this.sweepAfter(1, next);
       const shard = shards[next];
-      if (!shard || shard.earliestDueMs > cutoffMs) continue;
+      if (shard.earliestDueMs > cutoffMs) continue;
       work += shard.size;
       shard.removeExpired(cutoffMs);
     }
@@ -55,7 +55,7 @@ export class Sweeper {
     this.lastPassAtMs = nowMs;
     this.passesLeft = Math.max(0, this.passesLeft - 1);
     if (this.passesLeft > 0) return this.sweepAfter(INTERVAL_MS, 0);
-    const restMs = Math.min(...shards.map((shard) => shard?.earliestDueMs ?? Infinity)) - cutoffMs;
+    const restMs = Math.min(...shards.map((shard) => shard.earliestDueMs)) - cutoffMs;
     if (hasClockMoved && restMs < Infinity) this.sweepAfter(restMs + INTERVAL_MS, 0);
   }
 }
