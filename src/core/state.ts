@@ -32,7 +32,12 @@ export interface Strikes {
 
 /** The state of a budget that a store does not hold. */
 export function emptyState(): BudgetState {
-  return { spent: 0, untilMs: 0, blockedUntilMs: 0, credit: 0, log: undefined };
+  return countState(0, 0);
+}
+
+/** The state of a fixed window that is nothing but a count. */
+export function countState(spent: number, untilMs: number): BudgetState {
+  return { spent, untilMs, blockedUntilMs: 0, credit: 0, log: undefined };
 }
 
 /** From this moment on, the state decides exactly as an empty one does. */

@@ -51,7 +51,7 @@ export abstract class ManualChecks<Context = never> {
   }
 
   /** Spends from the client's budgets if all of them have room. A refusal is a value, and spends nothing. */
-  async consume(
+  consume(
     client: RateLimitClient,
     limits?: Limits<Context>,
     options?: RateLimitCheckOptions,
@@ -60,7 +60,7 @@ export abstract class ManualChecks<Context = never> {
   }
 
   /** Tells whether a `consume` would be admitted now, and spends nothing. */
-  async peek(
+  peek(
     client: RateLimitClient,
     limits?: Limits<Context>,
     options?: RateLimitCheckOptions,
@@ -153,7 +153,21 @@ export abstract class ManualChecks<Context = never> {
     return this.limiter.ledger.flush();
   }
 
+  /** An `async` function would wrap the store's promise in another, which costs a check two more microtasks. */
   private check(
+    kind: 'consume' | 'peek',
+    client: RateLimitClient,
+    input: unknown,
+    given: RateLimitCheckOptions | undefined,
+  ): Promise<Decision> {
+    try {
+      return Promise.resolve(this.begin(kind, client, input, given));
+    } catch (error) {
+      return Promise.reject(error as Error);
+    }
+  }
+
+  private begin(
     kind: 'consume' | 'peek',
     client: RateLimitClient,
     input: unknown,

@@ -6,6 +6,8 @@ import { LEASE } from '../strategies/concurrency.js';
 export const FORMAT_VERSION = 1;
 /** The format of the other states, and the newest that this release reads. */
 export const LATEST_FORMAT_VERSION = 2;
+/** How many numbers every state starts with. */
+const HEAD = 5;
 
 /** The oldest format that can hold a state, which is the one to write. */
 export function formatOf({ leases, strikes }: BudgetState): number {
@@ -46,22 +48,33 @@ export function parseState(text: string): BudgetState {
   const numbers = parseArray(text);
   assertKnownFormat(numbers[0]);
   if (!numbers.every(Number.isSafeInteger)) throw corrupt();
-  let next = 1;
-  const take = (length: number): number[] => {
-    const counts = numbers.slice(next, (next += length));
-    if (counts.length < length || counts.some((count) => count < 0)) throw corrupt();
-    return counts;
+  assertCounts(numbers, 1, HEAD);
+  const state: BudgetState = {
+    spent: numbers[1],
+    untilMs: numbers[2],
+    blockedUntilMs: numbers[3],
+    credit: numbers[4],
+    log: undefined,
   };
-
-  const [spent, untilMs, blockedUntilMs, credit] = take(4);
-  const state: BudgetState = { spent, untilMs, blockedUntilMs, credit, log: undefined };
-  if (numbers[0] !== FORMAT_VERSION) {
-    const [strikeCount, strikesUntilMs, leaseCount] = take(3);
-    if (strikeCount > 0) state.strikes = { count: strikeCount, untilMs: strikesUntilMs };
-    if (leaseCount > 0) state.leases = take(leaseCount * LEASE);
-  }
-  if (next < numbers.length) state.log = parseLog(numbers, next, spent);
+  const logStart = numbers[0] === FORMAT_VERSION ? HEAD : parseFormat2(numbers, state);
+  if (logStart < numbers.length) state.log = parseLog(numbers, logStart, state.spent);
   return state;
+}
+
+/** Adds the strikes and leases to a state, and returns where they end. */
+function parseFormat2(numbers: readonly number[], state: BudgetState): number {
+  const leasesStart = HEAD + 3;
+  assertCounts(numbers, HEAD, leasesStart);
+  const [strikeCount, strikesUntilMs, leaseCount] = numbers.slice(HEAD, leasesStart);
+  const end = leasesStart + leaseCount * LEASE;
+  assertCounts(numbers, leasesStart, end);
+  if (strikeCount > 0) state.strikes = { count: strikeCount, untilMs: strikesUntilMs };
+  if (leaseCount > 0) state.leases = numbers.slice(leasesStart, end);
+  return end;
+}
+
+function assertCounts(numbers: readonly number[], start: number, end: number): void {
+  for (let i = start; i < end; i++) if (!(numbers[i] >= 0)) throw corrupt();
 }
 
 function parseLog(numbers: readonly number[], start: number, spent: number): number[] {

@@ -104,6 +104,23 @@ describeServerEngines((engine) => {
     });
   });
 
+  it('counts exactly when another node changes a budget that this one has long had to itself', async () => {
+    const [own, other] = [await startCounting(engine), await startCounting(engine)];
+    await onNewClient(async (client) => {
+      const consume = commandOf('consume', [chargeOf({ client, strategy: 'tokenBucket', limit: 100 })]);
+      for (let i = 0; i < 19; i++) await own.tripsOf(consume);
+      expect(await own.tripsOf(consume)).toMatchObject({ trips: 1, outcomes: [{ remaining: 80 }] });
+
+      await other.tripsOf(consume);
+      expect(await own.tripsOf(consume)).toMatchObject({ trips: 3, outcomes: [{ remaining: 78 }] });
+      await other.tripsOf(consume);
+      expect(await own.tripsOf(consume)).toMatchObject({
+        trips: engine.target === 'postgres' ? 2 : 3,
+        outcomes: [{ remaining: 76 }],
+      });
+    });
+  });
+
   it('stops guessing for large batches that another node keeps changing', async () => {
     const nodes = [await startCounting(engine), await startCounting(engine)];
     await onNewClient(async (client) => {
@@ -148,6 +165,32 @@ describe('prepared statements', () => {
         await dataSource.query('DEALLOCATE ALL');
         expect(await store.execute(consume)).toMatchObject({ outcomes: [{ remaining: 2 }] });
         expect(await prepared(dataSource)).toEqual([]);
+      });
+
+      it('serve a large batch only while the planner takes the table for large', async () => {
+        const { tripsOf, dataSource } = await startCounting(engine);
+        const batchOf = (length: number) =>
+          Array.from({ length }, () =>
+            commandOf('consume', [chargeOf({ client: newClient(), strategy: 'tokenBucket' })]),
+          );
+        const runs = async () => {
+          const sql =
+            'SELECT coalesce(sum(generic_plans + custom_plans), 0)::int AS runs FROM pg_prepared_statements';
+          return (await dataSource.query(`${sql} WHERE statement LIKE '%takes_index%'`))[0].runs;
+        };
+        async function isPreparedAfter(statement: string) {
+          await dataSource.query(statement);
+          await tripsOf(...batchOf(20));
+          const before = await runs();
+          await tripsOf(...batchOf(20));
+          return (await runs()) > before;
+        }
+
+        expect(await isPreparedAfter(`ANALYZE ${engine.table}`)).toBe(false);
+        await tripsOf(...batchOf(3000));
+        expect(await isPreparedAfter(`ANALYZE ${engine.table}`)).toBe(true);
+        await dataSource.query(`DELETE FROM ${engine.table}`);
+        expect(await isPreparedAfter(`VACUUM FULL ${engine.table}`)).toBe(false);
       });
     },
     { acceptsUrl: true },

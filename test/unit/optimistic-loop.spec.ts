@@ -60,7 +60,10 @@ describe("the estimate of the server's time", () => {
 });
 
 it('groups the jobs that share a budget, directly or not, and keeps the order of each budget', () => {
-  const jobs = ['a', 'b', 'c', 'b', 'd', 'ad', 'db', 'ce'].map((keys, index) => ({ keys: [...keys], index }));
+  const jobs = ['a', 'b', 'c', 'b', 'd', 'ad', 'db', 'ce'].map((keys, index) => ({
+    drafts: [...keys],
+    index,
+  }));
   const groups = independentGroups(jobs as never) as unknown as (typeof jobs)[];
 
   expect(groups.map((group) => group.map(({ index }) => index).sort())).toEqual([
@@ -68,7 +71,7 @@ it('groups the jobs that share a budget, directly or not, and keeps the order of
     [2, 7],
   ]);
   for (const key of 'abcde') {
-    const of = (list: typeof jobs) => list.filter(({ keys }) => keys.includes(key));
+    const of = (list: typeof jobs) => list.filter(({ drafts }) => drafts.includes(key));
     expect(of(groups.flat())).toEqual(of(jobs));
   }
 });
@@ -82,7 +85,7 @@ it('takes a row for held only if it stays locked and does not change', async () 
   const keys = ['held', 'busy', 'freed', 'free'];
 
   await held.findAmong(keys, 0);
-  expect(keys.filter((key) => held.hasAny([key]))).toEqual(['held']);
+  expect(keys.filter((key) => held.hasAny([{ key }]))).toEqual(['held']);
 });
 
 it('pauses at random between conflicts, after the first few, and gives up at the hundredth', async () => {

@@ -106,7 +106,7 @@ export class Breaker {
   }
 
   /** Sends a command, and leaves it to `onFailure` what a failure means. */
-  private async send(
+  private send(
     command: StoreCommand,
     sinceMs: number | undefined,
     onFailure: (error: unknown, wasSilent: boolean) => unknown,
@@ -114,18 +114,29 @@ export class Breaker {
     const answersBefore = this.answers;
     // Reading the clock twice is not free, so it is left out unless somebody measures.
     const startMs = this.events.listenerCount('storeAnswered') > 0 ? performance.now() : undefined;
-    let call: Promise<StoreResult> | undefined;
+    let call: Promise<StoreResult>;
     try {
       call = Promise.resolve(this.store.execute(command));
-      const result = await this.deadlines.limit(call, command, sinceMs);
-      this.recordAnswer();
-      if (startMs !== undefined) this.events.emit('storeAnswered', performance.now() - startMs);
-      return result;
     } catch (error) {
-      if (call && !hadNoEffect(error)) this.failedCalls.set(command, call);
-      // A command that first waited elsewhere has not given the store a whole timeout.
-      throw onFailure.call(this, error, this.answers === answersBefore && sinceMs === undefined);
+      return Promise.reject(onFailure.call(this, error, sinceMs === undefined));
     }
+    // This is `deadlines.limit` written out, which saves each check a promise.
+    return new Promise((resolve, reject) => {
+      const succeed = (result: StoreResult): void => {
+        if (!this.deadlines.end(wait)) return;
+        resolve(result);
+        this.recordAnswer();
+        if (startMs !== undefined) this.events.emit('storeAnswered', performance.now() - startMs);
+      };
+      const fail = (error: unknown): void => {
+        if (!this.deadlines.end(wait)) return;
+        if (!hadNoEffect(error)) this.failedCalls.set(command, call);
+        // A command that first waited elsewhere has not given the store a whole timeout.
+        reject(onFailure.call(this, error, this.answers === answersBefore && sinceMs === undefined));
+      };
+      const wait = this.deadlines.begin(command, fail, sinceMs);
+      call.then(succeed, fail);
+    });
   }
 
   /** The store may have been busy with others, or have only just stopped. A probe tells which. */

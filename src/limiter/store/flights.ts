@@ -2,15 +2,14 @@ import type { Charge, CommandKind, StoreCommand } from '../../core/store.js';
 import { hashOf, ScopeIds } from '../../stores/memory/hashing.js';
 
 /** What is under way on one budget, and what has happened to it since. */
-export class BudgetTraffic {
-  commands = 0;
+interface BudgetTraffic {
+  readonly id: number;
+  commands: number;
   /** What those commands would spend. */
-  cost = 0;
+  cost: number;
   /** The last `Flights.version` at which it changed here, and at which it was charged without the store. */
-  changedAt = 0;
-  chargedAloneAt = 0;
-
-  constructor(readonly id: number) {}
+  changedAt: number;
+  chargedAloneAt: number;
 }
 
 /** One command on its way to the store and back. */
@@ -28,22 +27,24 @@ export class Flights {
   private version = 0;
 
   begin({ kind, charges }: StoreCommand): Flight {
-    const traffic = charges.map((charge) => {
-      const id = this.idOf(charge);
+    const traffic = new Array<BudgetTraffic>(charges.length);
+    for (let i = 0; i < charges.length; i++) {
+      const id = this.idOf(charges[i]);
       let budget = this.byBudget.get(id);
-      if (!budget) this.byBudget.set(id, (budget = new BudgetTraffic(id)));
+      if (!budget)
+        this.byBudget.set(id, (budget = { id, commands: 0, cost: 0, changedAt: 0, chargedAloneAt: 0 }));
       budget.commands++;
-      if (spends(kind)) budget.cost += charge.cost;
-      return budget;
-    });
+      if (spends(kind)) budget.cost += charges[i].cost;
+      traffic[i] = budget;
+    }
     return { version: this.version, traffic };
   }
 
   end({ traffic }: Flight, { kind, charges }: StoreCommand): void {
-    traffic.forEach((budget, index) => {
-      if (spends(kind)) budget.cost -= charges[index].cost;
-      if (--budget.commands === 0) this.byBudget.delete(budget.id);
-    });
+    for (let i = 0; i < traffic.length; i++) {
+      if (spends(kind)) traffic[i].cost -= charges[i].cost;
+      if (--traffic[i].commands === 0) this.byBudget.delete(traffic[i].id);
+    }
   }
 
   noteAnswer(budget: BudgetTraffic): void {

@@ -21,6 +21,7 @@ export class LastKnown {
 
   /** The store's clock less this process's. It was read as an answer arrived, so it is never ahead. */
   private clockOffsetMs = 0;
+  private lastStoreMs = 0;
 
   constructor(
     maxKeys: number,
@@ -52,34 +53,39 @@ export class LastKnown {
 
   /** Whether this process has meanwhile admitted so much alone that what the store admitted is too much. */
   hasOvertaken({ charges }: LimitCommand, { outcomes }: StoreResult, { version, traffic }: Flight): boolean {
-    return charges.some(
-      (charge, index) =>
-        traffic[index].chargedAloneAt > version &&
-        outcomes[index].lapsesAtMs > 0 &&
-        !charge.shadow &&
-        this.usedOf(charge) + charge.cost > charge.limit,
-    );
+    for (let i = 0; i < charges.length; i++) {
+      const charge = charges[i];
+      const isAtRisk = traffic[i].chargedAloneAt > version && outcomes[i].lapsesAtMs > 0 && !charge.shadow;
+      if (isAtRisk && this.usedOf(charge) + charge.cost > charge.limit) return true;
+    }
+    return false;
   }
 
   /** Takes in the store's answer to a command whose flight has ended. */
   learn({ kind, charges, nowMs }: LimitCommand, result: StoreResult, flight: Flight): void {
-    if (nowMs === undefined) this.clockOffsetMs = result.nowMs - Date.now();
+    if (nowMs === undefined) this.setClock(result.nowMs);
     // Both of these were applied here as they were sent.
     if (kind === 'refund' || kind === 'renew') return;
     if (!COMMANDS[kind].hasOutcomes) return void this.execute(kind, charges);
 
-    charges.forEach((charge, index) => {
-      const traffic = flight.traffic[index];
+    for (let i = 0; i < charges.length; i++) {
+      const traffic = flight.traffic[i];
       const news = {
-        outcome: result.outcomes[index],
+        outcome: result.outcomes[i],
         nowMs: result.nowMs,
         // An answer may be older than one that overtook it, and a peek may have asked on other terms.
         isLatest: kind !== 'peek' && traffic.changedAt <= flight.version,
         costInFlight: traffic.cost,
       };
-      this.memory.update(charge, result.nowMs, (state) => adopt(state, charge, news));
+      this.memory.update(charges[i], result.nowMs, (state) => adopt(state, charges[i], news));
       this.flights.noteAnswer(traffic);
-    });
+    }
+  }
+
+  /** The answers of a batch all have one time, and the first of them tells the most. */
+  private setClock(storeMs: number): void {
+    if (storeMs !== this.lastStoreMs) this.clockOffsetMs = storeMs - Date.now();
+    this.lastStoreMs = storeMs;
   }
 }
 

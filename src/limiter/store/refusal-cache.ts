@@ -78,14 +78,19 @@ export class RefusalCache {
     return (remembered && replay(remembered, command.nowMs)) ?? this.askAndLearn(command, sinceMs);
   }
 
-  private async askAndLearn(command: StoreCommand, sinceMs?: number): Promise<StoreResult> {
-    const askedAtMs = performance.now();
-    const result = await this.store.execute(command, sinceMs);
-    const { charges } = command;
-    if (charges.some((charge, index) => refuses(charge, result.outcomes[index]))) {
-      charges.forEach((charge, index) => this.learn(charge, result.outcomes[index], result.nowMs, askedAtMs));
-    } else if (this.entries.size > 0) {
-      for (const charge of charges) if (this.entries.has(budgetKey(charge))) this.forget(charge, askedAtMs);
+  private askAndLearn(command: StoreCommand, sinceMs?: number): Promise<StoreResult> {
+    const learn = this.learnAll.bind(this, command.charges, performance.now());
+    return this.store.execute(command, sinceMs).then(learn);
+  }
+
+  private learnAll(charges: readonly Charge[], askedAtMs: number, result: StoreResult): StoreResult {
+    const { outcomes, nowMs } = result;
+    let isRefused = false;
+    for (let i = 0; i < charges.length; i++) isRefused ||= refuses(charges[i], outcomes[i]);
+    if (!isRefused && this.entries.size === 0) return result;
+    for (let i = 0; i < charges.length; i++) {
+      if (isRefused) this.learn(charges[i], outcomes[i], nowMs, askedAtMs);
+      else if (this.entries.has(budgetKey(charges[i]))) this.forget(charges[i], askedAtMs);
     }
     return result;
   }

@@ -51,6 +51,8 @@ export interface WriteTerms {
   readonly decidedAtMs: number;
   /** How long to wait for another connection's lock before throwing a `LockTimeoutError`. */
   readonly lockWaitMs: number;
+  /** Guesses have long been right, so it pays to make a right one quicker and a wrong one slower. */
+  readonly isLikelyRight: boolean;
 }
 
 /** How a conditional write went. */

@@ -1,36 +1,47 @@
 import { budgetDigest } from '../../core/digest.js';
 import { CommandSkippedError } from '../../core/errors.js';
-import type { StoreCommand } from '../../core/store.js';
+import type { Charge, StoreCommand } from '../../core/store.js';
 import { abandonedError } from '../batcher.js';
 import type { Reading } from './backend.js';
-import type { Job } from './decide.js';
+import { type Draft, draftsOf, independentGroups, type Job } from './decide.js';
 import type { HeldBudgets } from './held-budgets.js';
 
 /** Commands that travel together, and what has been learned of their budgets so far. */
 export class Batch<Stored> {
-  readonly jobs: readonly Job[];
+  readonly jobs: readonly Job<Stored>[];
   /** The jobs that have no answer yet. */
-  open: readonly Job[];
-  /** What their budgets are taken to hold. One that is not here is taken to be blank. */
-  readonly assumed = new Map<string, Stored>();
-  /** Whether the database has just vouched for all of that. */
+  open: readonly Job<Stored>[];
+  /** Whether the database has just vouched for all that their budgets are taken to hold. */
   isConfirmed = false;
+  private readonly drafts = new Map<string, Draft<Stored>>();
+  private sharesBudgets = false;
 
   constructor(
     commands: readonly StoreCommand[],
     public lockWaitMs: number,
   ) {
-    this.open = this.jobs = commands.map((command) => ({ command, keys: command.charges.map(budgetDigest) }));
+    this.open = this.jobs = commands.map(this.jobOf, this);
   }
 
   /** The budgets of the open jobs, in the order in which every process locks them. */
   get keys(): string[] {
-    return [...new Set(this.open.flatMap(({ keys }) => keys))].sort();
+    return draftsOf(this.open)
+      .map(({ key }) => key)
+      .sort();
+  }
+
+  /** The open jobs, in groups that share no budget. */
+  get groups(): (readonly Job<Stored>[])[] {
+    return this.sharesBudgets ? independentGroups(this.open) : this.open.map((job) => [job]);
+  }
+
+  assume(found: Reading<Stored>['found']): void {
+    found.forEach((stored, key) => (this.drafts.get(key)!.assumed = stored));
   }
 
   /** Takes in a reading that has every budget which was guessed wrong. */
   confirm(reading: Reading<Stored> | undefined): void {
-    for (const [key, stored] of reading?.found ?? []) this.assumed.set(key, stored);
+    if (reading) this.assume(reading.found);
     this.isConfirmed = true;
   }
 
@@ -38,10 +49,26 @@ export class Batch<Stored> {
   prune(held: HeldBudgets | undefined): boolean {
     this.open = this.open.filter((job) => {
       if (job.command.abandoned) job.answer ??= abandonedError();
-      if (held?.hasAny(job.keys))
+      if (held?.hasAny(job.drafts))
         job.answer ??= new CommandSkippedError('locked', "another connection holds this budget's row");
       return !job.answer;
     });
     return this.open.length > 0;
+  }
+
+  private jobOf(command: StoreCommand): Job<Stored> {
+    return { command, drafts: command.charges.map(this.draftOf, this), answer: undefined };
+  }
+
+  private draftOf(charge: Charge): Draft<Stored> {
+    const key = budgetDigest(charge);
+    let draft = this.drafts.get(key);
+    if (draft) this.sharesBudgets = true;
+    else
+      this.drafts.set(
+        key,
+        (draft = { key, assumed: undefined, next: undefined, state: undefined, mayHaveChanged: false }),
+      );
+    return draft;
   }
 }

@@ -5,12 +5,20 @@ import type { Job } from './decide.js';
 const AVOID_MS = 1000;
 /** A wrong guess for a smaller batch costs little more than the read that would have replaced it. */
 const MIN_LARGE_BATCH = 16;
+/** About as many right guesses as it takes to win back a wrong one that was not expected. */
+const HITS_TO_TRUST = 16;
 
 /** What recent batches have shown of other processes, so that the next do not repeat what failed. */
 export class Contention {
   private contendedKeys = new Set<string>();
   private contendedUntilMs = 0;
   private staleUntilMs = 0;
+  private hitsInARow = 0;
+
+  /** Whether no other process seems to use the budgets of this one. */
+  get isMemoryTrusted(): boolean {
+    return this.hitsInARow >= HITS_TO_TRUST;
+  }
 
   /** Others changed these budgets again and again between a read and a write. */
   noteContended(keys: readonly string[]): void {
@@ -20,6 +28,7 @@ export class Contention {
 
   /** So many of a batch's groups were decided on a memory that was out of date. */
   noteMisses(missed: number, groups: number): void {
+    this.hitsInARow = missed > 0 ? 0 : this.hitsInARow + 1;
     if (groups >= MIN_LARGE_BATCH && missed > groups / 2) this.staleUntilMs = performance.now() + AVOID_MS;
   }
 
@@ -27,7 +36,7 @@ export class Contention {
   isContended(jobs: readonly Job[]): boolean {
     return (
       performance.now() < this.contendedUntilMs &&
-      jobs.some(({ keys }) => keys.some((key) => this.contendedKeys.has(key)))
+      jobs.some(({ drafts }) => drafts.some(({ key }) => this.contendedKeys.has(key)))
     );
   }
 

@@ -3,29 +3,37 @@ import { COMMANDS, type StoreCommand, type StoreResult } from '../../core/store.
 import { applyCommand } from '../../strategies/apply-command.js';
 import type { Codec, Guess } from './backend.js';
 
+/** A budget that a batch is about. Its jobs share this object, which holds the latest decision's guess. */
+export interface Draft<Stored> extends Guess<Stored> {
+  assumed: Stored | undefined;
+  next: Stored | undefined;
+  /** For the decision in progress: the state so far, and whether a command that writes has had it. */
+  state: BudgetState | undefined;
+  mayHaveChanged: boolean;
+}
+
 /** A command on its way through the loop. */
-export interface Job {
+export interface Job<Stored = unknown> {
   readonly command: StoreCommand;
   /** One for each of its charges. */
-  readonly keys: readonly string[];
-  answer?: StoreResult | Error;
+  readonly drafts: readonly Draft<Stored>[];
+  answer: StoreResult | Error | undefined;
 }
 
 /** The answers that some jobs get if the guesses are right. */
 export interface Proposal<Stored> {
-  readonly jobs: readonly Job[];
+  readonly jobs: readonly Job<Stored>[];
   readonly answers: readonly (StoreResult | Error)[];
   readonly guesses: readonly Guess<Stored>[];
 }
 
 /** Splits jobs into groups that share no budget. The jobs of any one budget stay in order. */
-export function independentGroups(jobs: readonly Job[]): (readonly Job[])[] {
-  if (jobs.length === 1) return [jobs];
-  const groupByKey = new Map<string, Job[]>();
+export function independentGroups<Stored>(jobs: readonly Job<Stored>[]): (readonly Job<Stored>[])[] {
+  const groupOf = new Map<Draft<Stored>, Job<Stored>[]>();
   for (const job of jobs) {
-    let group: Job[] = [];
-    for (const key of job.keys) {
-      const other = groupByKey.get(key);
+    let group: Job<Stored>[] = [];
+    for (const draft of job.drafts) {
+      const other = groupOf.get(draft);
       if (!other || other === group) continue;
       const [larger, smaller] = other.length > group.length ? [other, group] : [group, other];
       for (const moved of smaller) join(larger, moved);
@@ -33,50 +41,59 @@ export function independentGroups(jobs: readonly Job[]): (readonly Job[])[] {
     }
     join(group, job);
   }
-  return [...new Set(groupByKey.values())];
+  return [...new Set(groupOf.values())];
 
-  function join(group: Job[], job: Job): void {
+  function join(group: Job<Stored>[], job: Job<Stored>): void {
     group.push(job);
-    for (const key of job.keys) groupByKey.set(key, group);
+    for (const draft of job.drafts) groupOf.set(draft, group);
   }
+}
+
+/** The budgets of some jobs, each once. */
+export function draftsOf<Stored>(jobs: readonly Job<Stored>[]): readonly Draft<Stored>[] {
+  if (jobs.length === 1) return jobs[0].drafts;
+  const all = new Set<Draft<Stored>>();
+  for (const { drafts } of jobs) for (const draft of drafts) all.add(draft);
+  return [...all];
 }
 
 /** Applies jobs in order to what their budgets are taken to hold. Each is decoded and encoded only once. */
 export function decide<Stored>(
-  jobs: readonly Job[],
-  assumed: ReadonlyMap<string, Stored>,
+  jobs: readonly Job<Stored>[],
   codec: Codec<Stored>,
   serverMs: number,
 ): Proposal<Stored> {
-  const budgets = new Map<string, { state?: BudgetState; mayHaveChanged?: boolean }>();
-  const answers = jobs.map(({ command, keys }) => {
-    const { reads, writes } = COMMANDS[command.kind];
-    const nowMs = command.nowMs ?? serverMs;
-    const own = keys.map((key) => budgets.get(key) ?? budgets.set(key, {}).get(key)!);
-    let states: BudgetState[];
-    try {
-      states = own.map((budget, index) => {
-        // A reset needs nothing of what was stored, so it is the way to clear an unreadable budget.
-        const stored = reads ? assumed.get(keys[index]) : undefined;
-        return (budget.state ??= stored === undefined ? emptyState() : codec.decode(stored, nowMs));
-      });
-    } catch (unreadable) {
-      return unreadable as Error;
-    }
-    if (writes) for (const budget of own) budget.mayHaveChanged = true;
-    return applyCommand(command, states, nowMs);
-  });
-
-  const guesses: Guess<Stored>[] = [];
-  for (const [key, { state, mayHaveChanged }] of budgets) {
-    const stored = assumed.get(key);
-    guesses.push({
-      key,
-      assumed: stored,
-      next: mayHaveChanged ? codec.encode(key, state!, stored) : undefined,
-    });
+  const answers = jobs.map((job) => apply(job, codec, serverMs));
+  const guesses = draftsOf(jobs);
+  for (const draft of guesses) {
+    const { key, state, assumed, mayHaveChanged } = draft;
+    draft.state = undefined;
+    draft.mayHaveChanged = false;
+    draft.next = mayHaveChanged ? codec.encode(key, state!, assumed) : undefined;
   }
   return { jobs, answers, guesses };
+}
+
+function apply<Stored>(
+  { command, drafts }: Job<Stored>,
+  codec: Codec<Stored>,
+  serverMs: number,
+): StoreResult | Error {
+  const { reads, writes } = COMMANDS[command.kind];
+  const nowMs = command.nowMs ?? serverMs;
+  let states: BudgetState[];
+  try {
+    // A reset needs nothing of what was stored, so it is the way to clear an unreadable budget.
+    states = drafts.map(
+      (draft) =>
+        (draft.state ??=
+          reads && draft.assumed !== undefined ? codec.decode(draft.assumed, nowMs) : emptyState()),
+    );
+  } catch (unreadable) {
+    return unreadable as Error;
+  }
+  if (writes) for (const draft of drafts) draft.mayHaveChanged = true;
+  return applyCommand(command, states, nowMs);
 }
 
 export function changesAnything({ guesses }: Proposal<unknown>): boolean {

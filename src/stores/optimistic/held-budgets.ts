@@ -1,7 +1,7 @@
 import { performance } from 'node:perf_hooks';
 import { setTimeout as delay } from 'node:timers/promises';
 import type { Locks } from './backend.js';
-import type { Job } from './decide.js';
+import { draftsOf, type Job } from './decide.js';
 
 /** How often the commands of other budgets are kept waiting while a held one is looked at again. */
 const RECHECK_MS = 100;
@@ -21,8 +21,8 @@ export class HeldBudgets {
     return this.held.size === 0;
   }
 
-  hasAny(keys: readonly string[]): boolean {
-    return !this.isEmpty && keys.some((key) => this.held.has(key));
+  hasAny(budgets: readonly { readonly key: string }[]): boolean {
+    return !this.isEmpty && budgets.some(({ key }) => this.held.has(key));
   }
 
   /** After a wait for these budgets ran out, finds those that stay locked and unchanged for `pauseMs` more. */
@@ -39,9 +39,9 @@ export class HeldBudgets {
     for (const [key, { checkedAtMs }] of this.held)
       if (nowMs - checkedAtMs > FORGET_MS) this.held.delete(key);
 
-    const delaysNobody = jobs.every(({ keys }) => this.hasAny(keys));
+    const delaysNobody = jobs.every(({ drafts }) => this.hasAny(drafts));
     const due = new Map<string, string>();
-    for (const key of jobs.flatMap(({ keys }) => keys)) {
+    for (const { key } of draftsOf(jobs)) {
       const held = this.held.get(key);
       if (held && (delaysNobody || nowMs - held.checkedAtMs >= RECHECK_MS)) due.set(key, held.content);
     }

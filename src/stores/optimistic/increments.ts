@@ -1,22 +1,32 @@
-import { emptyState } from '../../core/state.js';
+import { countState } from '../../core/state.js';
 import type { Codec, Increment } from './backend.js';
 import type { Proposal } from './decide.js';
 
+/** The proposals as increments, if every one can be. */
+export function asIncrements<Stored>(
+  proposals: readonly Proposal<Stored>[],
+): Increment<Stored>[] | undefined {
+  const increments = [];
+  for (const proposal of proposals) {
+    const increment = asIncrement(proposal);
+    if (!increment) return undefined;
+    increments.push(increment);
+  }
+  return increments;
+}
+
 /** A proposal as an increment, if all that it does is admit checks of one fixed window. */
-export function asIncrement<Stored>({
-  jobs,
-  answers,
-  guesses,
-}: Proposal<Stored>): Increment<Stored> | undefined {
-  const [{ key, assumed, next }] = guesses;
+function asIncrement<Stored>({ jobs, answers, guesses }: Proposal<Stored>): Increment<Stored> | undefined {
+  const { key, assumed, next } = guesses[0];
   if (guesses.length > 1 || next === undefined) return undefined;
   const increment = { key, assumed, next, cost: 0, limit: Infinity, spent: 0, untilMs: 0 };
-  for (const [index, { command }] of jobs.entries()) {
-    const [{ strategy, cost, limit }] = command.charges;
+  for (let index = 0; index < jobs.length; index++) {
+    const { command } = jobs[index];
+    const { strategy, cost, limit } = command.charges[0];
     const answer = answers[index];
     if (command.kind !== 'consume' || strategy !== 'fixedWindow' || !('outcomes' in answer)) return undefined;
     // It is 0 for a check that spent nothing.
-    const [{ lapsesAtMs, used }] = answer.outcomes;
+    const { lapsesAtMs, used } = answer.outcomes[0];
     if (lapsesAtMs === 0 || lapsesAtMs !== (increment.untilMs ||= lapsesAtMs)) return undefined;
     increment.cost += cost;
     increment.spent = used!;
@@ -30,6 +40,6 @@ export function storedBefore<Stored>(
   { key, cost, untilMs }: Increment<Stored>,
   spent: number,
   codec: Codec<Stored>,
-): Map<string, Stored> {
-  return new Map([[key, codec.encode(key, { ...emptyState(), spent: spent - cost, untilMs }, undefined)!]]);
+): Stored | undefined {
+  return codec.encode(key, countState(spent - cost, untilMs), undefined);
 }

@@ -1,13 +1,13 @@
 import { performance } from 'node:perf_hooks';
 import { HOUSEKEEPING_GRACE_MS } from '../../core/state.js';
 import type { StoreCommand, StoreResult } from '../../core/store.js';
-import type { Backend, Locks, Reading, WriteTerms } from './backend.js';
+import type { Backend, Increment, Locks, Reading, WriteTerms } from './backend.js';
 import { Batch } from './batch.js';
 import { backOff, ConflictError, LockTimeoutError } from './conflicts.js';
 import { Contention } from './contention.js';
-import { changesAnything, decide, independentGroups, type Proposal } from './decide.js';
+import { changesAnything, decide, draftsOf, type Job, type Proposal } from './decide.js';
 import { HeldBudgets } from './held-budgets.js';
-import { asIncrement, storedBefore } from './increments.js';
+import { asIncrements, storedBefore } from './increments.js';
 import { RememberedBudgets } from './remembered-budgets.js';
 import { ServerClock } from './server-clock.js';
 
@@ -53,7 +53,8 @@ export class OptimisticLoop<Stored> {
     try {
       if (!this.clock.isKnown) await this.readClock();
       if (this.held?.isEmpty === false) await this.held.recheck(batch.jobs);
-      this.recall(batch);
+      const serverMs = this.clock.nowMs();
+      for (const job of batch.jobs) this.recall(job, serverMs);
       for (let attempt = 1; batch.prune(this.held); attempt++) await this.attempt(batch, attempt);
     } catch (error) {
       for (const job of batch.open) job.answer ??= error as Error;
@@ -61,15 +62,12 @@ export class OptimisticLoop<Stored> {
     return batch.jobs.map(({ answer }) => answer!);
   }
 
-  private recall({ jobs, assumed }: Batch<Stored>): void {
-    const serverMs = this.clock.nowMs();
-    for (const { command, keys } of jobs) {
-      for (const key of keys) {
-        const stored = this.remembered.get(key);
-        // What is due for the purge may be there or not. Taking it for blank is right in both cases.
-        if (stored && this.backend.codec.purgeAtMs(stored) > (command.nowMs ?? serverMs))
-          assumed.set(key, stored);
-      }
+  private recall({ command, drafts }: Job<Stored>, serverMs: number): void {
+    for (const draft of drafts) {
+      const stored = this.remembered.get(draft.key);
+      // What is due for the purge may be there or not. Taking it for blank is right in both cases.
+      if (stored && this.backend.codec.purgeAtMs(stored) > (command.nowMs ?? serverMs))
+        draft.assumed = stored;
     }
   }
 
@@ -95,8 +93,8 @@ export class OptimisticLoop<Stored> {
   private async guess(batch: Batch<Stored>): Promise<void> {
     const fromMs = this.clock.nowMs();
     let proposals: Proposal<Stored>[] = [];
-    for (const jobs of independentGroups(batch.open)) {
-      const proposal = decide(jobs, batch.assumed, this.backend.codec, fromMs);
+    for (const jobs of batch.groups) {
+      const proposal = decide(jobs, this.backend.codec, fromMs);
       if (batch.isConfirmed && !changesAnything(proposal)) this.accept(proposal);
       else proposals.push(proposal);
     }
@@ -104,30 +102,43 @@ export class OptimisticLoop<Stored> {
     // Refusals and peeks write nothing, so all that they need is a look at the database.
     if (!proposals.some(changesAnything)) return batch.confirm(await this.read(batch.keys));
 
-    const decidedAtMs = Math.floor(Math.min(...batch.open.map(({ command }) => command.nowMs ?? fromMs)));
-    const terms = { fromMs, toMs: fromMs + this.slackMs, decidedAtMs, lockWaitMs: batch.lockWaitMs };
-    if (!batch.isConfirmed) proposals = await this.increment(proposals, terms);
+    const earliestMs = batch.open.reduce(
+      (ms, { command }) => Math.min(ms, command.nowMs ?? fromMs),
+      Infinity,
+    );
+    const terms = {
+      fromMs,
+      toMs: fromMs + this.slackMs,
+      decidedAtMs: Math.floor(earliestMs),
+      lockWaitMs: batch.lockWaitMs,
+      isLikelyRight: this.contention.isMemoryTrusted,
+    };
+    const increments = this.backend.increment && !batch.isConfirmed && asIncrements(proposals);
+    if (increments) {
+      const counts = await this.backend.increment!(increments, terms);
+      proposals = proposals.filter(
+        (proposal, index) => !this.acceptCount(proposal, increments[index], counts, fromMs),
+      );
+    }
     if (proposals.length > 0) await this.write(batch, proposals, terms);
   }
 
-  /** Charges a batch of nothing but fixed windows whatever their counts are, and gives back what is left. */
-  private async increment(proposals: Proposal<Stored>[], terms: WriteTerms): Promise<Proposal<Stored>[]> {
+  /** Tells whether the increment was made. If so, it answers the jobs by the count that the budget really had. */
+  private acceptCount(
+    proposal: Proposal<Stored>,
+    increment: Increment<Stored>,
+    counts: ReadonlyMap<string, number>,
+    serverMs: number,
+  ): boolean {
     const { codec } = this.backend;
-    const increments = proposals.map(asIncrement);
-    if (!this.backend.increment || !increments.every((increment) => increment !== undefined))
-      return proposals;
-    const counts = await this.backend.increment(increments, terms);
-    return proposals.filter((proposal, index) => {
-      const { key, spent } = increments[index];
-      const count = counts.get(key);
-      if (count === undefined) return true;
-      if (count === spent) this.accept(proposal);
-      else
-        this.accept(
-          decide(proposal.jobs, storedBefore(increments[index], count, codec), codec, terms.fromMs),
-        );
-      return false;
-    });
+    const count = counts.get(increment.key);
+    if (count === undefined) return false;
+    if (count !== increment.spent) {
+      proposal.jobs[0].drafts[0].assumed = storedBefore(increment, count, codec);
+      proposal = decide(proposal.jobs, codec, serverMs);
+    }
+    this.accept(proposal);
+    return true;
   }
 
   private async write(batch: Batch<Stored>, proposals: Proposal<Stored>[], terms: WriteTerms): Promise<void> {
@@ -137,7 +148,7 @@ export class OptimisticLoop<Stored> {
     if (!result) return batch.prune(this.held) ? this.lock(batch, this.backend.locks!) : undefined;
     if (!batch.isConfirmed) this.contention.noteMisses(result.missed.size, groups.length);
     if (result.reading) this.clock.observe(result.reading.serverMs, askedAtMs);
-    for (const [index, proposal] of proposals.entries()) if (!result.missed.has(index)) this.accept(proposal);
+    for (let i = 0; i < proposals.length; i++) if (!result.missed.has(i)) this.accept(proposals[i]);
     batch.confirm(result.reading);
   }
 
@@ -147,17 +158,18 @@ export class OptimisticLoop<Stored> {
     await locks.update(batch.keys, batch.lockWaitMs, ({ found, serverMs }) => {
       this.clock.observe(serverMs, askedAtMs);
       batch.prune(this.held);
-      proposal = decide(batch.open, found, this.backend.codec, this.clock.nowMs());
+      batch.assume(found);
+      proposal = decide(batch.open, this.backend.codec, this.clock.nowMs());
       return proposal.guesses;
     });
     this.accept(proposal);
   }
 
   private async findHeld(batch: Batch<Stored>): Promise<void> {
-    const { keys } = batch;
-    await this.held?.findAmong(keys, this.lockWaitMs * SHORT_WAIT_SHARE);
+    await this.held?.findAmong(batch.keys, this.lockWaitMs * SHORT_WAIT_SHARE);
     // If no row is held, the server is just slow, and the same wait would run out again.
-    if (!this.held?.hasAny(keys)) batch.lockWaitMs = Math.min(2 * batch.lockWaitMs, MAX_LOCK_WAIT_MS);
+    if (!this.held?.hasAny(draftsOf(batch.open)))
+      batch.lockWaitMs = Math.min(2 * batch.lockWaitMs, MAX_LOCK_WAIT_MS);
   }
 
   private async read(keys: readonly string[], lockWaitMs?: number): Promise<Reading<Stored>> {
@@ -168,7 +180,7 @@ export class OptimisticLoop<Stored> {
   }
 
   private accept({ jobs, answers, guesses }: Proposal<Stored>): void {
-    jobs.forEach((job, index) => (job.answer = answers[index]));
+    for (let i = 0; i < jobs.length; i++) jobs[i].answer = answers[i];
     for (const { key, assumed, next } of guesses) {
       const stored = next ?? assumed;
       if (stored) this.remembered.set(key, stored);

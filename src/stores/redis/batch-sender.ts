@@ -13,8 +13,8 @@ import type { Settings } from './settings.js';
 import { hashTagOf } from './slots.js';
 
 const SCRIPT = defineScript(COMMANDS_SCRIPT);
-/** Small enough that Node and Redis work at once under load, each on a batch of its own. */
-const MIN_BATCH_SIZE = 32;
+/** Small enough that Node and Redis work at once under a light load too, each on a batch of its own. */
+const MIN_BATCH_SIZE = 4;
 /** Redis serves nobody else during a call, and one of this size takes it a few milliseconds. */
 const MAX_BATCH_SIZE = 512;
 /** One connection keeps calls in order. A cluster's redirections may not, so there one call is in flight. */

@@ -14,8 +14,8 @@ export interface SqlQueries {
    * again and again, and may be kept prepared on the connection. Only a connection with a `client` gets names.
    */
   select(text: string, values?: SqlValue[], name?: string): Promise<readonly SqlRow[]>;
-  /** Runs a statement that gives no rows, and resolves to how many it changed. */
-  execute(text: string, values?: SqlValue[]): Promise<number>;
+  /** Runs a statement that gives no rows, and resolves to how many it changed. `name` is as for `select`. */
+  execute(text: string, values?: SqlValue[], name?: string): Promise<number>;
   /** For MySQL and MariaDB: runs a statement, and resolves to its `insertId`. It speeds up fixed windows. */
   executeForInsertId?(text: string): Promise<number>;
 }

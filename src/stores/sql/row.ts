@@ -1,6 +1,6 @@
 import { UnreadableBudgetError } from '../../core/errors.js';
 import { toNumber } from '../../core/options.js';
-import { type BudgetState, emptyState, expiresAtMs } from '../../core/state.js';
+import { type BudgetState, countState, emptyState, expiresAtMs } from '../../core/state.js';
 import type { Codec } from '../optimistic/backend.js';
 import { assertKnownFormat, FORMAT_VERSION, formatOf, parseState, serializeState } from '../state-codec.js';
 
@@ -41,7 +41,8 @@ const ROW_BYTES = 340;
 export const rowCodec: Codec<BudgetRows> = {
   encode(key, state, stored) {
     const rows = toRows(key, state);
-    return rows.every((row, index) => isSameRow(row, stored?.[index] ?? emptyRow(key))) ? undefined : rows;
+    for (let i = 0; i < rows.length; i++) if (!isSameRow(rows[i], stored?.[i] ?? emptyRow(key))) return rows;
+    return undefined;
   },
   decode: fromRows,
   purgeAtMs: (rows) => rows[0]?.purge_at_ms ?? 0,
@@ -55,7 +56,7 @@ export function emptyRow(key: string): Row {
 
 /** The row of a budget that is only a count. */
 export function plainRow(key: string, spent: number, untilMs: number): Row {
-  return makeRow(key, spent, untilMs, null, untilMs);
+  return makeRow(key, FORMAT_VERSION, spent, untilMs, null, untilMs);
 }
 
 /** The rows that hold a budget: one, unless its sliding log is very long. */
@@ -68,27 +69,27 @@ export function toRows(key: string, budget: BudgetState): Row[] {
   const rows: Row[] = [];
   for (let start = 0; start < text.length; start += PART_LENGTH) {
     const part = text.slice(start, start + PART_LENGTH);
-    rows.push({ ...makeRow(partKey(key, rows.length), 0, 0, part, expiresAtMs(budget)), format_version });
+    rows.push(makeRow(partKey(key, rows.length), format_version, 0, 0, part, expiresAtMs(budget)));
   }
   return rows;
 }
 
 /** Reads what `toRows` wrote, or throws an `UnreadableBudgetError`. */
 function fromRows(rows: BudgetRows, nowMs: number): BudgetState {
-  const [row] = rows;
+  const row = rows[0];
   if (!row) return emptyState();
   assertKnownFormat(row.format_version);
   if (!hasSoundNumbers(row)) throw outOfRange();
-  if (row.state === null) return { ...emptyState(), spent: row.spent, untilMs: row.until_ms };
+  if (row.state === null) return countState(row.spent, row.until_ms);
 
   // The purge may take the parts of an expired budget in any order.
   if (continues(rows.at(-1)!) && row.purge_at_ms <= nowMs) return emptyState();
-  return parseState(rows.map((part) => part.state).join(''));
+  return parseState(rows.length === 1 ? row.state : rows.map((part) => part.state).join(''));
 }
 
 /** Whether the numeric columns hold what the store could have written. */
 export function hasSoundNumbers({ format_version, spent, until_ms, purge_at_ms }: Row): boolean {
-  return [format_version, spent, until_ms, purge_at_ms].every(isCount);
+  return isCount(format_version) && isCount(spent) && isCount(until_ms) && isCount(purge_at_ms);
 }
 
 /** For a row whose `state` goes on in others, every key that may hold a part of it. */
@@ -118,7 +119,13 @@ export function contentOf({ format_version, spent, until_ms, state }: Row): stri
 }
 
 function isSameRow(a: Row, b: Row): boolean {
-  return VALUE_COLUMNS.every((column) => a[column] === b[column]);
+  return (
+    a.spent === b.spent &&
+    a.state === b.state &&
+    a.until_ms === b.until_ms &&
+    a.purge_at_ms === b.purge_at_ms &&
+    a.format_version === b.format_version
+  );
 }
 
 /** A record from a driver as a row. Most drivers give wide numbers as strings. */
@@ -133,9 +140,16 @@ export function parseRow(record: Readonly<Record<string, unknown>>): Row {
   };
 }
 
-function makeRow(key: string, spent: number, untilMs: number, state: string | null, endMs: number): Row {
+function makeRow(
+  key: string,
+  format_version: number,
+  spent: number,
+  untilMs: number,
+  state: string | null,
+  endMs: number,
+): Row {
   const purge_at_ms = Math.ceil(endMs / PURGE_GRAIN_MS) * PURGE_GRAIN_MS;
-  return { store_key: key, format_version: FORMAT_VERSION, spent, until_ms: untilMs, state, purge_at_ms };
+  return { store_key: key, format_version, spent, until_ms: untilMs, state, purge_at_ms };
 }
 
 function partKey(key: string, index: number): string {

@@ -24,8 +24,7 @@ const names = new Map<string, string>();
 
 /** A name follows from its text, so that whichever server knows it runs the right statement. */
 function nameOf(text: string): string {
-  if (!names.has(text)) names.set(text, `rate_limits_${digest(text)}`);
-  return names.get(text)!;
+  return names.get(text) ?? names.set(text, `rate_limits_${digest(text)}`).get(text)!;
 }
 
 /** One piece of work on one borrowed connection. */
@@ -44,7 +43,7 @@ export class Session {
 
   constructor(
     readonly engine: Engine,
-    private readonly spelling: Spelling,
+    readonly spelling: Spelling,
     readonly settings: SessionSettings,
   ) {}
 
@@ -69,18 +68,20 @@ export class Session {
 
   async release(): Promise<void> {
     this.restoreClient?.();
-    // A pool cannot forget a request. If it answers one that was given up, it gets the connection back.
-    const released = this.connecting?.then((connection) => connection.release()).catch(() => undefined);
-    if (this.isUsable) await released;
+    try {
+      if (this.isUsable) await this.connection.release();
+      // A pool cannot forget a request. If it answers one that was given up, it gets the connection back.
+      else this.connecting?.then((connection) => connection.release()).catch(() => undefined);
+    } catch {
+      // The work has its own outcome, which this must not replace.
+    }
   }
 
   /** `prepare` is for a statement whose text is one of a few. */
-  async select(statement: Statement, { prepare = false } = {}): Promise<readonly SqlRow[]> {
-    if (this.unsent.length > 0) await this.flush();
-    const [text, values] = this.render(statement);
-    return this.wait(
-      this.queries.select(text, values, prepare && this.settings.prepares ? nameOf(text) : undefined),
-    );
+  select(statement: Statement, { prepare = false } = {}): Promise<readonly SqlRow[]> {
+    if (this.unsent.length > 0) return this.flush().then(() => this.select(statement, { prepare }));
+    const { text, values, name } = this.render(statement, prepare);
+    return this.wait(this.queries.select(text, values, name));
   }
 
   /** Undefined, with nothing sent, if the driver cannot tell. */
@@ -89,9 +90,10 @@ export class Session {
   }
 
   /** Resolves to how many rows the statement changed. */
-  async execute(statement: Statement): Promise<number> {
-    if (this.unsent.length > 0) await this.flush();
-    return this.wait(this.queries.execute(...this.render(statement)));
+  execute(statement: Statement, { prepare = false } = {}): Promise<number> {
+    if (this.unsent.length > 0) return this.flush().then(() => this.execute(statement, { prepare }));
+    const { text, values, name } = this.render(statement, prepare);
+    return this.wait(this.queries.execute(text, values, name));
   }
 
   /** Runs a statement of a transaction. It may be kept back, to share a round trip with the next. */
@@ -178,11 +180,15 @@ export class Session {
     this.isUsable = false;
   }
 
-  private render(statement: Statement): [text: string, values?: SqlValue[]] {
-    if (typeof statement === 'string') return [statement];
+  private render(
+    statement: Statement,
+    prepare: boolean,
+  ): { text: string; values?: SqlValue[]; name?: string } {
     // Each placeholder is used once and in order, since most drivers bind by position.
     const values: SqlValue[] = [];
-    const text = statement((value) => this.spelling.placeholder(values.push(value) - 1));
-    return values.length > 0 ? [text, values] : [text];
+    const bind: Bind = (value) => this.spelling.placeholder(values.push(value) - 1);
+    const text = typeof statement === 'string' ? statement : statement(bind);
+    const name = prepare && this.settings.prepares ? nameOf(text) : undefined;
+    return { text, values: values.length > 0 ? values : undefined, name };
   }
 }

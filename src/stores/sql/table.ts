@@ -46,14 +46,8 @@ export class Table implements Backend<BudgetRows> {
   }
 
   /** Runs `work` once, on a borrowed connection. `keys` are the budgets that it is about. */
-  run<T>(
-    work: (session: Session) => Promise<T>,
-    keys: readonly string[] = [],
-    settings?: Partial<SessionSettings>,
-  ): Promise<T> {
-    const { engine, prepare } = this.dialect;
-    const prepared = prepare ? (session: Session) => prepare(session, keys).then(() => work(session)) : work;
-    return this.connections.run(engine, this.spelling, prepared, settings).catch((error: unknown) => {
+  run<T>(work: (session: Session) => Promise<T>, keys: readonly string[] = []): Promise<T> {
+    return this.borrow(work, keys).catch((error: unknown) => {
       // PostgreSQL goes on waiting for a locked table after its client has left. Set-up limits that wait.
       if (error instanceof StoreUnavailableError) this.hasFailed = true;
       throw error;
@@ -68,34 +62,39 @@ export class Table implements Backend<BudgetRows> {
     return keys.length > 0 ? this.runForChecks(keys, lockWaitMs, work) : this.run(work);
   }
 
-  async writeIfUnchanged(groups: RowGroups, terms: WriteTerms): Promise<WriteResult<BudgetRows> | undefined> {
+  writeIfUnchanged(groups: RowGroups, terms: WriteTerms): Promise<WriteResult<BudgetRows> | undefined> {
     const { writeIfUnchanged, prepare } = this.dialect;
-    if (!writeIfUnchanged) return undefined;
+    if (!writeIfUnchanged) return Promise.resolve(undefined);
     const keys = prepare ? groups.flat().map(({ key }) => key) : [];
     return this.runForChecks(keys, terms.lockWaitMs, (session) => writeIfUnchanged(session, groups, terms));
   }
 
-  async increment(
-    increments: readonly RowIncrement[],
-    terms: WriteTerms,
-  ): Promise<ReadonlyMap<string, number>> {
+  increment(increments: readonly RowIncrement[], terms: WriteTerms): Promise<ReadonlyMap<string, number>> {
     const { increment } = this.dialect;
     const areCounts = increments.every(({ assumed, next }) => !assumed?.[0]?.state && !next[0].state);
-    if (!increment || !areCounts) return new Map();
+    if (!increment || !areCounts) return Promise.resolve(new Map());
     return this.runForChecks([], terms.lockWaitMs, (session) => increment(session, increments, terms));
   }
 
-  private async runForChecks<T>(
+  private runForChecks<T>(
     keys: readonly string[],
     lockWaitMs: number | undefined,
     work: (session: Session) => Promise<T>,
   ): Promise<T> {
-    try {
-      return await this.run(work, keys, { lockWaitMs, durable: this.durable });
-    } catch (error) {
+    return this.borrow(work, keys, { lockWaitMs, durable: this.durable }).catch((error: unknown) => {
       if (!(error instanceof ConflictError)) this.hasFailed = true;
       throw error;
-    }
+    });
+  }
+
+  private borrow<T>(
+    work: (session: Session) => Promise<T>,
+    keys: readonly string[],
+    settings?: Partial<SessionSettings>,
+  ): Promise<T> {
+    const { engine, prepare } = this.dialect;
+    const prepared = prepare ? (session: Session) => prepare(session, keys).then(() => work(session)) : work;
+    return this.connections.run(engine, this.spelling, prepared, settings);
   }
 
   private findLocked(locking: Locking, keys: readonly string[]): Promise<Map<string, string>> {

@@ -10,7 +10,11 @@ type IsolationLevel = Parameters<QueryRunner['startTransaction']>[0];
 
 /** What the clients behind TypeORM's drivers have between them. */
 interface Client {
-  query(statement: { name: string; text: string; values?: SqlValue[] }): Promise<{ rows: SqlRow[] }>;
+  query(statement: {
+    name: string;
+    text: string;
+    values?: SqlValue[];
+  }): Promise<{ rows: SqlRow[]; rowCount: number | null }>;
   end(): Promise<void>;
   destroy(): void;
   break(): Promise<void>;
@@ -72,13 +76,12 @@ export class TypeOrmConnection implements SqlConnection {
   }
 
   select(text: string, values?: SqlValue[], name?: string): Promise<SqlRow[]> {
-    if (!name) return this.query(text, values).then(({ records }) => records);
-    // TypeORM has no way to name a statement, so this one goes to its pg client.
-    this.runner.connection.logger.logQuery(text, values, this.runner);
-    return this.client.query({ name, text, values }).then(({ rows }) => rows);
+    if (name) return this.queryByName(name, text, values).then(({ rows }) => rows);
+    return this.query(text, values).then(({ records }) => records);
   }
 
-  execute(text: string, values?: SqlValue[]): Promise<number> {
+  execute(text: string, values?: SqlValue[], name?: string): Promise<number> {
+    if (name) return this.queryByName(name, text, values).then(({ rowCount }) => rowCount ?? 0);
     return this.query(text, values).then(({ affected }) => affected ?? 0);
   }
 
@@ -92,6 +95,12 @@ export class TypeOrmConnection implements SqlConnection {
 
   release(): Promise<void> {
     return this.runner.release();
+  }
+
+  /** TypeORM has no way to name a statement, so this one goes to its pg client. */
+  private queryByName(name: string, text: string, values?: SqlValue[]): ReturnType<Client['query']> {
+    this.runner.connection.logger.logQuery(text, values, this.runner);
+    return this.client.query({ name, text, values });
   }
 
   private query(text: string, values?: SqlValue[]): Promise<QueryResult> {

@@ -8,6 +8,12 @@ export type RowGuess = Guess<BudgetRows>;
 export type RowIncrement = Increment<BudgetRows>;
 export type RowGroups = readonly (readonly RowGuess[])[];
 
+/** A row as it is taken to be, and as it should become. */
+export interface RowChange {
+  readonly from: Row;
+  readonly to: Row;
+}
+
 /** The statements of a locking transaction. */
 export interface Locking {
   /** Keeps other writers from these budgets until the transaction ends, and reads them. */
@@ -57,7 +63,19 @@ export function noneWritten(groups: RowGroups, reading: Reading<BudgetRows>): Wr
 
 /** The guesses of all the groups, in the order in which every process locks their rows. */
 export function inKeyOrder<T extends RowGuess>(groups: readonly (readonly T[])[]): T[] {
-  return groups.flat().sort((a, b) => (a.key < b.key ? -1 : 1));
+  // `flat` takes several times as long.
+  const guesses = ([] as T[]).concat(...groups);
+  return guesses.length > 1 ? guesses.sort(byKey) : guesses;
+}
+
+function byKey(a: RowGuess, b: RowGuess): number {
+  return a.key < b.key ? -1 : 1;
+}
+
+/** The only guess of a write, if that changes one row which is known to exist. A plain `UPDATE` can make it. */
+export function loneChangeIn(guesses: readonly RowGuess[]): RowChange | undefined {
+  const { assumed, next } = guesses[0];
+  return guesses.length === 1 && assumed?.length && next ? { from: assumed[0], to: next[0] } : undefined;
 }
 
 /** The highest count that still has room for an increment, in the limit and in its column. */
@@ -67,5 +85,5 @@ export function highestCountFor({ cost, limit }: RowIncrement): number {
 
 /** The rows that the guesses would write. */
 export function rowsToWrite(guesses: readonly RowGuess[]): Row[] {
-  return guesses.flatMap(({ next }) => next ?? []);
+  return ([] as Row[]).concat(...guesses.map(({ next }) => next ?? []));
 }

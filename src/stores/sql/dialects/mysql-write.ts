@@ -1,8 +1,8 @@
 // The writes of MySQL and MariaDB that need no transaction.
 import type { WriteTerms } from '../../optimistic/backend.js';
-import { COLUMNS, contentOf } from '../row.js';
+import { COLUMNS, contentOf, type Row, VALUE_COLUMNS } from '../row.js';
 import type { Session } from '../session.js';
-import { highestCountFor, type RowGuess, type RowIncrement, rowsToWrite } from './dialect.js';
+import { highestCountFor, loneChangeIn, type RowGuess, type RowIncrement, rowsToWrite } from './dialect.js';
 import { literal, valuesOf } from './literals.js';
 import {
   AUTOCOMMITS,
@@ -14,12 +14,21 @@ import {
   TAKE_NEW_VALUES,
 } from './mysql-terms.js';
 
-/**
- * Writes all of the guesses or none, and waits for no row. The condition locks the rows that were assumed to
- * exist, and counts those that are free and unchanged. It is the same for every row that the statement writes.
- */
+/** A statement that writes all of the guesses or none. */
 export function conditionalWrite(session: Session, guesses: readonly RowGuess[], terms: WriteTerms): string {
-  const assumed = guesses.flatMap((guess) => guess.assumed!);
+  const change = loneChangeIn(guesses);
+  if (!change) return batchWrite(session, guesses, terms);
+  const assignments = VALUE_COLUMNS.map((column) => `${column} = ${literal(change.to[column])}`);
+  const isUnchanged = `CONCAT_WS(' ', format_version, spent, until_ms, state) = '${contentOf(change.from)}'`;
+  return loneUpdate(session, change.to.store_key, assignments.join(), isUnchanged, terms);
+}
+
+/**
+ * It waits for no row. The condition locks the rows that were assumed to exist, and counts those that are free
+ * and unchanged. It is the same for every row that the statement writes.
+ */
+function batchWrite(session: Session, guesses: readonly RowGuess[], terms: WriteTerms): string {
+  const assumed = ([] as Row[]).concat(...guesses.map((guess) => guess.assumed!));
   const missing = guesses.filter((guess) => guess.assumed!.length === 0).map(({ key }) => key);
   const conditions = [mayWrite(session, terms)];
   if (assumed.length > 0) {
@@ -62,17 +71,27 @@ export async function increment(
 ): Promise<Map<string, number>> {
   const [{ key, assumed, next, cost, untilMs }] = increments;
   if (increments.length > 1 || !assumed) return new Map();
-  // MySQL cannot limit the wait of an UPDATE, so there a subquery first takes the row if it is free.
-  const spent = await session.executeForInsertId(
-    `${onMariaDbWithin(session.settings.lockWaitMs)} UPDATE ${session.table}
-     SET spent = LAST_INSERT_ID(IF(until_ms = ${untilMs}, spent, 0) + ${cost}),
-       until_ms = ${untilMs}, purge_at_ms = ${next[0].purge_at_ms}
-     WHERE ${isAmong([key])} AND format_version = ${next[0].format_version} AND state IS NULL AND spent >= 0
-       AND (until_ms BETWEEN 0 AND ${terms.decidedAtMs} OR until_ms = ${untilMs} AND spent <= ${highestCountFor(increments[0])})
-       AND ${mayWrite(session, terms)}
-       /*!80001 AND (SELECT * FROM (SELECT COUNT(*) FROM ${session.table} WHERE ${isAmong([key])} FOR UPDATE SKIP LOCKED) AS free) = 1 */`,
-  );
+  const assignments = `spent = LAST_INSERT_ID(IF(until_ms = ${untilMs}, spent, 0) + ${cost}),
+    until_ms = ${untilMs}, purge_at_ms = ${next[0].purge_at_ms}`;
+  const hasRoom = `format_version = ${next[0].format_version} AND state IS NULL AND spent >= 0
+    AND (until_ms BETWEEN 0 AND ${terms.decidedAtMs} OR until_ms = ${untilMs} AND spent <= ${highestCountFor(increments[0])})`;
+  const spent = await session.executeForInsertId(loneUpdate(session, key, assignments, hasRoom, terms));
   return new Map(spent ? [[key, spent]] : []);
+}
+
+/** MySQL cannot limit the wait of an UPDATE, so there a subquery first takes the row if it is free. */
+function loneUpdate(
+  session: Session,
+  key: string,
+  assignments: string,
+  condition: string,
+  terms: WriteTerms,
+): string {
+  const { table, settings } = session;
+  const isOwn = `store_key = '${key}'`;
+  return `${onMariaDbWithin(settings.lockWaitMs)} UPDATE ${table} SET ${assignments}
+    WHERE ${isOwn} AND ${condition} AND ${mayWrite(session, terms)}
+    /*!80001 AND (SELECT * FROM (SELECT COUNT(*) FROM ${table} WHERE ${isOwn} FOR UPDATE SKIP LOCKED) AS free) = 1 */`;
 }
 
 /** Whether the statement is in time, and will be committed. */

@@ -7,20 +7,27 @@ import type { Bind } from '../engine.js';
 import { type SelectRows, toBudgets } from '../read.js';
 import { type BudgetRows, COLUMNS, contentOf, VALUE_COLUMNS } from '../row.js';
 import type { Session } from '../session.js';
-import { highestCountFor, inKeyOrder, type RowGroups, type RowGuess, type RowIncrement } from './dialect.js';
+import {
+  ALL_WRITTEN,
+  highestCountFor,
+  inKeyOrder,
+  loneChangeIn,
+  type RowChange,
+  type RowGroups,
+  type RowGuess,
+  type RowIncrement,
+} from './dialect.js';
 import { fitsOneStatement } from './literals.js';
 import { TAKE_EXCLUDED } from './on-conflict.js';
+import { mayPrepare, noteSize, sizeColumn } from './postgres-plans.js';
 import { array, columnArrays, localSettings, NOW_MS, rowSource } from './postgres-terms.js';
 
 const CONTENT = "concat_ws(' ', format_version, spent, until_ms, state)";
 const WRONG_ROWS = `json_agg(json_build_object(${['key', ...COLUMNS].map((name) => `'${name}', ${name}`)}))::text`;
 const COUNT_COLUMNS = ['store_key', 'spent', 'until_ms', 'purge_at_ms'] as const;
+const COUNT_LIST = COUNT_COLUMNS.join();
 const NEXT_COLUMNS = VALUE_COLUMNS.map((column) => `next_${column}`).join();
-/**
- * A prepared plan that was made for a tiny table scans all of it for each row, until the server next analyzes
- * it. So a large batch, which is how a table grows fast, is planned afresh. That is little of its cost.
- */
-const MAX_PREPARED_ROWS = 16;
+const PREPARED = { prepare: true };
 
 /** Writes the groups whose guesses are right, and reports the rows that were guessed wrong. */
 export async function writeIfUnchanged(
@@ -31,12 +38,19 @@ export async function writeIfUnchanged(
 ): Promise<WriteResult<BudgetRows> | undefined> {
   const guesses = inKeyOrder(groups);
   if (!fitsOneStatement(guesses, session.engine)) return undefined;
-  const groupOf = new Map(groups.flatMap((group, index) => group.map(({ key }) => [key, index])));
+  const change = loneChangeIn(guesses);
+  if (change && terms.isLikelyRight) {
+    const update = (bind: Bind): string => loneUpdate(session, change, terms, bind);
+    if ((await session.execute(update, PREPARED)) > 0) return ALL_WRITTEN;
+  }
+  const groupOf = new Map<string, number>();
+  groups.forEach((group, index) => group.forEach(({ key }) => groupOf.set(key, index)));
   const statement = (bind: Bind): string =>
-    guesses.length === 1 && guesses[0].assumed?.length
-      ? loneStatement(session, guesses[0], terms, bind)
+    change
+      ? loneStatement(session, change, terms, bind)
       : batchStatement(session, guesses, groupOf, terms, bind);
-  const [verdict] = await session.select(statement, { prepare: guesses.length <= MAX_PREPARED_ROWS });
+  const [verdict] = await session.select(statement, { prepare: mayPrepare(session, guesses.length) });
+  noteSize(session, verdict);
 
   // Rows come as JSON in one column, since a client pays for each column even when there is no row.
   const wrong: SqlRow[] = verdict.wrong === null ? [] : JSON.parse(String(verdict.wrong));
@@ -66,7 +80,7 @@ export async function increment(
   };
   const records = await session.select(
     (bind) =>
-      `INSERT INTO ${session.table} AS r (format_version, ${COUNT_COLUMNS})
+      `INSERT INTO ${session.table} AS r (format_version, ${COUNT_LIST})
        SELECT ${FORMAT_VERSION}, * FROM ${rowSource(rows, COUNT_COLUMNS, bind)} AS next
        WHERE (SELECT ${localSettings(session.settings, bind)}) IS NOT NULL AND ${isInTime(NOW_MS, terms, bind)}
        ON CONFLICT (store_key) DO UPDATE
@@ -76,27 +90,30 @@ export async function increment(
          r.until_ms BETWEEN 0 AND ${bind(terms.decidedAtMs)}::int8 OR r.until_ms = excluded.until_ms
            AND r.spent <= ${highestCount(bind)}::int4)
        RETURNING store_key, spent`,
-    { prepare: true },
+    PREPARED,
   );
   return new Map(records.map(({ store_key, spent }) => [String(store_key), Number(spent)]));
 }
 
-/** One row that is known to exist. A wrong guess takes no lock, and so has nothing to flush to the disk. */
-function loneStatement(
+/** A wrong guess takes no lock, and so has nothing to flush to the disk. */
+function loneUpdate(
   { table, settings }: Session,
-  { key, assumed, next }: RowGuess,
+  { from, to }: RowChange,
   terms: WriteTerms,
   bind: Bind,
 ): string {
-  const assignments = VALUE_COLUMNS.map((column) => `${column} = ${bind(next![0][column])}`);
-  const own = `${bind(key)}::text`;
-  return `WITH updated AS (
-      UPDATE ${table} SET ${assignments}
-      WHERE store_key = ${own} AND ${CONTENT} = ${bind(contentOf(assumed![0]))}
-        AND ${localSettings(settings, bind)} IS NOT NULL AND ${isInTime(NOW_MS, terms, bind)}
-      RETURNING 1)
+  const assignments = VALUE_COLUMNS.map((column) => `${column} = ${bind(to[column])}`);
+  return `UPDATE ${table} SET ${assignments.join()}
+    WHERE store_key = ${bind(to.store_key)}::text AND ${CONTENT} = ${bind(contentOf(from))}
+      AND ${localSettings(settings, bind)} IS NOT NULL AND ${isInTime(NOW_MS, terms, bind)}`;
+}
+
+/** That update, and the row if it was guessed wrong. Being ready to report costs the server a third more. */
+function loneStatement(session: Session, change: RowChange, terms: WriteTerms, bind: Bind): string {
+  return `WITH updated AS (${loneUpdate(session, change, terms, bind)} RETURNING 1)
     SELECT ${NOW_MS} AS now_ms, CASE WHEN NOT EXISTS (SELECT FROM updated) THEN (
-      SELECT ${WRONG_ROWS} FROM (SELECT ${own} AS key) AS guess LEFT JOIN ${table} ON store_key = key) END AS wrong`;
+      SELECT ${WRONG_ROWS} FROM (SELECT ${bind(change.to.store_key)}::text AS key) AS guess
+      LEFT JOIN ${session.table} ON store_key = key) END AS wrong`;
 }
 
 /**
@@ -105,12 +122,13 @@ function loneStatement(
  * meanwhile, the duplicate undoes the whole statement.
  */
 function batchStatement(
-  { table, settings }: Session,
+  session: Session,
   guesses: readonly RowGuess[],
   groupOf: ReadonlyMap<string, number>,
   terms: WriteTerms,
   bind: Bind,
 ): string {
+  const { table, settings } = session;
   const keys = guesses.map(({ key }) => key);
   const groups = keys.map((key) => groupOf.get(key)!);
   const contents = guesses.map(({ assumed }) => (assumed?.length ? contentOf(assumed[0]) : null));
@@ -130,7 +148,7 @@ function batchStatement(
       FROM seen WHERE NOT is_right
     ), updated AS (${insertWhereKeyIs('NOT NULL')} ON CONFLICT (store_key) DO UPDATE SET ${TAKE_EXCLUDED})
     ${contents.includes(null) ? `, inserted AS (${insertWhereKeyIs('NULL')})` : ''}
-    SELECT now_ms, NOT ${inTime} AS is_untimely, wrong FROM verdict`;
+    SELECT now_ms, NOT ${inTime} AS is_untimely, wrong ${sizeColumn(session, guesses.length, bind)} FROM verdict`;
 }
 
 function isInTime(nowMs: string, { fromMs, toMs }: WriteTerms, bind: Bind): string {

@@ -54,7 +54,7 @@ function lend(client: PgClient): SqlConnection {
   return {
     client,
     select: async (text, values, name) => (await query(text, values, name)).rows,
-    execute: async (text, values) => (await query(text, values)).rowCount ?? 0,
+    execute: async (text, values, name) => (await query(text, values, name)).rowCount ?? 0,
     destroy: () => void client.end(),
     release() {
       client.off('error', onLoss);

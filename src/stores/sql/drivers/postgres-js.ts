@@ -34,14 +34,16 @@ function lend(reserved: Reserved, renamesColumns: boolean): SqlConnection {
   const client: { processID?: number } = {};
   let latest: Query | undefined;
   let hangingUp: Promise<unknown> | undefined;
+  const query = (text: string, values: SqlValue[] = [], name?: string): Query =>
+    (latest = reserved.unsafe(text, values, { prepare: name !== undefined }));
   return {
     client,
-    async select(text, values = [], name) {
-      const rows = await (latest = reserved.unsafe(text, values, { prepare: name !== undefined }));
+    async select(text, values, name) {
+      const rows = await query(text, values, name);
       client.processID = rows.state?.pid;
       return renamesColumns ? rows.map(inSnakeCase) : rows;
     },
-    execute: async (text, values) => (await (latest = reserved.unsafe(text, values))).count ?? 0,
+    execute: async (text, values, name) => (await query(text, values, name)).count ?? 0,
     destroy() {
       // From version 4, this closes a connection whose server does not answer the cancellation either.
       latest?.signal?.(AbortSignal.abort());
