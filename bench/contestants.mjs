@@ -14,6 +14,7 @@ export const THROTTLER = { library: '@nestjs/throttler' };
 export const SEMAPHORE = { library: 'redis-semaphore' };
 export const EXPRESS_RATE_LIMIT = { library: 'express-rate-limit' };
 export const HEADERS_ONLY = { library: 'a guard that only sets headers' };
+export const MAP_COUNTER = { library: 'a guard that counts in a Map' };
 
 /**
  * A limit that refuses nothing in a run. Its window is about 20 days, near the longest that a peer's

@@ -28,7 +28,7 @@ export async function verifyAll(entrants) {
  * is timed, it has seen every key and warmed up. `measure` gives checks a second.
  * With `weighs`, `visitedBytes` is the memory that one check on each key left in the process.
  */
-export async function enter(contestant, field, { roundMs, warmUpMs }) {
+export async function enter(contestant, field, { roundMs, warmUpChecks }) {
   const { store, url, keys, processes = 1, maxRequests, weighs } = field;
   const sinceMs = Date.now();
   const limit = roomyLimit(maxRequests);
@@ -70,9 +70,9 @@ export async function enter(contestant, field, { roundMs, warmUpMs }) {
     }
   }
 
-  // A lone check takes other paths than a batch does, and each needs compiling.
-  if (store !== 'memory') await everyWorker('run', BUSY, warmUpMs / 2);
-  await everyWorker('run', 1, warmUpMs);
+  // V8 compiles by the count of calls, not by time. A lone check takes other paths than a batch does.
+  if (store !== 'memory') await everyWorker('warmUp', BUSY, 3 * warmUpChecks);
+  await everyWorker('warmUp', 1, store === 'memory' ? 100 * warmUpChecks : warmUpChecks);
   return { measure, verify, place, workers, visitedBytes };
 }
 

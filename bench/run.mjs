@@ -8,8 +8,8 @@ import { describeRow } from './rows.mjs';
 import { isAvailable, stopServers } from './servers.mjs';
 
 /** Every size and duration that a quick run cuts down. It proves that the cases work, and no more. */
-const FULL = { rounds: 7, roundMs: 200, warmUpMs: 2000, httpWarmUpSeconds: 2, stepMs: 1500, scale: 1 };
-const QUICK = { rounds: 1, roundMs: 40, warmUpMs: 1, httpWarmUpSeconds: 0, stepMs: 100, scale: 0.02 };
+const FULL = { rounds: 7, roundMs: 200, warmUpChecks: 5000, httpWarmUpSeconds: 2, stepMs: 1500, scale: 1 };
+const QUICK = { rounds: 1, roundMs: 40, warmUpChecks: 10, httpWarmUpSeconds: 0, stepMs: 100, scale: 0.02 };
 
 const { values: flags, positionals: names } = parseArgs({
   options: {

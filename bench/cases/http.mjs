@@ -7,6 +7,7 @@ import {
   EXPRESS_RATE_LIMIT,
   HEADERS_ONLY,
   HITLIMIT,
+  MAP_COUNTER,
   ours,
   refilledSince,
   roomyLimit,
@@ -85,9 +86,14 @@ const fastify = {
     const contestants = everyStrategy();
     const [plain] = contestants;
     const observed = { ...plain, library: 'observed' };
-    const [rates] = await raceApps([...contestants, observed, HEADERS_ONLY, THROTTLER], 'fastify', settings);
+    const [rates] = await raceApps(
+      [...contestants, observed, HEADERS_ONLY, MAP_COUNTER, THROTTLER],
+      'fastify',
+      settings,
+    );
     return [
       httpRow('Fastify', rates, contestants, HEADERS_ONLY, 0.93),
+      httpRow('Fastify', rates, contestants, MAP_COUNTER),
       httpRow('Fastify', rates, contestants, THROTTLER),
       {
         table: 'options',

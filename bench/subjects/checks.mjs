@@ -24,6 +24,7 @@ export async function open(options) {
   return {
     // In another order than the timed checks: real clients do not return in the order that they first came.
     visitAll: () => runCount(keys.length, limiter, () => keys[(firstVisits++ * STRIDE) % keys.length]),
+    warmUp: (inFlight, count) => runCount(count, limiter, nextKey, inFlight),
     run: (inFlight, durationMs) => runFor(durationMs, inFlight, limiter, nextKey, { inMemory }),
     /** Checks each of the first so many keys once. */
     pass(inFlight, length) {

@@ -2,7 +2,7 @@
 import 'reflect-metadata';
 import { Controller, Get } from '@nestjs/common';
 import { APP_GUARD, NestFactory } from '@nestjs/core';
-import { EXPRESS_RATE_LIMIT, HEADERS_ONLY, HITLIMIT, THROTTLER } from '../contestants.mjs';
+import { EXPRESS_RATE_LIMIT, HEADERS_ONLY, HITLIMIT, MAP_COUNTER, THROTTLER } from '../contestants.mjs';
 import { sum } from '../sum.mjs';
 import { load } from './ours.mjs';
 
@@ -30,6 +30,26 @@ function headersOnly() {
     return true;
   };
   return { providers: [{ provide: APP_GUARD, useValue: { canActivate } }], counted: () => requests };
+}
+
+/** The least that a working limiter could cost: it reads the address and the clock, and never frees a key. */
+function mapCounter({ maxRequests, windowSeconds }) {
+  const windows = new Map();
+  const canActivate = (context) => {
+    const [{ ip }, response] = context.getArgs();
+    const nowMs = Date.now();
+    let window = windows.get(ip);
+    if (!window || window.endMs <= nowMs)
+      windows.set(ip, (window = { count: 0, endMs: nowMs + windowSeconds * 1000 }));
+    response.header('X-RateLimit-Limit', String(maxRequests));
+    response.header('X-RateLimit-Remaining', String(maxRequests - ++window.count));
+    response.header('X-RateLimit-Reset', String(Math.ceil(window.endMs / 1000)));
+    return window.count <= maxRequests;
+  };
+  return {
+    providers: [{ provide: APP_GUARD, useValue: { canActivate } }],
+    counted: () => sum([...windows.values()].map(({ count }) => count)),
+  };
 }
 
 async function throttler({ maxRequests, windowSeconds }) {
@@ -108,6 +128,7 @@ const LIMITERS = {
   ours,
   observed,
   [HEADERS_ONLY.library]: headersOnly,
+  [MAP_COUNTER.library]: mapCounter,
   [THROTTLER.library]: throttler,
   [HITLIMIT.library]: hitlimit,
   [EXPRESS_RATE_LIMIT.library]: expressRateLimit,

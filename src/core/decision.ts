@@ -39,5 +39,7 @@ export function bindsTighter(status: LimitStatus, other: LimitStatus): boolean {
 }
 
 export function bindingOf(statuses: readonly LimitStatus[]): LimitStatus {
-  return statuses.reduce((binding, status) => (bindsTighter(status, binding) ? status : binding));
+  let binding = statuses[0];
+  for (let i = 1; i < statuses.length; i++) if (bindsTighter(statuses[i], binding)) binding = statuses[i];
+  return binding;
 }

@@ -15,6 +15,12 @@ export type HttpResponse =
   | { readonly headersSent: boolean; setHeader(name: string, value: string): unknown }
   | { header(name: string, value: string): unknown };
 
+interface HeaderNames {
+  readonly limit: string;
+  readonly remaining: string;
+  readonly reset: string;
+}
+
 interface Reported extends LimitStatus {
   /** A limit on concurrency has none. */
   readonly windowMs: number | undefined;
@@ -24,13 +30,23 @@ interface Reported extends LimitStatus {
 /** Writes decisions into response headers. */
 export class HeaderWriter {
   /** The names of the three headers, if they are written. */
-  readonly names: { readonly limit: string; readonly remaining: string; readonly reset: string } | undefined;
+  readonly names: HeaderNames | undefined;
+  /** Fastify would make these anew for each response. */
+  private readonly lowerCaseNames: HeaderNames | undefined;
   private readonly ietf: boolean;
-  private readonly reported = new WeakMap<object, Map<string, Reported>>();
+  /** Made when the first response needs it. */
+  private reported: WeakMap<object, Map<string, Reported>> | undefined;
 
   constructor({ headerPrefix: prefix, ietfHeaders }: HeaderOptions) {
-    if (prefix)
+    if (prefix) {
       this.names = { limit: `${prefix}-Limit`, remaining: `${prefix}-Remaining`, reset: `${prefix}-Reset` };
+      const { limit, remaining, reset } = this.names;
+      this.lowerCaseNames = {
+        limit: limit.toLowerCase(),
+        remaining: remaining.toLowerCase(),
+        reset: reset.toLowerCase(),
+      };
+    }
     this.ietf = ietfHeaders !== false;
   }
 
@@ -39,16 +55,17 @@ export class HeaderWriter {
     const raw = rawOf<ServerResponse>(response);
     if (!decision.allowed) closeIfBodyIsToCome(response);
 
-    const collects = amongOthers || this.ietf || this.reported.has(raw);
+    const collects = amongOthers || this.ietf || this.reported?.has(raw);
     const reported = collects ? this.collect(raw, decision) : undefined;
     const statuses = reported ?? decision.limits;
     const binding = statuses.length > 0 ? bindingOf(statuses) : undefined;
     if (!binding || binding.shadow) return;
 
-    if (this.names && binding.limit < Infinity) {
-      setHeader(response, this.names.limit, String(binding.limit));
-      setHeader(response, this.names.remaining, String(binding.remaining));
-      setHeader(response, this.names.reset, String(Math.ceil(binding.resetAtMs / 1000)));
+    const names = 'setHeader' in response ? this.names : this.lowerCaseNames;
+    if (names && binding.limit < Infinity) {
+      setHeader(response, names.limit, String(binding.limit));
+      setHeader(response, names.remaining, String(binding.remaining));
+      setHeader(response, names.reset, String(Math.ceil(binding.resetAtMs / 1000)));
     }
     if (this.ietf && reported) writeIetf(response, reported);
     if (!binding.allowed) setHeader(response, 'Retry-After', String(retryAfterSeconds(binding)));
@@ -56,6 +73,7 @@ export class HeaderWriter {
 
   /** The tightest status so far of each enforced policy on this response. */
   private collect(response: object, { limits, charges, nowMs }: Decision): Reported[] {
+    this.reported ??= new WeakMap();
     const byPolicy = this.reported.get(response) ?? new Map<string, Reported>();
     this.reported.set(response, byPolicy);
     limits.forEach((status, index) => {

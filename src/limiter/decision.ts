@@ -32,7 +32,7 @@ export class Decision implements RateLimitDecision {
     const limits = new Array<LimitStatus>(charges.length);
     for (let i = 0; i < charges.length; i++)
       limits[i] = statusOf(charges[i], result.outcomes[i], result.nowMs);
-    const binding = limits.length === 1 ? limits[0] : bindingOf(limits);
+    const binding = bindingOf(limits);
 
     this.allowed = binding.allowed || binding.shadow === true;
     this.policy = binding.policy;

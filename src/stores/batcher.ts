@@ -22,7 +22,10 @@ export interface BatcherOptions {
   readonly maxBatchSize: number;
   /** The most batches in flight. Commands stay in order only if the store runs these in order. */
   readonly maxInFlight: number;
-  /** A queue is spread over the batches that can start, in parts no smaller than this. Default: not spread. */
+  /**
+   * With this, a batch takes half of the commands at hand, or this many if that is more. The process then works on
+   * one half while the store has the other.
+   */
   readonly minBatchSize?: number;
   /** How long a caller waits. Without it, only a full queue is shed. */
   readonly timeoutMs?: number;
@@ -41,6 +44,7 @@ interface Waiting<Command extends StoreCommand> extends Queued {
 export class Batcher<Command extends StoreCommand = StoreCommand> {
   private queue: Waiting<Command>[] = [];
   private inFlight = 0;
+  private commandsInFlight = 0;
   private isScheduled = false;
   private lastBatchMs = 0;
   /** How long a batch takes: the quicker of the last two, so that one hiccup sheds nothing. */
@@ -81,9 +85,9 @@ export class Batcher<Command extends StoreCommand = StoreCommand> {
   private readonly startBatches = (): void => {
     const { maxBatchSize, maxInFlight, minBatchSize = maxBatchSize } = this.options;
     this.shedLate(maxBatchSize * maxInFlight);
+    const half = Math.ceil((this.queue.length + this.commandsInFlight) / 2);
+    const size = Math.min(Math.max(half, minBatchSize), maxBatchSize);
     while (this.queue.length > 0 && this.inFlight < maxInFlight) {
-      const evenSize = Math.ceil(this.queue.length / (maxInFlight - this.inFlight));
-      const size = Math.min(Math.max(evenSize, minBatchSize), maxBatchSize);
       const batch = this.queue.splice(0, size).filter(isAwaited);
       if (batch.length > 0) void this.send(batch);
     }
@@ -94,6 +98,7 @@ export class Batcher<Command extends StoreCommand = StoreCommand> {
   private async send(batch: readonly Waiting<Command>[]): Promise<void> {
     const startMs = performance.now();
     this.inFlight++;
+    this.commandsInFlight += batch.length;
     try {
       const answers = await this.run(batch.map(({ command }) => command));
       batch.forEach(({ resolve, reject }, index) => {
@@ -105,6 +110,7 @@ export class Batcher<Command extends StoreCommand = StoreCommand> {
       for (const { reject } of batch) reject(error);
     }
     this.inFlight--;
+    this.commandsInFlight -= batch.length;
     const tookMs = performance.now() - startMs;
     this.batchMs = Math.min(tookMs, this.lastBatchMs);
     this.lastBatchMs = tookMs;

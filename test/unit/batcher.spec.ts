@@ -67,7 +67,7 @@ describe('the batcher', () => {
     expect(await answers[1]).toMatch(/timed out/);
   });
 
-  it('spreads a queue over the batches that can start, in parts that grow with it', async () => {
+  it('halves the commands at hand, within the least and the most for a batch', async () => {
     const { batches, submit, sent } = setUp(10, 3, { minBatchSize: 2 });
     const sizes = async (count) => {
       for (const { answer } of batches.splice(0)) answer();
@@ -75,8 +75,13 @@ describe('the batcher', () => {
       for (let i = 0; i < count; i++) void submit(i);
       return (await sent()).map((ids) => ids.length);
     };
+    expect(await sizes(2)).toEqual([2]);
     expect(await sizes(3)).toEqual([2, 1]);
-    expect(await sizes(14)).toEqual([5, 5, 4]);
+    expect(await sizes(14)).toEqual([7, 7]);
+    batches.shift()!.answer();
+    await turn();
+    for (let i = 0; i < 7; i++) void submit(i);
+    expect((await sent()).map((ids) => ids.length)).toEqual([7, 7]);
     expect(await sizes(40)).toEqual([10, 10, 10]);
   });
 

@@ -26,9 +26,13 @@ export class Contention {
     this.contendedUntilMs = performance.now() + AVOID_MS;
   }
 
+  noteGuess(wasRight: boolean): void {
+    this.hitsInARow = wasRight ? this.hitsInARow + 1 : 0;
+  }
+
   /** So many of a batch's groups were decided on a memory that was out of date. */
   noteMisses(missed: number, groups: number): void {
-    this.hitsInARow = missed > 0 ? 0 : this.hitsInARow + 1;
+    this.noteGuess(missed === 0);
     if (groups >= MIN_LARGE_BATCH && missed > groups / 2) this.staleUntilMs = performance.now() + AVOID_MS;
   }
 

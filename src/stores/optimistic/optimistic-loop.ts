@@ -132,6 +132,7 @@ export class OptimisticLoop<Stored> {
   ): boolean {
     const { codec } = this.backend;
     const count = counts.get(increment.key);
+    this.contention.noteGuess(count === increment.spent);
     if (count === undefined) return false;
     if (count !== increment.spent) {
       proposal.jobs[0].drafts[0].assumed = storedBefore(increment, count, codec);

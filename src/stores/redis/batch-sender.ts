@@ -13,7 +13,7 @@ import type { Settings } from './settings.js';
 import { hashTagOf } from './slots.js';
 
 const SCRIPT = defineScript(COMMANDS_SCRIPT);
-/** Small enough that Node and Redis work at once under a light load too, each on a batch of its own. */
+/** To split a smaller batch would cost more in calls than it gains. */
 const MIN_BATCH_SIZE = 4;
 /** Redis serves nobody else during a call, and one of this size takes it a few milliseconds. */
 const MAX_BATCH_SIZE = 512;

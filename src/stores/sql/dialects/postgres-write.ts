@@ -39,10 +39,7 @@ export async function writeIfUnchanged(
   const guesses = inKeyOrder(groups);
   if (!fitsOneStatement(guesses, session.engine)) return undefined;
   const change = loneChangeIn(guesses);
-  if (change && terms.isLikelyRight) {
-    const update = (bind: Bind): string => loneUpdate(session, change, terms, bind);
-    if ((await session.execute(update, PREPARED)) > 0) return ALL_WRITTEN;
-  }
+  if (change && terms.isLikelyRight && (await tryUpdate(session, change, terms)) > 0) return ALL_WRITTEN;
   const groupOf = new Map<string, number>();
   groups.forEach((group, index) => group.forEach(({ key }) => groupOf.set(key, index)));
   const statement = (bind: Bind): string =>
@@ -71,6 +68,9 @@ export async function increment(
   increments: readonly RowIncrement[],
   terms: WriteTerms,
 ): Promise<Map<string, number>> {
+  const change = terms.isLikelyRight && loneChangeIn(increments);
+  if (change && (await tryUpdate(session, change, terms)) > 0)
+    return new Map([[change.to.store_key, change.to.spent]]);
   const ordered = inKeyOrder([increments]);
   const rows = ordered.map(({ next, cost }) => ({ ...next[0], spent: cost }));
   const highestCount = (bind: Bind): string => {
@@ -93,6 +93,11 @@ export async function increment(
     PREPARED,
   );
   return new Map(records.map(({ store_key, spent }) => [String(store_key), Number(spent)]));
+}
+
+/** The quickest write there is, which tells only how many rows it changed. */
+function tryUpdate(session: Session, change: RowChange, terms: WriteTerms): Promise<number> {
+  return session.execute((bind) => loneUpdate(session, change, terms, bind), PREPARED);
 }
 
 /** A wrong guess takes no lock, and so has nothing to flush to the disk. */
