@@ -101,6 +101,9 @@ export interface StoreContext {
   readonly error?: (message: string) => void;
 }
 
+/** For a store that is used without `open`. */
+export const DEFAULT_CONTEXT: StoreContext = { clock: undefined, timeoutMs: 1000, warn: () => undefined };
+
 /** What a store can offer beyond the three strategies and the five basic commands. */
 export const STORE_FEATURES = [
   'usage',

@@ -23,8 +23,8 @@ export interface BatcherOptions {
   /** The most batches in flight. Commands stay in order only if the store runs these in order. */
   readonly maxInFlight: number;
   /**
-   * With this, a batch takes half of the commands at hand, or this many if that is more. The process then works on
-   * one half while the store has the other.
+   * With this, and several batches in flight, each takes half of the commands at hand, or this many if that is
+   * more. The process then works on one half while the store has the other.
    */
   readonly minBatchSize?: number;
   /** How long a caller waits. Without it, only a full queue is shed. */
@@ -85,8 +85,8 @@ export class Batcher<Command extends StoreCommand = StoreCommand> {
   private readonly startBatches = (): void => {
     const { maxBatchSize, maxInFlight, minBatchSize = maxBatchSize } = this.options;
     this.shedLate(maxBatchSize * maxInFlight);
-    const half = Math.ceil((this.queue.length + this.commandsInFlight) / 2);
-    const size = Math.min(Math.max(half, minBatchSize), maxBatchSize);
+    const share = Math.ceil((this.queue.length + this.commandsInFlight) / Math.min(2, maxInFlight));
+    const size = Math.min(Math.max(share, minBatchSize), maxBatchSize);
     while (this.queue.length > 0 && this.inFlight < maxInFlight) {
       const batch = this.queue.splice(0, size).filter(isAwaited);
       if (batch.length > 0) void this.send(batch);

@@ -9,7 +9,7 @@ import { pathToFileURL } from 'node:url';
 import { testSupport } from '../../bench/test-support.mjs';
 import { checkApp } from './check-app.mjs';
 import { GIT_APP_STAGES, TARBALL_APPS } from './consumers.mjs';
-import { run } from './run-command.mjs';
+import { report, run } from './run-command.mjs';
 import { checkTarball, pack } from './tarball.mjs';
 
 const checkout = resolve(import.meta.dirname, '../..');
@@ -42,6 +42,10 @@ const PARTS = {
   async git() {
     const url = await gitUrl();
     for (const app of GIT_APP_STAGES) await checkApp(join(folder, 'git'), app, url);
+    // So what the apps on the tarball show, on every Nest and with every entry point, holds for a git URL too.
+    await run(folder, 'tar', '-xzf', await tarball());
+    await run(folder, 'diff', '-r', '-x', 'node_modules', 'package', 'git/node_modules/nestjs-rate-limits');
+    report('git', 'the files are the same as in the tarball');
   },
   tarball: async () => checkTarball(checkout, await tarball()),
 };

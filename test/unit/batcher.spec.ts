@@ -85,6 +85,12 @@ describe('the batcher', () => {
     expect(await sizes(40)).toEqual([10, 10, 10]);
   });
 
+  it('sends a whole queue at once where only one batch can be in flight', async () => {
+    const { submit, sent } = setUp(10, 1, { minBatchSize: 2 });
+    for (let i = 0; i < 8; i++) void submit(i);
+    expect((await sent()).map((ids) => ids.length)).toEqual([8]);
+  });
+
   it('never holds more than 20,000, and has room again when those time out', async () => {
     const { batches, submit, sent } = setUp();
     void submit(0);

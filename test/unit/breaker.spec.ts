@@ -40,6 +40,23 @@ function setUp(hooks: Partial<RateLimitStore> = {}) {
   return { limiter, link, commands, events, check };
 }
 
+it.each([
+  ['fails', fail],
+  ['hangs', hang],
+])('decides each check when the store %s and the logger throws', async (_, trouble) => {
+  const { limiter, link, check } = setUp();
+  limiter.events.on('storeDown', () => {
+    throw new Error('the log is full');
+  });
+  link.before = trouble;
+
+  for (let i = 0; i < 2; i++) {
+    const answer = check();
+    await pass(TIMEOUT_MS);
+    expect(await answer).toMatchObject({ allowed: true, degraded: true });
+  }
+});
+
 describe('the deadline', () => {
   it.each([0, 1, 25, 49])('falls just inside the timeout of a check made at %d ms', async (startMs) => {
     const { link, commands, check } = setUp();

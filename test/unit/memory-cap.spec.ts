@@ -117,12 +117,28 @@ describe('at its cap', () => {
     }
   });
 
-  it('spares the latest newcomers of a flood that begins just after every budget was used', () => {
+  it('keeps the clients that came back through a flood that replaces all the others', () => {
     const { become, flood, isHeld } = start(1000);
-    flood('open', 1000).forEach(become.open);
+    flood('open', 980);
+    const regulars = flood('open', 20);
+    regulars.forEach(become.open);
 
-    expect(flood('open', 400).slice(100).every(isHeld)).toBe(true);
-    expect(store.size).toBe(1000);
+    flood('open', 1000);
+
+    expect(regulars.every(isHeld)).toBe(true);
+  });
+
+  it('keeps the order of eviction however often one client changes its rank', () => {
+    const { run, flood, isHeld } = start(1000);
+    const latest = flood('exhausted', 999).slice(-100);
+    for (let flips = 0; flips < 1000; flips++) {
+      run('consume', 'restless', { limit: 1, cost: flips === 0 ? 1 : 0 });
+      run('consume', 'restless', { limit: 1 });
+    }
+
+    flood('exhausted', 200);
+
+    expect(latest.every(isHeld)).toBe(true);
   });
 
   it('keeps work in progress through a flood of open budgets', () => {

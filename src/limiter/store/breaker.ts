@@ -114,14 +114,9 @@ export class Breaker {
     const answersBefore = this.answers;
     // Reading the clock twice is not free, so it is left out unless somebody measures.
     const startMs = this.events.listenerCount('storeAnswered') > 0 ? performance.now() : undefined;
-    let call: Promise<StoreResult>;
-    try {
-      call = Promise.resolve(this.store.execute(command));
-    } catch (error) {
-      return Promise.reject(onFailure.call(this, error, sinceMs === undefined));
-    }
     // This is `deadlines.limit` written out, which saves each check a promise.
     return new Promise((resolve, reject) => {
+      let call: Promise<StoreResult> | undefined;
       const succeed = (result: StoreResult): void => {
         if (!this.deadlines.end(wait)) return;
         resolve(result);
@@ -130,12 +125,20 @@ export class Breaker {
       };
       const fail = (error: unknown): void => {
         if (!this.deadlines.end(wait)) return;
-        if (!hadNoEffect(error)) this.failedCalls.set(command, call);
-        // A command that first waited elsewhere has not given the store a whole timeout.
-        reject(onFailure.call(this, error, this.answers === answersBefore && sinceMs === undefined));
+        if (call && !hadNoEffect(error)) this.failedCalls.set(command, call);
+        try {
+          // A command that first waited elsewhere has not given the store a whole timeout.
+          reject(onFailure.call(this, error, this.answers === answersBefore && sinceMs === undefined));
+        } catch (loggerError) {
+          reject(loggerError);
+        }
       };
       const wait = this.deadlines.begin(command, fail, sinceMs);
-      call.then(succeed, fail);
+      try {
+        (call = Promise.resolve(this.store.execute(command))).then(succeed, fail);
+      } catch (error) {
+        fail(error);
+      }
     });
   }
 

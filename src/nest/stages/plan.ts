@@ -1,3 +1,4 @@
+import * as common from '@nestjs/common';
 import type { Limit } from '../../core/policy.js';
 import { type Stage, stageOf } from '../../limiter/stages.js';
 import { boundGuardsOf } from '../internals/bound-guards.js';
@@ -24,10 +25,16 @@ export function isOwnGuard(guard: unknown): boolean {
 }
 
 /** Whether a decorator binds the module's guard to the handler, so that it needs no global one. */
-export function isGuardedByDecorator({ type, method }: Route): boolean {
+function isGuardedByDecorator({ type, method }: Route): boolean {
   return boundGuardsOf(type, method).declared.some(
     (guard) => isOwnGuard(guard) || (Object(guard).prototype ?? guard) instanceof RateLimitGuard,
   );
+}
+
+/** Before Nest 12, global guards do not run on gateways. */
+export function isMissedByGuards(route: Route): boolean {
+  // Nest does not tell its version. This class came with 12.0.
+  return route.kind === 'ws' && !('StandardSchemaValidationPipe' in common) && !isGuardedByDecorator(route);
 }
 
 /** Joins the stages that have none of the app's guards between them. Undefined if the call is not limited. */

@@ -1,9 +1,8 @@
-import * as common from '@nestjs/common';
 import { Inject, Injectable, Logger, type OnModuleInit } from '@nestjs/common';
 import { RouteTable } from '../routes/route-table.js';
 import type { Route } from '../routes/route.js';
 import { SETTINGS, type Settings } from '../settings.js';
-import { isGuardedByDecorator } from '../stages/plan.js';
+import { isMissedByGuards } from '../stages/plan.js';
 
 /** Warns of the methods that have limits, and on which Nest runs no guard of the module's. */
 @Injectable()
@@ -19,12 +18,8 @@ export class UnreachedLimitsCheck implements OnModuleInit {
       this.table.strays,
       '@RateLimit() works on routes, resolvers, gateways and message handlers. Elsewhere, call RateLimitService.',
     );
-    // Nest does not tell its version. This class came with 12.0.
-    if ('StandardSchemaValidationPipe' in common) return;
     warnOf(
-      this.table.routes.filter(
-        (route) => route.kind === 'ws' && route.limits.length > 0 && !isGuardedByDecorator(route),
-      ),
+      this.table.routes.filter((route) => route.limits.length > 0 && isMissedByGuards(route)),
       'Before Nest 12, global guards do not run on gateways. Add @RateLimit() to the gateway, or @SkipRateLimit() if it needs no limit.',
     );
   }

@@ -1,8 +1,9 @@
 import { Inject, Injectable, RequestMethod, type Type } from '@nestjs/common';
 import { ApplicationConfig, ModulesContainer } from '@nestjs/core';
 import { calledPaths } from '../../nest/internals/called-paths.js';
+import type { Route } from '../../nest/routes/route.js';
+import { isMissedByGuards } from '../../nest/stages/plan.js';
 import { DecisionCounter } from '../decision-counter.js';
-
 import { viewOfLimit } from './limit-view.js';
 import type { RouteView } from './views.js';
 
@@ -25,15 +26,18 @@ export class RouteList {
       paths: ['/*'],
       limits: edgeLimits.map((limit) => viewOfLimit(limit)),
     };
-    const handlers = routes
-      .filter(({ type }) => type !== controller)
-      .map(({ name, kind = 'http', type, method, limits }) => ({
-        name,
-        method:
-          kind === 'http' ? RequestMethod[Reflect.getMetadata('method', method) as number] : TRANSPORTS[kind],
-        paths: kind === 'http' ? calledPaths({ type, method }, this.config, this.modules) : [],
-        limits: limits.map((limit) => viewOfLimit(limit)),
-      }));
+    const handlers = routes.filter(({ type }) => type !== controller).map((route) => this.viewOf(route));
     return edgeLimits.length > 0 ? [edge, ...handlers] : handlers;
+  }
+
+  private viewOf(route: Route): RouteView {
+    const { name, kind = 'http', type, method, limits } = route;
+    return {
+      name,
+      method:
+        kind === 'http' ? RequestMethod[Reflect.getMetadata('method', method) as number] : TRANSPORTS[kind],
+      paths: kind === 'http' ? calledPaths({ type, method }, this.config, this.modules) : [],
+      limits: isMissedByGuards(route) ? [] : limits.map((limit) => viewOfLimit(limit)),
+    };
   }
 }

@@ -99,6 +99,10 @@ export class Rows {
     return this.hashAt(slot) !== 0;
   }
 
+  after(slot: number): number {
+    return slot + 1 < this.capacity ? slot + 1 : 0;
+  }
+
   read(slot: number, state: BudgetState): void {
     const { numbers } = this;
     state.spent = numbers[slot * ROW + SPENT];
@@ -154,10 +158,6 @@ export class Rows {
 
   private homeOf(hash: number): number {
     return (((hash & (ROW_HASHES - 1)) * this.capacity) / ROW_HASHES) | 0;
-  }
-
-  private after(slot: number): number {
-    return slot + 1 < this.capacity ? slot + 1 : 0;
   }
 
   private distance(from: number, to: number): number {

@@ -2,13 +2,12 @@ import { type BudgetState, emptyState, expiresAtMs } from '../../core/state.js';
 import { Rank, type RankCounts } from './rank.js';
 import { Rows } from './rows.js';
 
-const RANK_BITS = 3;
-const RANK_MASK = 2 ** RANK_BITS - 1;
-const TICK = 2 ** RANK_BITS;
-/** Eviction looks for a budget that has been idle while this share of its rank was replaced. */
-const IDLE_SHARE = 7 / 8;
-/** It asks this much less for each that it spares, so that it ends soon even if all were used lately. */
-const IDLE_SHARE_STEP = 1 / 256;
+// A budget's mark holds its rank, whether it has been used more than once, and the shard's clock at its last use.
+const RANK_MASK = 0b0111;
+const HAS_RETURNED = 0b1000;
+const TICK = 0b1_0000;
+/** Eviction takes the idlest of so many. The odds that it is in the younger half of its rank are one in a million. */
+const SAMPLE_SIZE = 20;
 
 /** Some of the budgets, with what it takes to expire and evict them. */
 export class Shard {
@@ -17,11 +16,8 @@ export class Shard {
   readonly ranks: RankCounts = [0, 0, 0, 0, 0];
 
   private rows = new Rows();
-  /**
-   * For each rank, a clock that ticks whenever a budget comes to have that rank. Its low bits are the rank. A
-   * budget's mark is the reading at its last use, and so tells both its rank and how long it has been idle.
-   */
-  private readonly clocks = Int32Array.from(Object.values(Rank));
+  /** It ticks at each use of a budget, and wraps round at 32 bits. */
+  private clock = 0;
 
   /** `storeRanks` is shared by all shards, and each keeps it up to date. */
   constructor(private readonly storeRanks: RankCounts) {}
@@ -43,16 +39,16 @@ export class Shard {
     const old = this.rankAt(slot);
     if (rank === Rank.Blocked && old === Rank.Banned) rank = old;
     if (rank !== old) {
-      this.leave(old);
-      this.enter(rank);
+      this.count(old, -1);
+      this.count(rank, 1);
     }
-    this.write(slot, state, rank);
+    this.write(slot, state, rank, HAS_RETURNED);
   }
 
   add(client: string, scopeId: number, hash: number, state: BudgetState, rank: Rank): void {
     if (this.rows.isFull) this.rows = this.rows.copy();
-    this.enter(rank);
-    this.write(this.rows.add(client, scopeId, hash), state, rank);
+    this.count(rank, 1);
+    this.write(this.rows.add(client, scopeId, hash), state, rank, 0);
   }
 
   /** Removes the budgets that had expired at `timeMs`, and returns how many. */
@@ -79,16 +75,24 @@ export class Shard {
     return size - this.size;
   }
 
-  /** Removes a long idle budget of a rank that this shard holds. Taking them in turn would crowd the rows ahead. */
+  /**
+   * Removes a long idle budget of a rank that this shard holds. Rows are in the order of a secret hash, so any run
+   * of them is a fair sample. It starts at random, since to work through them in turn would crowd those ahead.
+   */
   evict(rank: Rank): void {
     const { rows } = this;
-    for (let share = IDLE_SHARE; ;) {
-      const slot = (Math.random() * rows.capacity) | 0;
+    let victim = -1;
+    let longestIdle = -1;
+    let slot = (Math.random() * rows.capacity) | 0;
+    for (let left = Math.min(SAMPLE_SIZE, this.ranks[rank]); left > 0; slot = rows.after(slot)) {
       if (!rows.holds(slot) || this.rankAt(slot) !== rank) continue;
-      const idleTicks = (this.clocks[rank] - rows.markAt(slot)) >>> RANK_BITS;
-      if (idleTicks + 1 > this.ranks[rank] * share) return this.remove(slot);
-      share -= IDLE_SHARE_STEP;
+      left--;
+      const idle = this.idlenessAt(slot);
+      if (idle <= longestIdle) continue;
+      longestIdle = idle;
+      victim = slot;
     }
+    this.remove(victim);
   }
 
   /** Hands the budgets whose hashes are chosen to a shard that is empty. */
@@ -96,7 +100,7 @@ export class Shard {
     other.rows = this.rows.copy(isChosen);
     this.rows = this.rows.copy((hash) => !isChosen(hash));
     other.earliestDueMs = this.earliestDueMs;
-    other.clocks.set(this.clocks);
+    other.clock = this.clock;
     for (let slot = 0; slot < other.rows.capacity; slot++) {
       if (!other.rows.holds(slot)) continue;
       other.ranks[other.rankAt(slot)]++;
@@ -104,15 +108,16 @@ export class Shard {
     }
   }
 
-  private write(slot: number, state: BudgetState, rank: Rank): void {
+  private write(slot: number, state: BudgetState, rank: Rank, flags: number): void {
+    this.clock = (this.clock + TICK) | 0;
     this.rows.write(slot, state);
-    this.rows.setMark(slot, this.clocks[rank]);
+    this.rows.setMark(slot, this.clock | flags | rank);
     const dueMs = dueAtMs(state, rank);
     if (dueMs < this.earliestDueMs) this.earliestDueMs = dueMs;
   }
 
   private remove(slot: number): void {
-    this.leave(this.rankAt(slot));
+    this.count(this.rankAt(slot), -1);
     this.rows.remove(slot);
   }
 
@@ -120,15 +125,15 @@ export class Shard {
     return (this.rows.markAt(slot) & RANK_MASK) as Rank;
   }
 
-  private enter(rank: Rank): void {
-    this.clocks[rank] += TICK;
-    this.ranks[rank]++;
-    this.storeRanks[rank]++;
+  /** It grows half as fast for a client that has come back, which so outlasts those that come once. */
+  private idlenessAt(slot: number): number {
+    const mark = this.rows.markAt(slot);
+    return (this.clock - (mark & -TICK)) >>> (mark & HAS_RETURNED ? 2 : 1);
   }
 
-  private leave(rank: Rank): void {
-    this.ranks[rank]--;
-    this.storeRanks[rank]--;
+  private count(rank: Rank, change: number): void {
+    this.ranks[rank] += change;
+    this.storeRanks[rank] += change;
   }
 }
 

@@ -2,6 +2,7 @@ import { describeError } from '../../core/errors.js';
 import { parseOptions, type Parsers } from '../../core/options.js';
 import type { RecordStore } from '../../core/records.js';
 import {
+  DEFAULT_CONTEXT,
   type RateLimitStore,
   STORE_FEATURES,
   type StoreCommand,
@@ -11,7 +12,7 @@ import {
 } from '../../core/store.js';
 import { Batcher } from '../batcher.js';
 import { LONGEST_QUICK_LOG } from '../optimistic/backend.js';
-import { DEFAULT_CONTEXT, windDown } from '../optimistic/lifecycle.js';
+import { windDown } from '../optimistic/lifecycle.js';
 import { OptimisticLoop } from '../optimistic/optimistic-loop.js';
 import { Budgets } from './budgets.js';
 import { type Collection, collectionOf, type MongoDatabase, PLACE } from './client.js';

@@ -1,8 +1,6 @@
 import { setTimeout as delay } from 'node:timers/promises';
-import type { StoreCommand, StoreContext } from '../../core/store.js';
+import type { StoreCommand } from '../../core/store.js';
 
-/** For a store that is used without `open`. */
-export const DEFAULT_CONTEXT: StoreContext = { clock: undefined, timeoutMs: 1000, warn: () => undefined };
 /** How long a store that closes waits for work that no caller is waiting for. */
 const CLOSE_GRACE_MS = 200;
 

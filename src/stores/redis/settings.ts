@@ -1,5 +1,5 @@
 import { invalid } from '../../core/errors.js';
-import type { StoreContext } from '../../core/store.js';
+import { DEFAULT_CONTEXT, type StoreContext } from '../../core/store.js';
 import { hashTagIn } from './slots.js';
 
 /** Options of a `RedisStore`. */
@@ -34,5 +34,5 @@ export function settingsOf(options: RedisStoreOptions): Settings {
     const fix = "Leave out the braces, or make them a hash tag, such as '{my-app}:'.";
     throw invalid('keyPrefix', keyPrefix, PLACE, fix);
   }
-  return { keyPrefix, context: { clock: undefined, timeoutMs: 1000, warn: () => undefined } };
+  return { keyPrefix, context: DEFAULT_CONTEXT };
 }

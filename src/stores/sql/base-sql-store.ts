@@ -1,5 +1,6 @@
 import type { RecordStore } from '../../core/records.js';
 import {
+  DEFAULT_CONTEXT,
   type RateLimitStore,
   STORE_FEATURES,
   type StoreCommand,
@@ -10,7 +11,7 @@ import {
 import { Batcher } from '../batcher.js';
 import { LONGEST_QUICK_LOG } from '../optimistic/backend.js';
 import { retryConflicts } from '../optimistic/conflicts.js';
-import { DEFAULT_CONTEXT, windDown } from '../optimistic/lifecycle.js';
+import { windDown } from '../optimistic/lifecycle.js';
 import { OptimisticLoop } from '../optimistic/optimistic-loop.js';
 import { Connections } from './connections.js';
 import { generic } from './dialects/generic.js';

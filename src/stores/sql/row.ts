@@ -113,7 +113,10 @@ export function partsInUse(key: string, rows: readonly Row[]): BudgetRows {
   return parts;
 }
 
-/** What a row says of its budget, as `CONCAT_WS(' ', format_version, spent, until_ms, state)` gives it. */
+/** The columns that say what a budget holds. */
+export const CONTENT_COLUMNS = 'format_version, spent, until_ms, state';
+
+/** Those columns of a row, as `CONCAT_WS` with a space gives them. */
 export function contentOf({ format_version, spent, until_ms, state }: Row): string {
   return `${format_version} ${spent} ${until_ms}${state === null ? '' : ` ${state}`}`;
 }

@@ -8,5 +8,8 @@ const imports = [RateLimitDashboardModule.forRoot({ guard: { canActivate: () => 
 test('the dashboard serves its page and the routes', () =>
   withApp({ imports, controllers: [ShopController] }, async (url) => {
     assert.match(await (await get(`${url}/rate-limits`)).text(), /^<!doctype html>/i);
-    assert.match(await (await get(`${url}/rate-limits/routes`)).text(), /ShopController\.search/);
+    assert.match(
+      await (await get(`${url}/rate-limits/routes`)).text(),
+      /ShopController\.search[^}]*"paths":\["\/[^"]*search"\]/,
+    );
   }));

@@ -6,9 +6,10 @@ import { FastifyAdapter } from '@nestjs/platform-fastify';
 import { WsAdapter } from '@nestjs/platform-ws';
 import { SubscribeMessage, WebSocketGateway } from '@nestjs/websockets';
 import { RateLimit, RateLimitService } from 'nestjs-rate-limits';
+import { RateLimitDashboardModule } from 'nestjs-rate-limits/dashboard';
 import { io } from 'socket.io-client';
 import { WebSocket } from 'ws';
-import { type Setup, test, withApp } from './harness.js';
+import { get, type Setup, test, withApp } from './harness.js';
 
 const said = { event: 'reply', data: { message: 'said' } };
 
@@ -118,15 +119,21 @@ test('a gateway with no decorator is limited from Nest 12 on, and warned of befo
   const warnings: string[] = [];
   const logger = { log() {}, error() {}, warn: (message: string) => warnings.push(message) };
   const options = { maxRequests: 0, logRefusals: false };
+  const imports = [RateLimitDashboardModule.forRoot({ guard: { canActivate: () => true } })];
   const major = parseInt(JSON.parse(readFileSync('node_modules/@nestjs/core/package.json', 'utf8')).version);
   await withApp(
-    { options, providers: [PlainGateway], configure: (app) => app.useLogger(logger) },
+    { options, imports, providers: [PlainGateway], configure: (app) => app.useLogger(logger) },
     async (url) => {
       const { statusCode } = await overSocketIo(url, {});
       const warningCount = warnings.filter((text) =>
         text.startsWith('Not limited: PlainGateway.say.'),
       ).length;
-      assert.deepEqual([statusCode, warningCount], major < 12 ? [undefined, 1] : [429, 0]);
+      const routes = await (await get(`${url}/rate-limits/routes`)).text();
+      const isListedAsLimited = !/PlainGateway\.say[^}]*"limits":\[\]/.test(routes);
+      assert.deepEqual(
+        [statusCode, warningCount, isListedAsLimited],
+        major < 12 ? [undefined, 1, false] : [429, 0, true],
+      );
     },
   );
 });

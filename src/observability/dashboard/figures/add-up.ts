@@ -7,7 +7,7 @@ import { MAJORITY_MINUTES } from './majority-client.js';
 import { aged, byName, type History, HOUR_MINUTES, minuteOf, sum } from './minute-counts.js';
 import { slotOf, SLOTS } from './top-clients.js';
 
-export const LISTED_ADDRESSES = 5;
+const LISTED_ADDRESSES = 5;
 const LISTED_CLIENTS = 10;
 const CROWDING_MIN_CHECKS = 50;
 

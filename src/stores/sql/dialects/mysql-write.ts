@@ -1,6 +1,6 @@
 // The writes of MySQL and MariaDB that need no transaction.
 import type { WriteTerms } from '../../optimistic/backend.js';
-import { COLUMNS, contentOf, type Row, VALUE_COLUMNS } from '../row.js';
+import { COLUMNS, CONTENT_COLUMNS, contentOf, type Row, VALUE_COLUMNS } from '../row.js';
 import type { Session } from '../session.js';
 import { highestCountFor, loneChangeIn, type RowGuess, type RowIncrement, rowsToWrite } from './dialect.js';
 import { literal, valuesOf } from './literals.js';
@@ -19,7 +19,7 @@ export function conditionalWrite(session: Session, guesses: readonly RowGuess[],
   const change = loneChangeIn(guesses);
   if (!change) return batchWrite(session, guesses, terms);
   const assignments = VALUE_COLUMNS.map((column) => `${column} = ${literal(change.to[column])}`);
-  const isUnchanged = `CONCAT_WS(' ', format_version, spent, until_ms, state) = '${contentOf(change.from)}'`;
+  const isUnchanged = `CONCAT_WS(' ', ${CONTENT_COLUMNS}) = '${contentOf(change.from)}'`;
   return loneUpdate(session, change.to.store_key, assignments.join(), isUnchanged, terms);
 }
 
@@ -35,7 +35,7 @@ function batchWrite(session: Session, guesses: readonly RowGuess[], terms: Write
     conditions.push(
       `${assumed.length} = (SELECT COUNT(*) FROM ${byKey(session)}
          WHERE ${isAmong(assumed.map(({ store_key }) => store_key))}
-           AND CONCAT_WS(' ', store_key, format_version, spent, until_ms, state)
+           AND CONCAT_WS(' ', store_key, ${CONTENT_COLUMNS})
              IN (${assumed.map((row) => `'${row.store_key} ${contentOf(row)}'`)})
          ${SKIP_LOCKED})`,
     );

@@ -5,7 +5,7 @@ import { FORMAT_VERSION } from '../../state-codec.js';
 import type { SqlRow } from '../driver.js';
 import type { Bind } from '../engine.js';
 import { type SelectRows, toBudgets } from '../read.js';
-import { type BudgetRows, COLUMNS, contentOf, VALUE_COLUMNS } from '../row.js';
+import { type BudgetRows, COLUMNS, CONTENT_COLUMNS, contentOf, VALUE_COLUMNS } from '../row.js';
 import type { Session } from '../session.js';
 import {
   ALL_WRITTEN,
@@ -22,7 +22,7 @@ import { TAKE_EXCLUDED } from './on-conflict.js';
 import { mayPrepare, noteSize, sizeColumn } from './postgres-plans.js';
 import { array, columnArrays, localSettings, NOW_MS, rowSource } from './postgres-terms.js';
 
-const CONTENT = "concat_ws(' ', format_version, spent, until_ms, state)";
+const CONTENT = `concat_ws(' ', ${CONTENT_COLUMNS})`;
 const WRONG_ROWS = `json_agg(json_build_object(${['key', ...COLUMNS].map((name) => `'${name}', ${name}`)}))::text`;
 const COUNT_COLUMNS = ['store_key', 'spent', 'until_ms', 'purge_at_ms'] as const;
 const COUNT_LIST = COUNT_COLUMNS.join();

@@ -38,7 +38,7 @@ export function prismaDriver(prisma: PrismaClientLike, dialect: SqlDriver['diale
     dialect,
     connect: async () => connection,
     migrationAdvice:
-      "Add the RateLimit model from this package's docs/storage.md to schema.prisma and run prisma migrate",
+      "Add the RateLimit model from docs/storage.md in this package's repository to schema.prisma and run prisma migrate",
   };
 }
 
