@@ -2,6 +2,7 @@ import { AsyncResource } from 'node:async_hooks';
 import { performance } from 'node:perf_hooks';
 import { CommandSkippedError } from '../core/errors.js';
 import type { StoreCommand, StoreResult } from '../core/store.js';
+import { takeIndependent } from './independent.js';
 import { type Queued, shed } from './shedding.js';
 
 /** Bounds memory, whatever the rate and the timeout. */
@@ -20,13 +21,15 @@ export type BatchRunner<Command = StoreCommand> = (
 export interface BatcherOptions {
   /** The most commands in one batch. */
   readonly maxBatchSize: number;
-  /** The most batches in flight. Commands stay in order only if the store runs these in order. */
+  /** The most batches in flight. */
   readonly maxInFlight: number;
   /**
-   * With this, and several batches in flight, each takes half of the commands at hand, or this many if that is
-   * more. The process then works on one half while the store has the other.
+   * With this, and room for several in flight, the commands at hand are halved if each half has so many. The
+   * process then works on one half while the store has the other.
    */
   readonly minBatchSize?: number;
+  /** The store may run batches in any order, so two in flight must not have the same client. */
+  readonly isUnordered?: boolean;
   /** How long a caller waits. Without it, only a full queue is shed. */
   readonly timeoutMs?: number;
 }
@@ -43,8 +46,7 @@ interface Waiting<Command extends StoreCommand> extends Queued {
  */
 export class Batcher<Command extends StoreCommand = StoreCommand> {
   private queue: Waiting<Command>[] = [];
-  private inFlight = 0;
-  private commandsInFlight = 0;
+  private readonly inFlight: (readonly Command[])[] = [];
   private isScheduled = false;
   private lastBatchMs = 0;
   /** How long a batch takes: the quicker of the last two, so that one hiccup sheds nothing. */
@@ -58,22 +60,31 @@ export class Batcher<Command extends StoreCommand = StoreCommand> {
     private readonly options: BatcherOptions,
   ) {}
 
+  /** The commands that the store is working on. */
+  get running(): Command[] {
+    return ([] as Command[]).concat(...this.inFlight);
+  }
+
   submit(command: Command): Promise<StoreResult> {
     return new Promise((resolve, reject) => {
       // Commands time out in the order that they came, so the first shows whether any has.
       if (this.queue[0]?.command.abandoned) this.queue = this.queue.filter(isAwaited);
       this.queue.push({ command, sinceMs: performance.now(), resolve, reject });
       if (this.queue.length > MAX_QUEUE_LENGTH) this.shedTo(MAX_QUEUE_LENGTH * KEPT_SHARE);
-      if (!this.isScheduled && this.inFlight < this.options.maxInFlight) {
+      if (!this.isScheduled && this.inFlight.length < this.sureLanes)
         this.context.runInAsyncScope(this.schedule, this);
-      }
     });
   }
 
   /** Resolves when every command submitted so far is settled. */
   async drain(): Promise<void> {
-    if (this.isScheduled || this.inFlight > 0)
+    if (this.isScheduled || this.inFlight.length > 0)
       await new Promise<void>((resolve) => this.onIdle.push(resolve));
+  }
+
+  /** How many batches can run at once whatever is queued. Any further one is tried only when another has ended. */
+  private get sureLanes(): number {
+    return this.options.isUnordered ? 1 : this.options.maxInFlight;
   }
 
   /** Waits a tick, so that callers that were just answered, and those of the same tick, join the batch. */
@@ -83,24 +94,39 @@ export class Batcher<Command extends StoreCommand = StoreCommand> {
   }
 
   private readonly startBatches = (): void => {
-    const { maxBatchSize, maxInFlight, minBatchSize = maxBatchSize } = this.options;
-    this.shedLate(maxBatchSize * maxInFlight);
-    const share = Math.ceil((this.queue.length + this.commandsInFlight) / Math.min(2, maxInFlight));
-    const size = Math.min(Math.max(share, minBatchSize), maxBatchSize);
-    while (this.queue.length > 0 && this.inFlight < maxInFlight) {
-      const batch = this.queue.splice(0, size).filter(isAwaited);
+    const { inFlight, sureLanes } = this;
+    const { maxBatchSize, maxInFlight, minBatchSize = Infinity } = this.options;
+    this.shedLate(maxBatchSize * sureLanes);
+    const atHand = inFlight.reduce((count, { length }) => count + length, this.queue.length);
+    const isHalved = maxInFlight > 1 && atHand >= 2 * minBatchSize;
+    const size = Math.min(isHalved ? Math.ceil(atHand / 2) : atHand, maxBatchSize);
+    const lanes = isHalved ? maxInFlight : sureLanes;
+    while (this.queue.length > 0 && inFlight.length < lanes) {
+      const taken = this.take(size, lanes > sureLanes);
+      if (taken.length === 0) break;
+      const batch = taken.filter(isAwaited);
       if (batch.length > 0) void this.send(batch);
     }
     this.isScheduled = false;
-    if (this.inFlight === 0) for (const resolve of this.onIdle.splice(0)) resolve();
+    if (inFlight.length === 0) for (const resolve of this.onIdle.splice(0)) resolve();
   };
+
+  private take(wanted: number, mayOverlap: boolean): Waiting<Command>[] {
+    if (!mayOverlap) return this.queue.splice(0, wanted);
+    const { batch, rest } = takeIndependent(this.queue, this.running, {
+      wanted,
+      max: this.options.maxBatchSize,
+    });
+    this.queue = rest;
+    return batch;
+  }
 
   private async send(batch: readonly Waiting<Command>[]): Promise<void> {
     const startMs = performance.now();
-    this.inFlight++;
-    this.commandsInFlight += batch.length;
+    const commands = batch.map(({ command }) => command);
+    this.inFlight.push(commands);
     try {
-      const answers = await this.run(batch.map(({ command }) => command));
+      const answers = await this.run(commands);
       batch.forEach(({ resolve, reject }, index) => {
         const answer = answers[index];
         if ('outcomes' in answer) resolve(answer);
@@ -109,8 +135,7 @@ export class Batcher<Command extends StoreCommand = StoreCommand> {
     } catch (error) {
       for (const { reject } of batch) reject(error);
     }
-    this.inFlight--;
-    this.commandsInFlight -= batch.length;
+    this.inFlight.splice(this.inFlight.indexOf(commands), 1);
     const tookMs = performance.now() - startMs;
     this.batchMs = Math.min(tookMs, this.lastBatchMs);
     this.lastBatchMs = tookMs;

@@ -66,18 +66,42 @@ describeServerEngines((engine) => {
   });
 
   it.each(['fixedWindow', 'tokenBucket'] as const)(
-    'takes no more for 1,000 %s checks at once',
+    'takes no more for each half of 1,000 %s checks at once',
     async (strategy) => {
       await onNewClient(async (client) => {
         const { tripsOf } = await startCounting(engine);
         const commands = Array.from({ length: 1000 }, (_, index) =>
           commandOf('consume', [chargeOf({ client: `${client}:${index}`, strategy })]),
         );
-        expect((await tripsOf(...commands)).trips).toBe(tripsIfNew);
-        expect((await tripsOf(...commands)).trips).toBeLessThanOrEqual(tripsIfNew);
+        expect((await tripsOf(...commands)).trips).toBe(2 * tripsIfNew);
+        expect((await tripsOf(...commands)).trips).toBeLessThanOrEqual(2 * tripsIfNew);
       });
     },
   );
+
+  it('borrows two connections for a burst and its housekeeping, and counts each check once', async () => {
+    const { dataSource } = await engine.openRelayed();
+    const store = await engine.openStore(dataSource);
+    const createQueryRunner = dataSource.createQueryRunner.bind(dataSource);
+    const runners: { isReleased: boolean }[] = [];
+    let mostBorrowed = 0;
+    dataSource.createQueryRunner = (mode) => {
+      const runner = createQueryRunner(mode);
+      runners.push(runner);
+      mostBorrowed = Math.max(mostBorrowed, runners.filter(({ isReleased }) => !isReleased).length);
+      return runner;
+    };
+    const burst = () =>
+      Array.from({ length: 64 }, (_, index) =>
+        store.execute(commandOf('consume', [chargeOf({ client: `${index}` })])),
+      );
+
+    await Promise.all(burst());
+    expect(mostBorrowed).toBe(2);
+    const [results] = await Promise.all([Promise.all(burst()), store.records.list('overrides')]);
+    expect(mostBorrowed).toBe(2);
+    expect(results.map(({ outcomes }) => outcomes[0].remaining)).toEqual(results.map(() => 3));
+  });
 
   it('takes a budget that has expired for a new one, whether or not it was purged', async () => {
     const { tripsOf, dataSource } = await startCounting(engine);

@@ -1,6 +1,7 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { performance } from 'node:perf_hooks';
 import { setImmediate as turn } from 'node:timers/promises';
+import fc from 'fast-check';
 import { Batcher } from '../../src/stores/batcher.js';
 import { command } from '../support/redis-commands.js';
 
@@ -75,8 +76,8 @@ describe('the batcher', () => {
       for (let i = 0; i < count; i++) void submit(i);
       return (await sent()).map((ids) => ids.length);
     };
-    expect(await sizes(2)).toEqual([2]);
-    expect(await sizes(3)).toEqual([2, 1]);
+    expect(await sizes(3)).toEqual([3]);
+    expect(await sizes(4)).toEqual([2, 2]);
     expect(await sizes(14)).toEqual([7, 7]);
     batches.shift()!.answer();
     await turn();
@@ -211,5 +212,96 @@ describe('the batcher before a store that serves 50 commands in 20 ms, with a ti
     expect(shed).toMatchObject({ bystanders: 0, refunds: 0 });
     expect(shed.flood).toBeGreaterThan(10_000);
     expect(served).toBeGreaterThanOrEqual(5000);
+  });
+});
+
+describe('for a store that runs batches in any order', () => {
+  const OPTIONS = { maxBatchSize: 8, maxInFlight: 2, minBatchSize: 2, isUnordered: true };
+
+  /** Each command is the letters of its clients. */
+  function start() {
+    const running: { ids: number[]; clients: string[]; answer(): void }[] = [];
+    const batcher = new Batcher(
+      (commands) =>
+        new Promise((resolve) => {
+          running.push({
+            ids: commands.map(({ nowMs }) => nowMs!),
+            clients: commands.flatMap(({ charges }) => charges.map(({ client }) => client)),
+            answer: () => resolve(commands.map(() => ({ nowMs: 0, outcomes: [] }))),
+          });
+        }),
+      OPTIONS,
+    );
+    let nextId = 0;
+    const submit = (clients: string) =>
+      void batcher.submit(
+        command(
+          'consume',
+          [...clients].map((client) => ({ client })),
+          nextId++,
+        ),
+      );
+    return { running, submit };
+  }
+
+  it.each([
+    [
+      'different clients in two batches',
+      'a b c d e f',
+      [
+        [0, 1, 2],
+        [3, 4, 5],
+      ],
+    ],
+    ['too few for two in one', 'a b c', [[0, 1, 2]]],
+    ['one client in one', 'a a a a a a', [[0, 1, 2, 3, 4, 5]]],
+    [
+      'a busy client beside the others',
+      'a a a b a c',
+      [
+        [0, 1, 2, 4],
+        [3, 5],
+      ],
+    ],
+    ['nothing ahead of a command that joins the two', 'a b c d ad d', [[0, 1, 2], [3]]],
+  ])('sends %s', async (_, commands, batches) => {
+    const { running, submit } = start();
+    commands.split(' ').forEach(submit);
+    await turn();
+    expect(running.map(({ ids }) => ids)).toEqual(batches);
+  });
+
+  it("never has a client in two batches at once, and sends each client's commands in order", async () => {
+    const clients = fc.uniqueArray(fc.constantFrom(...'abcdefghijkl'), { minLength: 1, maxLength: 2 });
+    const step = fc.record({ commands: fc.array(clients, { maxLength: 12 }), endsNewer: fc.boolean() });
+    let overlaps = 0;
+
+    const property = fc.asyncProperty(fc.array(step, { maxLength: 12 }), async (steps) => {
+      const { running, submit } = start();
+      const submitted: string[][] = [];
+      const ended: number[] = [];
+      for (let i = 0; i < steps.length || running.length > 0; i++) {
+        const { commands = [], endsNewer = false } = steps[i] ?? {};
+        for (const each of commands) submit(each.join(''));
+        submitted.push(...commands);
+        await turn();
+        if (running.length === 2) {
+          overlaps++;
+          expect(running[0].clients.filter((client) => running[1].clients.includes(client))).toEqual([]);
+        }
+        const batch = endsNewer ? running.pop() : running.shift();
+        ended.push(...(batch?.ids ?? []));
+        batch?.answer();
+        await turn();
+      }
+
+      for (const client of 'abcdefghijkl') {
+        const isOwn = (id: number) => submitted[id].includes(client);
+        expect(ended.filter(isOwn)).toEqual([...submitted.keys()].filter(isOwn));
+      }
+    });
+
+    await fc.assert(property, { seed: 7, numRuns: 60 });
+    expect(overlaps).toBeGreaterThan(50);
   });
 });

@@ -12,7 +12,7 @@ import {
 } from '../../core/store.js';
 import { Batcher } from '../batcher.js';
 import { LONGEST_QUICK_LOG } from '../optimistic/backend.js';
-import { windDown } from '../optimistic/lifecycle.js';
+import { BATCHING, windDown } from '../optimistic/lifecycle.js';
 import { OptimisticLoop } from '../optimistic/optimistic-loop.js';
 import { Budgets } from './budgets.js';
 import { type Collection, collectionOf, type MongoDatabase, PLACE } from './client.js';
@@ -56,7 +56,6 @@ export class MongoStore implements RateLimitStore {
   readonly records: RecordStore;
   private readonly collection: Collection;
   private started?: Started;
-  private batchInFlight: readonly StoreCommand[] = [];
   /** The end of the line of records and upkeep, which take one connection between them. */
   private housekeeping: Promise<unknown> = Promise.resolve();
   private isUpkeepWaiting = false;
@@ -87,7 +86,10 @@ export class MongoStore implements RateLimitStore {
 
   async close(): Promise<void> {
     clearInterval(this.started?.upkeep);
-    await windDown([this.housekeeping, this.started?.batcher.drain()], () => this.batchInFlight);
+    await windDown(
+      [this.housekeeping, this.started?.batcher.drain()],
+      () => this.started?.batcher.running ?? [],
+    );
   }
 
   private start(context: StoreContext): Started {
@@ -95,10 +97,12 @@ export class MongoStore implements RateLimitStore {
     const { timeoutMs } = context;
     const budgets = new Budgets(this.db, this.collection, context);
     const loop = new OptimisticLoop(budgets, timeoutMs);
-    const batcher = new Batcher(
-      (commands) => loop.run((this.batchInFlight = commands)).finally(() => (this.batchInFlight = [])),
-      { maxInFlight: 1, maxBatchSize: MAX_BATCH_SIZE, timeoutMs },
-    );
+    const batcher = new Batcher((commands) => loop.run(commands), {
+      ...BATCHING,
+      maxInFlight: 2,
+      maxBatchSize: MAX_BATCH_SIZE,
+      timeoutMs,
+    });
     // It fails only in an outage, which the limiter reports.
     const upkeep = setInterval(() => void this.keepUp().catch(() => undefined), UPKEEP_INTERVAL_MS).unref();
     return (this.started = { context, budgets, loop, batcher, upkeep });

@@ -1,6 +1,8 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import type { StoreCommand } from '../../core/store.js';
 
+/** For a `Batcher` in front of the loop. Two smaller batches would cost the server more than their overlap saves. */
+export const BATCHING = { minBatchSize: 16, isUnordered: true } as const;
 /** How long a store that closes waits for work that no caller is waiting for. */
 const CLOSE_GRACE_MS = 200;
 

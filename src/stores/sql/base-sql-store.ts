@@ -11,9 +11,10 @@ import {
 import { Batcher } from '../batcher.js';
 import { LONGEST_QUICK_LOG } from '../optimistic/backend.js';
 import { retryConflicts } from '../optimistic/conflicts.js';
-import { windDown } from '../optimistic/lifecycle.js';
+import { BATCHING, windDown } from '../optimistic/lifecycle.js';
 import { OptimisticLoop } from '../optimistic/optimistic-loop.js';
 import { Connections } from './connections.js';
+import type { Dialect } from './dialects/dialect.js';
 import { generic } from './dialects/generic.js';
 import { Purger, purgeSome } from './purge.js';
 import { tableRecords } from './records.js';
@@ -30,7 +31,8 @@ interface Ready {
 
 /**
  * Keeps budgets in one table of a SQL database, exactly, however many processes share it. It borrows at most
- * two connections: one for checks, and one for housekeeping, which is the purge and the records.
+ * two connections: one for checks, and one for housekeeping, which is the purge and the records. Under load, checks
+ * use the second too whenever it is free.
  */
 export abstract class BaseSqlStore implements RateLimitStore {
   readonly features: readonly StoreFeature[] = STORE_FEATURES;
@@ -45,20 +47,21 @@ export abstract class BaseSqlStore implements RateLimitStore {
   private settingUp?: Promise<Ready>;
   private ready?: Ready;
   private hasSeenTable = false;
-  private batchInFlight: readonly StoreCommand[] = [];
   /** The end of the line for the housekeeping connection. */
   private housekeeping: Promise<unknown> = Promise.resolve();
 
   /** @internal */
   protected constructor(private readonly source: SqlSource) {
     this.connections = new Connections(source.driver);
-    const maxBatchSize = (): number => (this.ready?.table.dialect ?? generic).maxBatchSize;
+    const dialect = (): Dialect => this.ready?.table.dialect ?? generic;
     const timeoutMs = (): number => this.context.timeoutMs;
-    // One batch at a time keeps commands in order, and lets each commit carry as many as possible.
     this.batcher = new Batcher((commands) => this.runBatch(commands), {
-      maxInFlight: 1,
+      ...BATCHING,
+      get maxInFlight() {
+        return dialect().runsTwoBatches ? 2 : 1;
+      },
       get maxBatchSize() {
-        return maxBatchSize();
+        return dialect().maxBatchSize;
       },
       get timeoutMs() {
         return timeoutMs();
@@ -78,7 +81,7 @@ export abstract class BaseSqlStore implements RateLimitStore {
 
   async close(): Promise<void> {
     this.purger?.stop();
-    await windDown([this.settingUp, this.housekeeping, this.batcher.drain()], () => this.batchInFlight);
+    await windDown([this.settingUp, this.housekeeping, this.batcher.drain()], () => this.batcher.running);
     this.connections.close();
   }
 
@@ -89,13 +92,8 @@ export abstract class BaseSqlStore implements RateLimitStore {
     this.purger = new Purger(() => this.keepHouse(() => this.purge()), context.warn);
   }
 
-  private async runBatch(commands: readonly StoreCommand[]): Promise<(StoreResult | Error)[]> {
-    this.batchInFlight = commands;
-    try {
-      return await (this.usable ?? (await this.ensureReady())).loop.run(commands);
-    } finally {
-      this.batchInFlight = [];
-    }
+  private runBatch(commands: readonly StoreCommand[]): Promise<(StoreResult | Error)[]> {
+    return this.usable?.loop.run(commands) ?? this.ensureReady().then(({ loop }) => loop.run(commands));
   }
 
   private get usable(): Ready | undefined {

@@ -3,6 +3,7 @@ import type { SqlDriver } from './driver.js';
 import type { Engine, SessionSettings } from './engine.js';
 import { Session, type Spelling, UnpreparedError } from './session.js';
 
+const MAX_CONNECTIONS = 2;
 /** The server gets at least this long, however soon the limiter stops waiting. */
 const MIN_TICK_MS = 500;
 const MAX_TICK_MS = 600_000;
@@ -14,11 +15,14 @@ const MAX_DOUBLINGS = 3;
 /** A read found that its connection does not commit by itself, so it may have seen an old snapshot. */
 export class NoAutocommitError extends ConflictError {}
 
-/** Borrows connections from the app's pool, and gives up those that hang. */
+/** Borrows at most two connections from the app's pool, and gives up those that hang. */
 export class Connections {
   /** Whether statements may be prepared by name, which a pooler on the way to the server would break. */
   prepares = false;
   private readonly active = new Set<Session>();
+  /** How many pieces of work have a connection or want one, and those that still wait their turn. */
+  private demand = 0;
+  private readonly waiting: (() => void)[] = [];
   private watchdog?: NodeJS.Timeout;
   private tickMs = MIN_TICK_MS;
   private stalls = 0;
@@ -47,6 +51,7 @@ export class Connections {
     work: (session: Session) => Promise<T>,
     { lockWaitMs = this.tickMs, durable = true }: Partial<SessionSettings> = {},
   ): Promise<T> {
+    if (++this.demand > MAX_CONNECTIONS) await new Promise<void>((resolve) => this.waiting.push(resolve));
     const session = new Session(engine, spelling, {
       lockWaitMs: Math.ceil(lockWaitMs),
       durable,
@@ -69,6 +74,8 @@ export class Connections {
     } finally {
       this.active.delete(session);
       await session.release();
+      this.demand--;
+      this.waiting.shift()?.();
     }
   }
 

@@ -80,6 +80,7 @@ function overDataApi(dialect: Dialect): Dialect {
     // A statement may have 65,536 characters. That holds one part of a long state, or the keys of a batch.
     engine: { nowMs, firstRows, bindText, maxRowsLength: 62_000, kindOf: generic.engine.kindOf },
     maxBatchSize: 64,
+    runsTwoBatches: false,
     writeIfUnchanged: undefined,
     increment: undefined,
   };

@@ -29,6 +29,8 @@ export interface Dialect {
   readonly engine: Engine;
   /** The most commands in one batch. */
   readonly maxBatchSize: number;
+  /** Whether two batches on different rows gain from running at once. */
+  readonly runsTwoBatches?: boolean;
   readonly selectRows: SelectRows;
   /** The same before a write, for an engine on which the read has to find out that a row is held. */
   readonly selectRowsToWrite?: SelectRows;

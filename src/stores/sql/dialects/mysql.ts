@@ -92,6 +92,7 @@ const locking: Locking = {
 export const mysql: Dialect = {
   engine,
   maxBatchSize: 1024,
+  runsTwoBatches: true,
   selectRows: select,
   selectRowsToWrite: selectForUpdate,
   increment,

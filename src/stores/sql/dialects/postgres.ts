@@ -59,6 +59,7 @@ const locking: Locking = {
 export const postgres: Dialect = {
   engine,
   maxBatchSize: 1024,
+  runsTwoBatches: true,
   selectRows,
   writeIfUnchanged: (session, groups, terms) => writeIfUnchanged(session, selectRows, groups, terms),
   increment,
@@ -84,6 +85,7 @@ export const cockroach: Dialect = {
     kindOf: engine.kindOf,
   },
   maxBatchSize: 256,
+  runsTwoBatches: false,
   writeIfUnchanged: undefined,
   increment: undefined,
 };

@@ -1,0 +1,42 @@
+import type { StoreCommand } from '../core/store.js';
+
+/** How many commands a batch should have, and how many it may. */
+export interface BatchSize {
+  readonly wanted: number;
+  readonly max: number;
+}
+
+/**
+ * Splits a queue into a batch that can run beside the `running` commands, and the rest. No client is in both, and
+ * each client's commands stay in order. A full batch still takes those of its own clients, which no other could.
+ */
+export function takeIndependent<T extends { readonly command: StoreCommand }>(
+  queue: readonly T[],
+  running: readonly StoreCommand[],
+  { wanted, max }: BatchSize,
+): { batch: T[]; rest: T[] } {
+  const batch: T[] = [];
+  const rest: T[] = [];
+  const own = new Set<string>();
+  const others = new Set<string>();
+  for (const command of running) addClients(others, command);
+  for (const queued of queue) {
+    if (batch.length === max) {
+      rest.push(queued);
+      continue;
+    }
+    const { command } = queued;
+    const joins = !hasClientIn(others, command) && (batch.length < wanted || hasClientIn(own, command));
+    (joins ? batch : rest).push(queued);
+    addClients(joins ? own : others, command);
+  }
+  return { batch, rest };
+}
+
+function addClients(clients: Set<string>, { charges }: StoreCommand): void {
+  for (const { client } of charges) clients.add(client);
+}
+
+function hasClientIn(clients: ReadonlySet<string>, { charges }: StoreCommand): boolean {
+  return charges.some(({ client }) => clients.has(client));
+}
