@@ -24,8 +24,8 @@ export interface BatcherOptions {
   /** The most batches in flight. */
   readonly maxInFlight: number;
   /**
-   * With this, and room for several in flight, the commands at hand are halved if each half has so many. The
-   * process then works on one half while the store has the other.
+   * With this, and room for several in flight, a load that goes on is halved if each half has so many commands.
+   * The process then works on one half while the store has the other.
    */
   readonly minBatchSize?: number;
   /** The store may run batches in any order, so two in flight must not have the same client. */
@@ -48,6 +48,9 @@ export class Batcher<Command extends StoreCommand = StoreCommand> {
   private queue: Waiting<Command>[] = [];
   private readonly inFlight: (readonly Command[])[] = [];
   private isScheduled = false;
+  private hasJustAnswered = false;
+  /** How many commands were in flight when a batch last started. */
+  private lastLoad = 0;
   private lastBatchMs = 0;
   /** How long a batch takes: the quicker of the last two, so that one hiccup sheds nothing. */
   private batchMs = 0;
@@ -82,6 +85,10 @@ export class Batcher<Command extends StoreCommand = StoreCommand> {
       await new Promise<void>((resolve) => this.onIdle.push(resolve));
   }
 
+  private get load(): number {
+    return this.inFlight.reduce((count, { length }) => count + length, 0);
+  }
+
   /** How many batches can run at once whatever is queued. Any further one is tried only when another has ended. */
   private get sureLanes(): number {
     return this.options.isUnordered ? 1 : this.options.maxInFlight;
@@ -96,9 +103,10 @@ export class Batcher<Command extends StoreCommand = StoreCommand> {
   private readonly startBatches = (): void => {
     const { inFlight, sureLanes } = this;
     const { maxBatchSize, maxInFlight, minBatchSize = Infinity } = this.options;
-    this.shedLate(maxBatchSize * sureLanes);
-    const atHand = inFlight.reduce((count, { length }) => count + length, this.queue.length);
-    const isHalved = maxInFlight > 1 && atHand >= 2 * minBatchSize;
+    this.shedLate(Math.max(maxBatchSize * sureLanes, this.lastLoad));
+    const atHand = this.load + this.queue.length;
+    const isBusy = this.hasJustAnswered || inFlight.length > 0;
+    const isHalved = maxInFlight > 1 && isBusy && atHand >= 2 * minBatchSize;
     const size = Math.min(isHalved ? Math.ceil(atHand / 2) : atHand, maxBatchSize);
     const lanes = isHalved ? maxInFlight : sureLanes;
     while (this.queue.length > 0 && inFlight.length < lanes) {
@@ -107,7 +115,7 @@ export class Batcher<Command extends StoreCommand = StoreCommand> {
       const batch = taken.filter(isAwaited);
       if (batch.length > 0) void this.send(batch);
     }
-    this.isScheduled = false;
+    this.isScheduled = this.hasJustAnswered = false;
     if (inFlight.length === 0) for (const resolve of this.onIdle.splice(0)) resolve();
   };
 
@@ -125,6 +133,7 @@ export class Batcher<Command extends StoreCommand = StoreCommand> {
     const startMs = performance.now();
     const commands = batch.map(({ command }) => command);
     this.inFlight.push(commands);
+    this.lastLoad = this.load;
     try {
       const answers = await this.run(commands);
       batch.forEach(({ resolve, reject }, index) => {
@@ -136,6 +145,7 @@ export class Batcher<Command extends StoreCommand = StoreCommand> {
       for (const { reject } of batch) reject(error);
     }
     this.inFlight.splice(this.inFlight.indexOf(commands), 1);
+    this.hasJustAnswered = true;
     const tookMs = performance.now() - startMs;
     this.batchMs = Math.min(tookMs, this.lastBatchMs);
     this.lastBatchMs = tookMs;

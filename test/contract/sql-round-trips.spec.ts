@@ -66,14 +66,14 @@ describeServerEngines((engine) => {
   });
 
   it.each(['fixedWindow', 'tokenBucket'] as const)(
-    'takes no more for each half of 1,000 %s checks at once',
+    'takes no more for 1,000 %s checks at once, or for each half if more follow',
     async (strategy) => {
       await onNewClient(async (client) => {
         const { tripsOf } = await startCounting(engine);
         const commands = Array.from({ length: 1000 }, (_, index) =>
           commandOf('consume', [chargeOf({ client: `${client}:${index}`, strategy })]),
         );
-        expect((await tripsOf(...commands)).trips).toBe(2 * tripsIfNew);
+        expect((await tripsOf(...commands)).trips).toBe(tripsIfNew);
         expect((await tripsOf(...commands)).trips).toBeLessThanOrEqual(2 * tripsIfNew);
       });
     },
@@ -97,10 +97,11 @@ describeServerEngines((engine) => {
       );
 
     await Promise.all(burst());
+    await Promise.all(burst());
     expect(mostBorrowed).toBe(2);
     const [results] = await Promise.all([Promise.all(burst()), store.records.list('overrides')]);
     expect(mostBorrowed).toBe(2);
-    expect(results.map(({ outcomes }) => outcomes[0].remaining)).toEqual(results.map(() => 3));
+    expect(results.map(({ outcomes }) => outcomes[0].remaining)).toEqual(results.map(() => 2));
   });
 
   it('takes a budget that has expired for a new one, whether or not it was purged', async () => {

@@ -68,27 +68,28 @@ describe('the batcher', () => {
     expect(await answers[1]).toMatch(/timed out/);
   });
 
-  it('halves the commands at hand, within the least and the most for a batch', async () => {
+  it.each([
+    [3, [3]],
+    [4, [2, 2]],
+    [14, [7, 7]],
+    [40, [10, 10, 10]],
+  ])('sends %d commands that follow an answer as %j', async (count, sizes) => {
     const { batches, submit, sent } = setUp(10, 3, { minBatchSize: 2 });
-    const sizes = async (count) => {
-      for (const { answer } of batches.splice(0)) answer();
-      await turn();
-      for (let i = 0; i < count; i++) void submit(i);
-      return (await sent()).map((ids) => ids.length);
-    };
-    expect(await sizes(3)).toEqual([3]);
-    expect(await sizes(4)).toEqual([2, 2]);
-    expect(await sizes(14)).toEqual([7, 7]);
-    batches.shift()!.answer();
-    await turn();
-    for (let i = 0; i < 7; i++) void submit(i);
-    expect((await sent()).map((ids) => ids.length)).toEqual([7, 7]);
-    expect(await sizes(40)).toEqual([10, 10, 10]);
+    const first = [0, 1, 2, 3].map(submit);
+    expect(await sent()).toEqual([[0, 1, 2, 3]]);
+    batches.pop()!.answer();
+    await first[0];
+
+    for (let i = 0; i < count; i++) void submit(i);
+    expect((await sent()).map((ids) => ids.length)).toEqual(sizes);
   });
 
   it('sends a whole queue at once where only one batch can be in flight', async () => {
-    const { submit, sent } = setUp(10, 1, { minBatchSize: 2 });
+    const { batches, submit, sent } = setUp(10, 1, { minBatchSize: 2 });
+    void submit(0);
+    await sent();
     for (let i = 0; i < 8; i++) void submit(i);
+    batches.pop()!.answer();
     expect((await sent()).map((ids) => ids.length)).toEqual([8]);
   });
 
@@ -266,9 +267,36 @@ describe('for a store that runs batches in any order', () => {
     ['nothing ahead of a command that joins the two', 'a b c d ad d', [[0, 1, 2], [3]]],
   ])('sends %s', async (_, commands, batches) => {
     const { running, submit } = start();
-    commands.split(' ').forEach(submit);
+    submit('z');
     await turn();
-    expect(running.map(({ ids }) => ids)).toEqual(batches);
+    commands.split(' ').forEach(submit);
+    running.pop()!.answer();
+    await turn();
+    expect(running.map(({ ids }) => ids.map((id) => id - 1))).toEqual(batches);
+  });
+
+  it('sheds nothing of a burst that a server can serve in time, one batch after another', async () => {
+    let nowMs = 0;
+    const now = jest.spyOn(performance, 'now').mockImplementation(() => nowMs);
+    const finishes: (() => void)[] = [];
+    const batcher = new Batcher(
+      (commands) =>
+        new Promise((resolve) => finishes.push(() => resolve(commands.map(() => ({ nowMs, outcomes: [] }))))),
+      { ...OPTIONS, timeoutMs: 1000 },
+    );
+
+    const answers = Promise.allSettled(
+      Array.from({ length: 30 * OPTIONS.maxBatchSize }, (_, i) =>
+        batcher.submit(command('consume', { client: `${i}` })),
+      ),
+    );
+    for (await turn(); finishes.length > 0; await turn()) {
+      nowMs += 20;
+      finishes.shift()!();
+    }
+    now.mockRestore();
+
+    expect((await answers).filter(({ status }) => status === 'rejected')).toEqual([]);
   });
 
   it("never has a client in two batches at once, and sends each client's commands in order", async () => {
@@ -302,6 +330,6 @@ describe('for a store that runs batches in any order', () => {
     });
 
     await fc.assert(property, { seed: 7, numRuns: 60 });
-    expect(overlaps).toBeGreaterThan(50);
+    expect(overlaps).toBeGreaterThan(30);
   });
 });

@@ -10,7 +10,7 @@ const HITS_TO_TRUST = 16;
 
 /** What recent batches have shown of other processes, so that the next do not repeat what failed. */
 export class Contention {
-  private contendedKeys = new Set<string>();
+  private readonly contendedKeys = new Set<string>();
   private contendedUntilMs = 0;
   private staleUntilMs = 0;
   private hitsInARow = 0;
@@ -22,8 +22,11 @@ export class Contention {
 
   /** Others changed these budgets again and again between a read and a write. */
   noteContended(keys: readonly string[]): void {
-    this.contendedKeys = new Set(keys);
-    this.contendedUntilMs = performance.now() + AVOID_MS;
+    if (performance.now() >= this.contendedUntilMs) {
+      this.contendedKeys.clear();
+      this.contendedUntilMs = performance.now() + AVOID_MS;
+    }
+    for (const key of keys) this.contendedKeys.add(key);
   }
 
   noteGuess(wasRight: boolean): void {

@@ -21,7 +21,7 @@ const SHORT_WAIT_SHARE = 1 / 8;
  * Runs batches of commands on a database that other processes share, most in one round trip. It decides on
  * what it remembers of each budget, and writes only where the database still holds that. A wrong guess is
  * decided again on what was found, and a batch that keeps missing takes locks. Batches that run at
- * once must share no budget.
+ * once compete for any budget that they share, as two processes would.
  */
 export class OptimisticLoop<Stored> {
   private readonly clock = new ServerClock();

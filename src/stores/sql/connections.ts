@@ -1,3 +1,4 @@
+import { StoreUnavailableError } from '../../core/errors.js';
 import { ConflictError } from '../optimistic/conflicts.js';
 import type { SqlDriver } from './driver.js';
 import type { Engine, SessionSettings } from './engine.js';
@@ -22,7 +23,7 @@ export class Connections {
   private readonly active = new Set<Session>();
   /** How many pieces of work have a connection or want one, and those that still wait their turn. */
   private demand = 0;
-  private readonly waiting: (() => void)[] = [];
+  private readonly waiting: { resolve(): void; reject(error: Error): void }[] = [];
   private watchdog?: NodeJS.Timeout;
   private tickMs = MIN_TICK_MS;
   private stalls = 0;
@@ -41,6 +42,9 @@ export class Connections {
   /** Stops the watchdog, and gives up whatever still waits for the server. */
   close(): void {
     clearInterval(this.watchdog);
+    this.demand -= this.waiting.length;
+    for (const { reject } of this.waiting.splice(0))
+      reject(new StoreUnavailableError('the store has closed'));
     for (const session of this.active) session.giveUp();
   }
 
@@ -51,7 +55,8 @@ export class Connections {
     work: (session: Session) => Promise<T>,
     { lockWaitMs = this.tickMs, durable = true }: Partial<SessionSettings> = {},
   ): Promise<T> {
-    if (++this.demand > MAX_CONNECTIONS) await new Promise<void>((resolve) => this.waiting.push(resolve));
+    if (++this.demand > MAX_CONNECTIONS)
+      await new Promise<void>((resolve, reject) => this.waiting.push({ resolve, reject }));
     const session = new Session(engine, spelling, {
       lockWaitMs: Math.ceil(lockWaitMs),
       durable,
@@ -75,16 +80,16 @@ export class Connections {
       this.active.delete(session);
       await session.release();
       this.demand--;
-      this.waiting.shift()?.();
+      this.waiting.shift()?.resolve();
     }
   }
 
   private tick(): void {
-    for (const session of this.active) {
-      if (++session.silentTicks < PATIENCE_TICKS * 2 ** this.stalls) continue;
-      this.stalls = Math.min(this.stalls + 1, MAX_DOUBLINGS);
-      session.giveUp();
-    }
+    const silent = [...this.active].filter(
+      (session) => ++session.silentTicks >= PATIENCE_TICKS * 2 ** this.stalls,
+    );
+    if (silent.length > 0) this.stalls = Math.min(this.stalls + 1, MAX_DOUBLINGS);
+    for (const session of silent) session.giveUp();
   }
 }
 
