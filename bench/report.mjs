@@ -45,24 +45,30 @@ function describeMachine() {
   return `${hardware}, ${type()}, Node ${process.versions.node}; ${[...servers, ...packages].join(', ')}`;
 }
 
+const listed = (names) => names.map((name) => `\`${name}\``).join(', ');
+
+/** What holds for most of the named cases, and then for the others. */
+function describeMost(names, describe) {
+  const namesByText = new Map();
+  for (const name of names)
+    namesByText.set(describe(name), [...(namesByText.get(describe(name)) ?? []), name]);
+  return [...namesByText]
+    .sort(([, a], [, b]) => b.length - a.length)
+    .map(([text, some], index) => (index === 0 ? text : `${text} for ${listed(some)}`))
+    .join(', but ');
+}
+
 /** Where the figures come from, how many meet their targets, and which cases have none. */
 function describeRuns(results, rows) {
   const names = CASES.map(({ name }) => name);
-  const listed = (some) => some.map((name) => `\`${name}\``).join(', ');
-  const namesBySetting = new Map();
-  for (const name of names.filter((name) => results[name])) {
-    const setting = `${results[name].rounds} rounds on ${results[name].machine}`;
-    namesBySetting.set(setting, [...(namesBySetting.get(setting) ?? []), name]);
-  }
-  const runs = [...namesBySetting]
-    .sort(([, a], [, b]) => b.length - a.length)
-    .map(([setting, some], index) => `${index === 0 ? 'Measured' : `But ${listed(some)}:`} in ${setting}.`);
+  const measured = names.filter((name) => results[name]);
   const verdicts = rows
     .filter(({ target }) => target)
     .flatMap(({ figures, target }) => Object.values(figures).map((figure) => !misses(figure, target)));
   const missing = names.filter((name) => !results[name]);
   return [
-    ...runs,
+    measured.length > 0 && `Measured on ${describeMost(measured, (name) => results[name].machine)}.`,
+    measured.length > 0 && `There are ${describeMost(measured, (name) => `${results[name].rounds} rounds`)}.`,
     verdicts.length > 0 &&
       `${verdicts.filter(Boolean).length} of ${verdicts.length} figures with a target meet it.`,
     missing.length > 0 && `Not measured: ${listed(missing)}.`,
