@@ -5,9 +5,13 @@ import { Rows } from './rows.js';
 // A budget's mark holds its rank, whether it has been used more than once, and the shard's clock at its last use.
 const RANK_MASK = 0b0111;
 const HAS_RETURNED = 0b1000;
-const TICK = 0b1_0000;
-/** Eviction takes the idlest of so many. The odds that it is in the younger half of its rank are one in a million. */
+const TICK_SHIFT = 4;
+const TICK = 1 << TICK_SHIFT;
+/** Eviction takes the idlest of so many, or of up to the larger number while all of them are young. */
 const SAMPLE_SIZE = 20;
+const MAX_SAMPLE_SIZE = 100;
+/** A budget is young until the shard has had so many uses for each budget of its rank. */
+const YOUNG_SHARE = 0.75;
 
 /** Some of the budgets, with what it takes to expire and evict them. */
 export class Shard {
@@ -76,21 +80,25 @@ export class Shard {
   }
 
   /**
-   * Removes a long idle budget of a rank that this shard holds. Rows are in the order of a secret hash, so any run
-   * of them is a fair sample. It starts at random, since to work through them in turn would crowd those ahead.
+   * Removes a long idle budget of a rank that this shard holds. Rows are in the order of a secret hash, so a run
+   * of them serves as a sample, though earlier evictions leave some runs with only young budgets. It starts at
+   * random, since to work through them in turn would crowd those ahead.
    */
   evict(rank: Rank): void {
     const { rows } = this;
+    const count = this.ranks[rank];
     let victim = -1;
     let longestIdle = -1;
     let slot = (Math.random() * rows.capacity) | 0;
-    for (let left = Math.min(SAMPLE_SIZE, this.ranks[rank]); left > 0; slot = rows.after(slot)) {
+    let sampleSize = MAX_SAMPLE_SIZE;
+    for (let seen = 0; seen < sampleSize && seen < count; slot = rows.after(slot)) {
       if (!rows.holds(slot) || this.rankAt(slot) !== rank) continue;
-      left--;
+      seen++;
       const idle = this.idlenessAt(slot);
       if (idle <= longestIdle) continue;
       longestIdle = idle;
       victim = slot;
+      if (idle >= count * YOUNG_SHARE) sampleSize = SAMPLE_SIZE;
     }
     this.remove(victim);
   }
@@ -125,10 +133,11 @@ export class Shard {
     return (this.rows.markAt(slot) & RANK_MASK) as Rank;
   }
 
-  /** It grows half as fast for a client that has come back, which so outlasts those that come once. */
+  /** Uses of the shard since this budget's last. Half count for a client that has come back, which so outlasts others. */
   private idlenessAt(slot: number): number {
     const mark = this.rows.markAt(slot);
-    return (this.clock - (mark & -TICK)) >>> (mark & HAS_RETURNED ? 2 : 1);
+    const uses = (this.clock - (mark & -TICK)) >>> TICK_SHIFT;
+    return mark & HAS_RETURNED ? uses / 2 : uses;
   }
 
   private count(rank: Rank, change: number): void {
