@@ -1,4 +1,5 @@
 import type { EventEmitter } from 'node:events';
+import type { Outcome } from '../core/store.js';
 import type { LimitCharge } from './charge.js';
 import type { Decision } from './decision.js';
 
@@ -16,6 +17,8 @@ export type LimiterEvents = EventEmitter<{
   shadowRefused: Decided;
   /** This charge took its budget to a share of the maximum. */
   threshold: [charge: LimitCharge, share: number];
+  /** The store has recorded a cost outside a check: one that was settled higher, or admitted in an outage. */
+  spent: [charge: LimitCharge, outcome: Outcome];
   /** The place that this charge took has lapsed while its work goes on. */
   leaseLost: [charge: LimitCharge];
   /** The store has applied it. For a block, `blockMs` is its length. */

@@ -1,4 +1,5 @@
 import type { StoreUnavailableError } from '../core/errors.js';
+import type { RecordStore } from '../core/records.js';
 import type { CommandKind, RateLimitStore, StoreResult } from '../core/store.js';
 import { MemoryStore } from '../stores/memory/memory-store.js';
 import { distinct, type LimitCharge, takesPlace } from './charge.js';
@@ -9,11 +10,12 @@ import type { ReceiptLine } from './receipt.js';
 import { SpareCharges } from './spare-charges.js';
 import { commandOf, executeInMemory } from './store/command.js';
 import { SharedStore, type SharedStoreOptions } from './store/shared-store.js';
-import { reportThresholds } from './thresholds.js';
+import { timedRecords } from './store/timed-records.js';
 
 /** Spends from budgets and gives back to them, wherever they live. On memory it decides without a promise. */
 export class Ledger {
-  readonly shared: SharedStore | undefined;
+  readonly records: RecordStore | undefined;
+  private readonly shared: SharedStore | undefined;
   /** The only store, or what is last known of the shared one. */
   private readonly memory: MemoryStore;
   private readonly leases: Leases;
@@ -28,12 +30,17 @@ export class Ledger {
   ) {
     const warn = (message: string): void => void events.emit('warning', message);
     this.shared = store && new SharedStore(store, options, events);
+    this.records = store?.records && timedRecords(store.records, this.shared!.breaker);
     this.memory = this.shared?.lastKnown.memory ?? new MemoryStore(options.maxKeys, options.clock, warn);
     this.leases = new Leases((place) => this.renew(place), events);
     this.spares = new SpareCharges(
       (decision) => void this.refund(decision),
       () => this.now(),
     );
+  }
+
+  get isShared(): boolean {
+    return this.shared !== undefined;
   }
 
   /** Set for as long as the shared store is down. */
@@ -48,6 +55,10 @@ export class Ledger {
   /** The store's time, as well as it is known. */
   now(): number {
     return this.shared?.lastKnown.now() ?? this.options.clock?.() ?? Date.now();
+  }
+
+  async open(): Promise<void> {
+    await this.shared?.breaker.open();
   }
 
   /** Each charge is on a budget of its own. */
@@ -168,7 +179,7 @@ export class Ledger {
     const { outcomes, degraded } = this.shared
       ? await this.shared.spend(commandOf('spend', [charge], this.options.clock))
       : { ...this.inMemory('spend', [charge]), degraded: false };
-    if (!degraded) reportThresholds(this.events, charge, outcomes[0]);
+    if (!degraded) this.events.emit('spent', charge, outcomes[0]);
     line.add(cost, outcomes[0]);
     if (line.isRefunded) await this.giveBack(line.takeAll());
   }

@@ -27,7 +27,7 @@ export class Limiter {
   readonly overrides: Overrides;
   readonly charges: ChargeBuilder;
   readonly waitingRoom: WaitingRoom;
-  /** The shared store's, if it has them. */
+  /** The shared store's, if it has them. Each call ends within the timeout. */
   readonly records: RecordStore | undefined;
 
   private readonly log: LimiterLog;
@@ -45,11 +45,12 @@ export class Limiter {
     const store = storage === 'memory' || !settings.enabled ? undefined : storage;
     this.log = new LimiterLog(events, sink, settings.logRefusals);
     this.offer = new StoreOffer(store);
-    this.records = store?.records;
     this.policies = new PolicyRegistry(settings, this.offer);
     this.defaultLimits = this.policies.defineList('limits', settings.limits, 'global');
     this.addresses = new ClientAddresses(settings, (message) => events.emit('warning', message));
     this.ledger = new Ledger(store, settings, events);
+    this.records = this.ledger.records;
+    events.on('spent', (charge, outcome) => reportThresholds(events, charge, outcome));
     this.overrides = new Overrides(this.ledger, this.records, this.offer, events);
     this.charges = new ChargeBuilder(this.overrides, this.offer, () => this.ledger.now());
     this.waitingRoom = new WaitingRoom(this.ledger, this.overrides, settings.clock, events);
@@ -64,7 +65,7 @@ export class Limiter {
   async open(): Promise<void> {
     const limits = [...this.policies.declared, ...this.defaultLimits()];
     this.policies.assertDefaultsAreUsed();
-    await Promise.all([this.charges.prepare(limits), this.ledger.shared?.breaker.open()]);
+    await Promise.all([this.charges.prepare(limits), this.ledger.open()]);
     for (const warning of this.offer.warningsFor(limits)) this.events.emit('warning', warning);
     await this.overrides.open();
   }

@@ -1,9 +1,8 @@
 import { randomUUID } from 'node:crypto';
-import { describeError, StoreUnavailableError } from '../../core/errors.js';
+import { describeError } from '../../core/errors.js';
 import type { RecordStore } from '../../core/records.js';
 import { Timers } from '../../core/timers.js';
 import type { LimiterEvents } from '../events.js';
-import type { Breaker } from '../store/breaker.js';
 import { fromRecord, type Override, recordIdOf, toRecord } from './override.js';
 
 const POLL_MS = 1000;
@@ -26,7 +25,7 @@ export class OverrideRecords {
 
   constructor(
     private readonly records: RecordStore,
-    private readonly breaker: Breaker,
+    private readonly isStoreDown: () => boolean,
     private readonly events: LimiterEvents,
     private readonly onRead: (overrides: Override[]) => void,
   ) {}
@@ -39,14 +38,12 @@ export class OverrideRecords {
 
   /** Never rejects: what was last read holds through an outage. */
   async refresh(): Promise<void> {
-    if (this.breaker.outage) return;
+    if (this.isStoreDown()) return;
     try {
       await this.read();
       this.failures = 0;
     } catch (error) {
-      // This is how a process with no traffic learns of an outage.
-      if (++this.failures === 1) this.breaker.suspect(error);
-      if (this.failures !== FAILURES_TO_WARN || this.breaker.outage) return;
+      if (++this.failures !== FAILURES_TO_WARN || this.isStoreDown()) return;
       this.events.emit(
         'warning',
         `Could not read the overrides, so the last ones hold: ${describeError(error)}`,
@@ -69,10 +66,10 @@ export class OverrideRecords {
 
   private async read(): Promise<void> {
     const writes = this.writes;
-    const [version] = await this.call(() => this.records.list('overridesVersion'));
+    const [version] = await this.records.list('overridesVersion');
     const isDue = version !== undefined && ++this.polls % POLLS_PER_FULL_READ === 0;
     if (version === this.version && !isDue) return;
-    const texts = await this.call(() => this.records.list('overrides'));
+    const texts = await this.records.list('overrides');
     if (writes !== this.writes) return;
     this.version = version;
     this.onRead(texts.flatMap((text) => this.parse(text)));
@@ -90,17 +87,10 @@ export class OverrideRecords {
   private async write(change: () => Promise<void>): Promise<void> {
     const version = { id: VERSION_ID, text: randomUUID(), expiresAtMs: undefined };
     try {
-      await this.call(() => change().then(() => this.records.put('overridesVersion', version)));
+      await change();
+      await this.records.put('overridesVersion', version);
     } finally {
       this.writes++;
     }
-  }
-
-  private async call<T>(work: () => Promise<T>): Promise<T> {
-    this.breaker.assertSending();
-    return this.breaker.deadlines.limit(work()).catch((cause: unknown) => {
-      if (cause instanceof StoreUnavailableError) throw cause;
-      throw new StoreUnavailableError(`The rate limit store failed: ${describeError(cause)}`, { cause });
-    });
   }
 }

@@ -37,7 +37,13 @@ export class Overrides {
     private readonly events: LimiterEvents,
   ) {
     this.records =
-      records && new OverrideRecords(records, ledger.shared!.breaker, events, (all) => this.replaceAll(all));
+      records &&
+      new OverrideRecords(
+        records,
+        () => ledger.outage !== undefined,
+        events,
+        (all) => this.replaceAll(all),
+      );
   }
 
   async open(): Promise<void> {
@@ -136,7 +142,7 @@ export class Overrides {
   }
 
   private assertKept(place: string): void {
-    if (this.ledger.shared && !this.records) throw this.offer.lackOf('records', `overrides in ${place}`);
+    if (this.ledger.isShared && !this.records) throw this.offer.lackOf('records', `overrides in ${place}`);
   }
 
   private assertRoomFor({ policy, digest }: Override, place: string): void {

@@ -5,7 +5,6 @@ import { Timers } from '../../core/timers.js';
 import { budgetKey, type LimitCharge } from '../charge.js';
 import { usedOf } from '../decision.js';
 import type { LimiterEvents } from '../events.js';
-import { reportThresholds } from '../thresholds.js';
 import { type Breaker, hadNoEffect } from './breaker.js';
 import { commandOf, isOffCalendar } from './command.js';
 import { type Amount, Debt, type DebtEntry } from './debt.js';
@@ -107,7 +106,7 @@ export class Backlog {
     const excess = state === 'added' ? charge.cost : state === 'doubtful' ? entry.refunded : 0;
     entry.cost = entry.refunded = 0;
     if (excess > 0) this.addRefund({ ...charge, cost: excess, lapsesAtMs: outcome.lapsesAtMs }, undefined);
-    if (state !== 'added') reportThresholds(this.events, charge, outcome);
+    if (state !== 'added') this.events.emit('spent', charge, outcome);
   }
 
   private debtOf(charge: LimitCharge): Debt | undefined {
@@ -190,7 +189,7 @@ export class Backlog {
     const outcome = this.options.canSpend
       ? await this.send('spend', spending, keep)
       : await this.send('consume', asFitting(spending, stored!), keep);
-    reportThresholds(this.events, spending, outcome);
+    this.events.emit('spent', spending, outcome);
   }
 
   private async payPlace(debt: Debt, place: LimitCharge): Promise<void> {

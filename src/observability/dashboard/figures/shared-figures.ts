@@ -59,7 +59,7 @@ export class SharedFigures implements OnApplicationBootstrap, OnModuleDestroy {
   ) {
     this.limiter = limiter;
     // With budgets in memory there is nobody to share with, as in an app's tests.
-    if (!isShared || !limiter.ledger.shared) return;
+    if (!isShared || !limiter.ledger.isShared) return;
     this.records = limiter.records;
     if (!this.records)
       throw limiter.offer.lackOf('records', 'shared: true in RateLimitDashboardModule.forRoot()');
@@ -97,7 +97,7 @@ export class SharedFigures implements OnApplicationBootstrap, OnModuleDestroy {
   /** Resolves to whether it worked. If not, what was last read stays. */
   private async read(): Promise<boolean> {
     try {
-      const texts = await this.call((records) => records.list('figures'));
+      const texts = await this.records!.list('figures');
       const records = texts
         .flatMap((text) => decodeRecord(text) ?? [])
         .filter(({ process }) => process !== this.process);
@@ -151,20 +151,12 @@ export class SharedFigures implements OnApplicationBootstrap, OnModuleDestroy {
         : encodeRecord(this.process, LONGEST_LIST, (longest) => ({ blocks: this.blocks.figures(longest) }));
     if (text === this.publishedBlocks) return false;
     if (text) await this.put('blocks', text, Math.max(...blocks.map(({ endsAtMs }) => endsAtMs)));
-    else await this.call((records) => records.remove('figures', digest(this.process, 'blocks')));
+    else await this.records!.remove('figures', digest(this.process, 'blocks'));
     this.publishedBlocks = text;
     return true;
   }
 
   private put(kind: 'traffic' | 'blocks', text: string, expiresAtMs: number): Promise<void> {
-    return this.call((records) =>
-      records.put('figures', { id: digest(this.process, kind), text, expiresAtMs }),
-    );
-  }
-
-  private async call<T>(work: (records: RecordStore) => Promise<T>): Promise<T> {
-    const { breaker } = this.limiter.ledger.shared!;
-    breaker.assertSending();
-    return breaker.deadlines.limit(work(this.records!));
+    return this.records!.put('figures', { id: digest(this.process, kind), text, expiresAtMs });
   }
 }

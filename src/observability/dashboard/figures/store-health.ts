@@ -42,7 +42,7 @@ export class StoreHealth {
     const count = current.count + previous.count;
     const meanMs = (current.totalMs + previous.totalMs) / count;
     return {
-      shared: ledger.shared !== undefined,
+      shared: ledger.isShared,
       up: !ledger.outage,
       budgetsInMemory: ledger.budgetsInMemory,
       maxKeys: settings.maxKeys,
