@@ -1,6 +1,7 @@
 import { type ServerResponse, STATUS_CODES } from 'node:http';
-import type { Duplex } from 'node:stream';
+import type { Socket } from 'node:net';
 import type { HttpResponse } from './headers.js';
+import { destroyLater } from './refused-uploads.js';
 
 interface FastifyReply {
   code(status: number): { type(contentType: string): { send(body: string): unknown } };
@@ -28,7 +29,7 @@ export class UpgradeResponse {
   readonly headersSent = false;
   private readonly lines = ['Connection: close'];
 
-  constructor(private readonly socket: Duplex) {}
+  constructor(private readonly socket: Socket) {}
 
   setHeader(name: string, value: string): void {
     this.lines.push(`${name}: ${value}`);
@@ -37,6 +38,9 @@ export class UpgradeResponse {
   end(body: string): void {
     this.setHeader('Content-Length', String(Buffer.byteLength(body)));
     const statusLine = `HTTP/1.1 ${this.statusCode} ${STATUS_CODES[this.statusCode]}`;
-    this.socket.end([statusLine, ...this.lines, '', body].join('\r\n'), () => this.socket.destroy());
+    this.socket.end([statusLine, ...this.lines, '', body].join('\r\n'));
+    // Discard what the client still sends until it closes its side, since unread data would reset the connection.
+    this.socket.resume();
+    if (!this.socket.destroyed) destroyLater(this.socket);
   }
 }

@@ -6,13 +6,6 @@ export function rawOf<Raw extends IncomingMessage | ServerResponse>(wrapper: obj
   return (wrapper as { raw?: Raw }).raw ?? (wrapper as Raw);
 }
 
-/** Whether the connection would have to read more of this request before it could take another. */
-export function isBodyToCome(req: IncomingMessage | undefined): boolean {
-  // HTTP/2 ends the one stream by itself.
-  if (req?.httpVersionMajor !== 1 || req.complete) return false;
-  return 'transfer-encoding' in req.headers || Number(req.headers['content-length']) > 0;
-}
-
 /** Calls `listener` once, when the response is complete or its client has left, which may be at once. */
 export function onResponseEnd(response: ServerResponse, listener: (isComplete: boolean) => void): void {
   const socket = response.req?.socket;

@@ -2,8 +2,9 @@ import type { ServerResponse } from 'node:http';
 import { bindingOf, bindsTighter, type LimitStatus } from '../core/decision.js';
 import type { Decision } from '../limiter/decision.js';
 import { windowMsAt } from '../limiter/schedule.js';
-import { isBodyToCome, rawOf } from './exchange.js';
+import { rawOf } from './exchange.js';
 import { retryAfterSeconds } from './refusal-body.js';
+import { discardBodyAfter } from './refused-uploads.js';
 
 export interface HeaderOptions {
   readonly headerPrefix: string | false;
@@ -53,7 +54,7 @@ export class HeaderWriter {
   /** `amongOthers` is for a response that has several decisions: it reports the tightest of them all. */
   write(response: HttpResponse, decision: Decision, amongOthers = false): void {
     const raw = rawOf<ServerResponse>(response);
-    if (!decision.allowed) closeIfBodyIsToCome(response);
+    if (!decision.allowed) discardBodyAfter(raw);
 
     const collects = amongOthers || this.ietf || this.reported?.has(raw);
     const reported = collects ? this.collect(raw, decision) : undefined;
@@ -85,11 +86,6 @@ export class HeaderWriter {
     });
     return [...byPolicy.values()];
   }
-}
-
-/** Otherwise Node would read a refused upload to its end, to get to the next request. */
-export function closeIfBodyIsToCome(response: HttpResponse): void {
-  if (isBodyToCome(rawOf<ServerResponse>(response).req)) setHeader(response, 'Connection', 'close');
 }
 
 /** Revision 10 of draft-ietf-httpapi-ratelimit-headers. */

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { connect } from 'node:net';
 import { ApolloDriver } from '@nestjs/apollo';
-import { Controller, Get, Module, Post, UnauthorizedException, UseGuards } from '@nestjs/common';
+import { Controller, Get, Module, UnauthorizedException, UseGuards } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { GraphQLModule, Query, Resolver } from '@nestjs/graphql';
 import { MercuriusDriver } from '@nestjs/mercurius';
@@ -19,7 +19,7 @@ import { WebSocket } from 'ws';
 import { type AppOptions, PLATFORMS, startApp, startService, statusesOf } from '../support/app.js';
 import { eventually } from '../support/eventually.js';
 import { freePort } from '../support/free-port.js';
-import { beginUpload, countingStore, eventsOf } from '../support/observed.js';
+import { countingStore, eventsOf } from '../support/observed.js';
 
 const flood = (policy: RateLimitPolicy = {}, options: RateLimitModuleOptions = {}) => ({
   policies: { flood: { maxRequests: 2, ...policy } },
@@ -35,7 +35,6 @@ class Shop {
   @Get('same') @RateLimit('flood') same() {}
   @Get('dear') @RateLimit({ policy: 'flood', cost: 4 }) dear() {}
   @Get('locked') @UseGuards({ canActivate: () => false }) @RateLimit({ afterGuards: true }) locked() {}
-  @Post('upload') upload() {}
 }
 
 /** The status of a WebSocket handshake. */
@@ -99,11 +98,6 @@ describe.each(PLATFORMS)('edgeLimits on %s', (platform) => {
       app.close(),
     );
     expect(statuses).toEqual([200, 429]);
-  });
-
-  it('closes the connection of a refused upload', async () => {
-    const { url } = await start(flood({ maxRequests: 0 }));
-    expect(await beginUpload(url, '/upload')).toMatch(/^HTTP\/1.1 429 .*connection: close/is);
   });
 
   it('follows skip and exempt, and no decorator', async () => {

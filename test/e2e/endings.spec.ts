@@ -3,7 +3,7 @@ import { connect as connectHttp2 } from 'node:http2';
 import { connect } from 'node:net';
 import { PassThrough } from 'node:stream';
 import serverlessExpress from '@codegenie/serverless-express';
-import { type CallHandler, Controller, ForbiddenException, Get, Post, Req, Res, Sse } from '@nestjs/common';
+import { type CallHandler, Controller, ForbiddenException, Get, Req, Res, Sse } from '@nestjs/common';
 import {
   applyDecorators,
   type ExecutionContext,
@@ -19,7 +19,6 @@ import { Limiter } from '../../src/limiter/limiter.js';
 import { PLATFORMS, startApp, statusesOf } from '../support/app.js';
 import { eventually } from '../support/eventually.js';
 import { inputOf, startOn, TRANSPORTS } from '../support/every-transport.js';
-import { beginUpload } from '../support/observed.js';
 
 const limit = (fields: RateLimitOptions) =>
   RateLimit({ name: 'calls', maxRequests: 1, keyFunction: () => 'ada', beforeGuards: true, ...fields });
@@ -188,15 +187,8 @@ describe.each(PLATFORMS)('a response on %s', (platform) => {
       @Get('plain') @decorator plain(@Req() req: object) {
         requests.push(req);
       }
-      @Post('upload') @decorator upload() {}
     }
-    const configure = (app) =>
-      platform === 'fastify' &&
-      app
-        .getHttpAdapter()
-        .getInstance()
-        .addContentTypeParser('video/mp4', (_req, _body, done) => done(null));
-    return { body, requests, ...(await startApp(options, { platform, controllers: [Exports], configure })) };
+    return { body, requests, ...(await startApp(options, { platform, controllers: [Exports] })) };
   }
 
   it.each(['file', 'own'])('/%s holds its place until it is complete', async (path) => {
@@ -236,12 +228,6 @@ describe.each(PLATFORMS)('a response on %s', (platform) => {
     await http.get('/plain').expect(200);
     await service.settle({ req: requests[0] }, 70);
     expect(await usedBy(service)).toBe(70);
-  });
-
-  it('closes the connection of a refused upload, and keeps that of a refused GET', async () => {
-    const { url } = await start(limit({ maxRequests: 0 }));
-    expect(await beginUpload(url, '/upload')).toMatch(/^HTTP\/1.1 429 .*connection: close/is);
-    expect((await fetch(`${url}/plain`)).headers.get('connection')).toBe('keep-alive');
   });
 
   it.each<[RateLimitOptions, object]>([

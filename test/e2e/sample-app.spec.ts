@@ -1,9 +1,4 @@
-import { spawn } from 'node:child_process';
-import { once } from 'node:events';
-import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { Agent } from 'node:http';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
 import { ManualClock } from 'nestjs-rate-limits/testing';
 import supertest from 'supertest';
 import { AccountsService } from '../../sample-app/accounts/accounts.service.js';
@@ -11,8 +6,8 @@ import { AppModule } from '../../sample-app/app.module.js';
 import { Exporter } from '../../sample-app/routes/exporter.js';
 import { startApp, statusesOf } from '../support/app.js';
 import { eventually } from '../support/eventually.js';
-import { freePort } from '../support/free-port.js';
 import { describeIfInstalled } from '../support/left-out.js';
+import { startProxy } from '../support/proxies.js';
 import { describeWith } from '../support/servers/index.js';
 
 const WRONG = { username: 'alice', password: 'guess' };
@@ -167,41 +162,9 @@ for (const name of ['postgres', 'mariadb', 'redis'] as const) {
   });
 }
 
-describeIfInstalled('nginx', 'behind nginx', (program) => {
-  let stop: () => Promise<void>;
-  afterEach(() => stop());
-
-  async function startNginx(upstream: string) {
-    const port = await freePort();
-    const directory = mkdtempSync(join(tmpdir(), 'rate-limits-nginx-'));
-    const temporaryPaths = ['client_body', 'proxy', 'fastcgi', 'uwsgi', 'scgi'].map(
-      (use) => `${use}_temp_path .;`,
-    );
-    writeFileSync(
-      join(directory, 'nginx.conf'),
-      `daemon off; master_process off; pid nginx.pid; events {}
-       http {
-         access_log off; ${temporaryPaths.join(' ')}
-         server {
-           listen 127.0.0.1:${port};
-           location / { proxy_pass ${upstream}; proxy_set_header X-Forwarded-For $proxy_add_x_forwarded_for; }
-         }
-       }`,
-    );
-    const nginx = spawn(program, ['-p', directory, '-c', 'nginx.conf', '-e', 'stderr'], { stdio: 'ignore' });
-    const exit = once(nginx, 'exit');
-    stop = async () => {
-      nginx.kill();
-      await exit;
-      rmSync(directory, { recursive: true });
-    };
-    const http = supertest(`http://127.0.0.1:${port}`);
-    await eventually(() => http.get('/health').expect(200));
-    return http;
-  }
-
+describeIfInstalled('nginx', 'behind nginx', () => {
   it('tells clients apart, and a forged X-Forwarded-For earns nothing', async () => {
-    const http = await startNginx((await startSample({ trustProxy: true })).url);
+    const http = supertest((await startProxy('nginx', [(await startSample({ trustProxy: true })).url])).url);
     const loginFrom = (localAddress: string) => http.post('/login').agent(new Agent({ localAddress }));
 
     const forged = await statusesOf(6, (i) =>

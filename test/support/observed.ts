@@ -1,5 +1,3 @@
-import { once } from 'node:events';
-import { connect } from 'node:net';
 import type { RateLimitService, RateLimitStore } from 'nestjs-rate-limits';
 import { STORE_FEATURES } from '../../src/core/store.js';
 import { MemoryStore } from '../../src/stores/memory/memory-store.js';
@@ -24,16 +22,4 @@ export function eventsOf(service: RateLimitService) {
   const types: string[] = [];
   service.events.subscribe(({ type }) => types.push(type));
   return types;
-}
-
-/** Announces an upload of 200 MB and sends its start. Resolves with the answer once the server has hung up. */
-export async function beginUpload(url: string, path: string) {
-  const socket = connect(Number(new URL(url).port), '127.0.0.1');
-  let answer = '';
-  socket.on('data', (chunk) => (answer += chunk));
-  socket.write(
-    `POST ${path} HTTP/1.1\r\nHost: shop\r\nContent-Type: video/mp4\r\nContent-Length: 200000000\r\n\r\nstart`,
-  );
-  await once(socket, 'close');
-  return answer;
 }

@@ -4,8 +4,9 @@ import { InternalServerErrorException } from '@nestjs/common';
 import { describeError } from '../../core/errors.js';
 import { sendJson, UpgradeResponse } from '../../http/answer.js';
 import { rawOf } from '../../http/exchange.js';
-import { closeIfBodyIsToCome, HeaderWriter, type HttpResponse } from '../../http/headers.js';
+import { HeaderWriter, type HttpResponse } from '../../http/headers.js';
 import { refusalBody } from '../../http/refusal-body.js';
+import { discardBodyAfter } from '../../http/refused-uploads.js';
 import { Admission, RequestEndedError } from '../../limiter/admission.js';
 import type { AddressedRequest } from '../../limiter/clients/client-addresses.js';
 import { type Decision, refusalMessageOf } from '../../limiter/decision.js';
@@ -122,6 +123,6 @@ export class Edge {
 
 function sendException(response: HttpResponse, error: HttpException): void {
   const [statusCode, body] = [error.getStatus(), error.getResponse()];
-  closeIfBodyIsToCome(response);
+  discardBodyAfter(rawOf(response));
   sendJson(response, statusCode, typeof body === 'string' ? { statusCode, message: body } : body);
 }
