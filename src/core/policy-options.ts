@@ -37,6 +37,8 @@ export interface Policy<Context = never> {
   leaseSeconds?: number | string;
   /** Names the client with a string or number. Anything else, or `''`, means its IP. Default `byIp`. */
   keyFunction?: RequestFunction<unknown, Context>;
+  /** Its keys are no secret, so logs, events, overrides and the dashboard show them in place of fingerprints. */
+  showKeys?: boolean;
   /** Whole units that one request spends. Default 1. */
   cost?: number | string | RequestFunction<number | string, Context>;
   /** Leaves this limit out for a request, when it returns true. */

@@ -20,6 +20,7 @@ export interface PolicyFields {
   resolutionSeconds: number | undefined;
   leaseSeconds: number | undefined;
   keyFunction: Computed | undefined;
+  showKeys: boolean;
   cost: number | Computed;
   skip: Computed | undefined;
   perRoute: boolean;
@@ -73,6 +74,7 @@ export const DEFAULT_POLICY: PolicyFields = {
   resolutionSeconds: undefined,
   leaseSeconds: undefined,
   keyFunction: undefined,
+  showKeys: false,
   cost: 1,
   skip: undefined,
   perRoute: false,
@@ -128,7 +130,7 @@ export function createLimit(name: string, fields: PolicyFields, naming: Naming, 
     blockMs: blocksMs[0],
     blockStepsMs: blocksMs.length > 1 ? blocksMs : undefined,
     needs,
-    isBasic: needs.length === 0 && thresholds.length === 0,
+    isBasic: needs.length === 0 && thresholds.length === 0 && !fields.showKeys,
   };
 }
 

@@ -162,7 +162,7 @@ export class ChargeBuilder {
     if (limit.resolutionMs) charge.resolutionMs = limit.resolutionMs;
     if (limit.blockStepsMs) charge.blockStepsMs = limit.blockStepsMs;
     if (limit.strategy === 'concurrency') charge.leaseId = randomInt(MAX_LEASE_ID) + 1;
-    if (limit.thresholds.length > 0) charge.key = key;
+    if (limit.thresholds.length > 0 || limit.showKeys) charge.key = key;
     return charge;
   }
 

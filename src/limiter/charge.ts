@@ -8,7 +8,7 @@ export interface LimitCharge extends Charge {
   /** Under a `period`: where `periodsMs` comes from, so that it can follow the store's clock. */
   readonly schedule?: Schedule;
   periodsMs?: readonly number[];
-  /** Under `thresholds`: the client as the app named it, for the event. */
+  /** Under `thresholds` or `showKeys`: the client as the app named it. */
   readonly key?: string | number;
 }
 

@@ -2,7 +2,7 @@ import { describeError } from '../core/errors.js';
 import { ownCopy } from '../core/own-copy.js';
 import { Timers } from '../core/timers.js';
 import type { LimitCharge } from './charge.js';
-import { labelOf } from './clients/client.js';
+import { labelUnder } from './clients/labels.js';
 import type { Decision } from './decision.js';
 import type { LimiterEvents } from './events.js';
 
@@ -27,7 +27,7 @@ class Minute {
   shadowRefused = 0;
   shed = 0;
   refusalLines = 0;
-  readonly clients = new Map<string, number>();
+  readonly clients = new Map<string, { readonly label: string; refusals: number }>();
   readonly troubles = new Set<string>();
 }
 
@@ -37,7 +37,7 @@ export class LimiterLog {
   private timer: NodeJS.Timeout | undefined;
   private current: Minute | undefined;
   /** Clients that were refused in the last minute too are no news. */
-  private knownClients: ReadonlyMap<string, number> = new Map();
+  private knownClients: ReadonlyMap<string, unknown> = new Map();
 
   constructor(
     events: LimiterEvents,
@@ -52,10 +52,10 @@ export class LimiterLog {
     events.on('warning', (message) => this.report('warn', message));
     events.on('fault', (message) => this.report('error', message));
     events.on('shed', () => this.minute.shed++ === 0 && sink.warn(SHEDDING));
-    events.on('leaseLost', ({ policy, client }) =>
+    events.on('leaseLost', (charge) =>
       this.report(
         'warn',
-        `A place of ${labelOf(client)} under policy ${JSON.stringify(policy.name)} lapsed while it was in use.`,
+        `A place of ${labelUnder(charge)} under policy ${JSON.stringify(charge.policy.name)} lapsed while it was in use.`,
       ),
     );
     this.startMinute();
@@ -96,16 +96,13 @@ export class LimiterLog {
     else minute.refused++;
 
     const earlier = minute.clients.get(client);
-    if (earlier === undefined && minute.clients.size >= MAX_CLIENTS_PER_MINUTE) return;
-    minute.clients.set(earlier === undefined ? ownCopy(client) : client, (earlier ?? 0) + 1);
-    if (
-      earlier !== undefined ||
-      this.knownClients.has(client) ||
-      minute.refusalLines++ >= MAX_LINES_PER_MINUTE
-    )
-      return;
+    if (earlier) earlier.refusals++;
+    if (earlier || minute.clients.size >= MAX_CLIENTS_PER_MINUTE) return;
+    const label = labelUnder(charge);
+    minute.clients.set(ownCopy(client), { label, refusals: 1 });
+    if (this.knownClients.has(client) || minute.refusalLines++ >= MAX_LINES_PER_MINUTE) return;
     this.sink.warn(
-      `${decision.allowed ? 'Would have refused' : 'Refused'} ${labelOf(client)} on ${route ?? 'a manual check'}: ` +
+      `${decision.allowed ? 'Would have refused' : 'Refused'} ${label} on ${route ?? 'a manual check'}: ` +
         `policy ${JSON.stringify(charge.policy.name)} allows ${allowanceOf(charge)}.`,
     );
   }
@@ -118,10 +115,10 @@ export class LimiterLog {
     if (clients.size === 0) return;
     // The next minute is watched even if it is quiet, so that these clients are news again after it.
     this.startMinute();
-    const most = [...clients]
-      .sort(([, a], [, b]) => b - a)
+    const most = [...clients.values()]
+      .sort((a, b) => b.refusals - a.refusals)
       .slice(0, CLIENTS_IN_SUMMARY)
-      .map(([client, count]) => `${labelOf(client)} (${count})`);
+      .map(({ label, refusals }) => `${label} (${refusals})`);
     const count = clients.size < MAX_CLIENTS_PER_MINUTE ? clients.size : `${MAX_CLIENTS_PER_MINUTE} or more`;
     this.sink.warn(
       `In the last minute: ${refused} refused and ${shadowRefused} refused in shadow. ` +

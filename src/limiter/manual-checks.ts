@@ -248,9 +248,9 @@ export abstract class ManualChecks<Context = never> {
   }
 
   private async targetOf(client: RateLimitClient | null, limit: Limit): Promise<OverrideTarget | null> {
-    return client === null
-      ? null
-      : targetOf((await this.limiter.charges.ownerOf(limit, this.clients.callerOf(client))).client);
+    if (client === null) return null;
+    const owner = await this.limiter.charges.ownerOf(limit, this.clients.callerOf(client));
+    return targetOf({ ...owner, policy: limit });
   }
 }
 

@@ -1,6 +1,6 @@
 import type { RateLimitDecision } from '../core/decision.js';
 import type { LimitCharge } from './charge.js';
-import { labelOf } from './clients/client.js';
+import { labelUnder } from './clients/labels.js';
 import type { Decision } from './decision.js';
 import type { Limiter } from './limiter.js';
 
@@ -10,7 +10,7 @@ export interface RateLimitDecisionEvent {
   readonly decision: RateLimitDecision;
   /** The handler, as in `LoginController.login`. A manual check has none. */
   readonly route: string | undefined;
-  /** The client under the limit that refused, or else binds: an address, or `key:` and a fingerprint. */
+  /** The client under the limit that refused, or else binds: an address, a fingerprint, or with `showKeys` the key. */
   readonly client: string;
 }
 
@@ -20,7 +20,7 @@ export interface RateLimitThresholdEvent {
   readonly policy: string;
   /** The threshold, as a share of the maximum. */
   readonly share: number;
-  /** An address, or `key:` and a fingerprint. */
+  /** An address, or `key:` and a fingerprint. With `showKeys`, the key. */
   readonly client: string;
   /** The key itself, or the address. It is not enumerable, so logging the event does not show it. */
   readonly key: string | number;
@@ -30,7 +30,7 @@ export interface RateLimitThresholdEvent {
 export interface RateLimitLeaseLostEvent {
   readonly type: 'leaseLost';
   readonly policy: string;
-  /** An address, or `key:` and a fingerprint. */
+  /** An address, or `key:` and a fingerprint. With `showKeys`, the key. */
   readonly client: string;
 }
 
@@ -50,7 +50,7 @@ const decided =
     type,
     decision,
     route,
-    client: labelOf(decision.decisiveCharge.client),
+    client: labelUnder(decision.decisiveCharge),
   });
 
 /** Makes each public event from the arguments of the limiter's own. */
@@ -58,14 +58,14 @@ const EVENTS: Record<EventType, (...args: never[]) => RateLimitEvent> = {
   allowed: decided('allowed'),
   refused: decided('refused'),
   shadowRefused: decided('shadowRefused'),
-  threshold({ policy, client, key }: LimitCharge, share: number) {
-    const event = { type: 'threshold', policy: policy.name, share, client: labelOf(client) };
-    return Object.defineProperty(event, 'key', { value: key }) as RateLimitThresholdEvent;
+  threshold(charge: LimitCharge, share: number) {
+    const event = { type: 'threshold', policy: charge.policy.name, share, client: labelUnder(charge) };
+    return Object.defineProperty(event, 'key', { value: charge.key }) as RateLimitThresholdEvent;
   },
-  leaseLost: ({ policy, client }: LimitCharge) => ({
+  leaseLost: (charge: LimitCharge) => ({
     type: 'leaseLost',
-    policy: policy.name,
-    client: labelOf(client),
+    policy: charge.policy.name,
+    client: labelUnder(charge),
   }),
   storeDown: (error: unknown) => ({ type: 'storeDown', error }),
   storeUp: () => ({ type: 'storeUp' }),

@@ -20,7 +20,11 @@ export function clientOfAddress(address: string): string {
 }
 
 export function isAddress(client: string): boolean {
-  return client[0] === MARK && !client.startsWith(DIGEST_MARK);
+  return client[0] === MARK && !isDigest(client);
+}
+
+export function isDigest(client: string): boolean {
+  return client.startsWith(DIGEST_MARK);
 }
 
 /** A client as it may be shown: an address as it is, any other key as a fingerprint. */

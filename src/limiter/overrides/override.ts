@@ -16,7 +16,7 @@ export interface RateLimitOverrideOptions {
 /** An override that is in force. */
 export interface RateLimitOverride {
   readonly policy: string;
-  /** An address, or `key:` and a fingerprint. Null when it is for every client. */
+  /** An address, `key:` and a fingerprint, or with `showKeys` the key. Null when it is for every client. */
   readonly client: string | null;
   readonly maxRequests: number;
   /** Unix ms. Undefined when it holds until it is cleared. */

@@ -3,7 +3,7 @@ import { RateLimitConfigError } from '../../core/errors.js';
 import { toMs } from '../../core/options.js';
 import { assertMaximumSuits, largestMaximum, type Limit } from '../../core/policy.js';
 import type { RecordStore } from '../../core/records.js';
-import { labelOf } from '../clients/client.js';
+import { labelUnder, type PolicyClient } from '../clients/labels.js';
 import type { LimiterEvents } from '../events.js';
 import type { Ledger } from '../ledger.js';
 import type { StoreOffer } from '../store/offer.js';
@@ -12,14 +12,14 @@ import type { Override, RateLimitOverrideOptions } from './override.js';
 
 const MAX_OVERRIDES = 10_000;
 
-/** A client as an override knows it, which does not reveal a key. */
+/** A client as an override knows it, which reveals a key only under `showKeys`. */
 export interface OverrideTarget {
   readonly digest: string;
   readonly label: string;
 }
 
-export function targetOf(client: string): OverrideTarget {
-  return { digest: clientDigest({ client }), label: labelOf(client) };
+export function targetOf(owner: PolicyClient): OverrideTarget {
+  return { digest: clientDigest(owner), label: labelUnder(owner) };
 }
 
 /** The maximums that were changed at run time. Every node holds them all, so a check asks nobody. */

@@ -85,6 +85,7 @@ export const POLICY_PARSERS: Parsers<PolicyFields> = {
   resolutionSeconds: seconds(0.001),
   leaseSeconds: seconds(0.1),
   keyFunction: callback(),
+  showKeys: flag,
   cost: orFunction(COST),
   skip: callback(),
   perRoute: flag,
