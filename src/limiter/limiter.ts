@@ -8,6 +8,9 @@ import type { Decision } from './decision.js';
 import type { LimiterEvents } from './events.js';
 import { Ledger } from './ledger.js';
 import { LimiterLog, type LogSink } from './log.js';
+import { futileLimits } from './mistakes/futile-limits.js';
+import { misreadSettings, writtenIn } from './mistakes/misread-settings.js';
+import { Mistakes } from './mistakes/mistakes.js';
 import { Overrides } from './overrides/overrides.js';
 import { PolicyRegistry } from './policies/policy-registry.js';
 import type { LimiterSettings } from './settings.js';
@@ -18,6 +21,7 @@ import { WaitingRoom } from './waiting/waiting-room.js';
 /** The engine: it holds the parts that requests, manual checks and the dashboard share, and starts and stops them. */
 export class Limiter {
   readonly events: LimiterEvents = new EventEmitter().setMaxListeners(0) as LimiterEvents;
+  readonly mistakes: Mistakes;
   readonly offer: StoreOffer;
   readonly policies: PolicyRegistry;
   /** What an undecorated route, or a check that names no limit, gets. Ask once every policy is defined. */
@@ -44,6 +48,7 @@ export class Limiter {
     events.on('newListener', (type) => (this.isAllowedHeard ||= type === 'allowed'));
     const store = storage === 'memory' || !settings.enabled ? undefined : storage;
     this.log = new LimiterLog(events, sink, settings.logRefusals);
+    this.mistakes = new Mistakes(sink, settings.enabled);
     this.offer = new StoreOffer(store);
     this.policies = new PolicyRegistry(settings, this.offer);
     this.defaultLimits = this.policies.defineList('limits', settings.limits, 'global');
@@ -65,6 +70,12 @@ export class Limiter {
   async open(): Promise<void> {
     const limits = [...this.policies.declared, ...this.defaultLimits()];
     this.policies.assertDefaultsAreUsed();
+    // Unless a route uses it, `default` may be there only to hand its fields down.
+    const template = this.policies.get('default', this.settings.place);
+    this.mistakes.report([
+      ...misreadSettings(writtenIn(this.settings)),
+      ...futileLimits(limits.filter((limit) => limit !== template)),
+    ]);
     await Promise.all([this.charges.prepare(limits), this.ledger.open()]);
     for (const warning of this.offer.warningsFor(limits)) this.events.emit('warning', warning);
     await this.overrides.open();

@@ -27,6 +27,8 @@ interface LimiterFields extends AddressOptions {
 export interface LimiterSettings extends LimiterFields {
   /** The fields that were given for the policy named `default`. */
   readonly defaultPolicy: Partial<PolicyFields>;
+  /** The options before validation, for the warnings of values that may be misread. */
+  readonly written: unknown;
   /** Where the options were written, for error messages. */
   readonly place: string;
 }
@@ -101,6 +103,7 @@ export function parseSettings<Fields>(
     ...host.defaults,
     ...Object.fromEntries(given.filter((entry) => !isPolicyField(entry))),
     defaultPolicy: Object.fromEntries(given.filter(isPolicyField)),
+    written: options,
     place,
   };
 }

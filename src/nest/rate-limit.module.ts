@@ -12,6 +12,7 @@ import { DefaultDatabaseStore } from './default-database.store.js';
 import { Edge } from './edge/edge.js';
 import { Entrances } from './edge/entrances.js';
 import { GuardOverride, OverridableBinding } from './internals/guard-override.js';
+import { START_UP_CHECKS } from './mistakes/index.js';
 import type { RateLimitModuleOptions } from './options.js';
 import { GATE, RateLimitGuard } from './rate-limit.guard.js';
 import { RateLimitService } from './rate-limit.service.js';
@@ -19,7 +20,6 @@ import { RouteTable } from './routes/route-table.js';
 import { parseModuleSettings, SETTINGS, type Settings } from './settings.js';
 import { Gate } from './stages/gate.js';
 import { LeadingGuard } from './stages/leading.guard.js';
-import { START_UP_CHECKS } from './start-up-checks/index.js';
 import { Handshakes } from './transports/handshakes.js';
 import { Transports, TRANSPORTS_READY } from './transports/transports.js';
 
@@ -42,13 +42,9 @@ function createLimiter(settings: Settings, discovery: DiscoveryService): Limiter
 /** Ties the limiter to the app's start and end. */
 @Injectable()
 class Lifecycle implements OnModuleInit, OnModuleDestroy, OnApplicationShutdown {
-  constructor(
-    @Inject(Limiter) private readonly limiter: Limiter,
-    @Inject(DiscoveryService) private readonly discovery: DiscoveryService,
-  ) {}
+  constructor(@Inject(Limiter) private readonly limiter: Limiter) {}
 
   onModuleInit(): Promise<void> {
-    this.warnOfOtherLimiters();
     return this.limiter.open();
   }
 
@@ -59,16 +55,6 @@ class Lifecycle implements OnModuleInit, OnModuleDestroy, OnApplicationShutdown 
 
   onApplicationShutdown(): Promise<void> {
     return this.limiter.close();
-  }
-
-  /** Each import has its own `Lifecycle`, and the first speaks for all. */
-  private warnOfOtherLimiters(): void {
-    const limiters = this.discovery.getProviders().filter(({ token }) => token === Limiter);
-    if (limiters.length < 2 || limiters[0].instance !== this.limiter) return;
-    new Logger('RateLimit').warn(
-      `RateLimitModule is imported ${limiters.length} times, so the guard and RateLimitService may use different ` +
-        'options and budgets. Call forRoot() or forRootAsync() once, in the root module.',
-    );
   }
 }
 

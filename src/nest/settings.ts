@@ -25,10 +25,15 @@ function orFalse<T>(parser: Parser<T>): Parser<T | false> {
   return (value, reject) => (toFlag(value) === false ? false : parser(value, reject));
 }
 
-const headerPrefix: Parser<string> = (value, reject) =>
-  typeof value === 'string' && /^\w[\w.-]*$/.test(value)
+const DEFAULT_HEADER_PREFIX = 'X-RateLimit';
+
+/** `false` turns the headers off, so `true` and its other spellings ask for the usual ones. */
+const headerPrefix: Parser<string> = (value, reject) => {
+  if (toFlag(value)) return DEFAULT_HEADER_PREFIX;
+  return typeof value === 'string' && /^\w[\w.-]*$/.test(value)
     ? value.replace(/-$/, '')
     : reject("Use the start of a header's name, such as 'X-RateLimit', or false.");
+};
 
 const MODULE: HostOptions<ModuleFields> = {
   place: MODULE_PLACE,
@@ -42,7 +47,7 @@ const MODULE: HostOptions<ModuleFields> = {
   defaults: {
     storage: 'memory',
     edgeLimits: [],
-    headerPrefix: 'X-RateLimit',
+    headerPrefix: DEFAULT_HEADER_PREFIX,
     ietfHeaders: false,
     exceptionFactory: undefined,
   },

@@ -18,6 +18,23 @@ export function decorationOf(target: object): Decoration {
   return { limits, skips: [...skips, ...own.skips] };
 }
 
+export function hasLimits(target: object): boolean {
+  return decorationOf(target).limits.length > 0;
+}
+
+/** Whether `@RateLimit` is written on this class itself, and not only on a base class. */
+export function hasOwnLimits(type: object): boolean {
+  return ownDecorationOf(type).limits.length > 0;
+}
+
+/** Whether a base class has a method of this name with `@RateLimit`, which no class in between has skipped. */
+export function overridesLimitedMethod(prototype: object, name: string): boolean {
+  const base = Reflect.getPrototypeOf(prototype);
+  if (!base) return false;
+  const { limits, skips } = ownDecorationOf(base, name);
+  return skips.length === 0 && (limits.length > 0 || overridesLimitedMethod(base, name));
+}
+
 function ownDecorationOf(target: object, key?: string | symbol): Decoration {
   return (Reflect.getOwnMetadata(DECORATION, target, key!) as Decoration | undefined) ?? NONE;
 }
@@ -41,12 +58,24 @@ function addDecoration(
   Reflect.defineMetadata(DECORATION, all, target, key!);
 }
 
-/** Another decorator may have put a wrapper in a method's place, and left the limits on the original. */
+/**
+ * Gives a method every decorator that was written on its name. Another decorator may have put a wrapper in the
+ * method's place, and the wrapper then has only those that stand above it.
+ */
 export function restoreDecoration(prototype: Record<string, object>, name: string): void {
   if (!Object.hasOwn(prototype, name)) return restoreDecoration(Object.getPrototypeOf(prototype), name);
-  const declared = ownDecorationOf(prototype, name);
-  if (declared !== NONE && ownDecorationOf(prototype[name]) === NONE)
-    Reflect.defineMetadata(DECORATION, declared, prototype[name]);
+  const written = ownDecorationOf(prototype, name);
+  if (written === NONE) return;
+  const kept = ownDecorationOf(prototype[name]);
+  const all: Decoration = {
+    limits: withMissing(kept.limits, written.limits),
+    skips: withMissing(kept.skips, written.skips),
+  };
+  Reflect.defineMetadata(DECORATION, all, prototype[name]);
+}
+
+function withMissing<T>(kept: readonly T[], written: readonly T[]): T[] {
+  return [...kept, ...written.filter((each) => !kept.includes(each))];
 }
 
 export function copyDecoration(from: object, to: object): void {

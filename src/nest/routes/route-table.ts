@@ -13,8 +13,6 @@ import { type Handler, placeOf, resolveRoute, type Route, specsOn } from './rout
 export class RouteTable {
   /** The handlers that were found at start-up. */
   readonly routes: readonly Route[];
-  /** The methods that have `@RateLimit`, and that no transport calls. */
-  readonly strays: readonly Route[];
   /** The module's `edgeLimits`, which belong to no handler. */
   readonly edgeLimits: readonly Limit[];
 
@@ -56,7 +54,6 @@ export class RouteTable {
     handlers.forEach((handler) => this.defineNames(handler));
     const all = handlers.map((handler) => this.add(handler));
     this.routes = all.filter(({ kind }) => kind !== undefined);
-    this.strays = all.filter(({ kind, limits }) => kind === undefined && limits.length > 0);
     this.edgeLimits = resolveEdgeLimits();
     limiter.policies.addRouteLimits([
       ...this.edgeLimits,

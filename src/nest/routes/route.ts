@@ -5,7 +5,7 @@ import { byIp, isByIp } from '../../limiter/clients/key-functions.js';
 import { type LimitSpec, parseSpecs } from '../../limiter/policies/policy-parsers.js';
 import { assertFewEnough, type PolicyRegistry } from '../../limiter/policies/policy-registry.js';
 import { needsEnding } from '../../limiter/stages.js';
-import { decorationOf, kindOf, type RouteKind } from './metadata.js';
+import { decorationOf, hasLimits, kindOf, type RouteKind } from './metadata.js';
 
 /** A handler, as its class declares it. */
 export interface Handler {
@@ -65,10 +65,6 @@ export function resolveRoute(
 /** Messages between services, and fields within a query, are limited only on request. */
 function isLimited(kind: RouteKind | undefined, { type, method }: Handler): boolean {
   return hasLimits(method) || (kind === 'rpc' ? hasLimits(type) : kind !== 'graphqlField');
-}
-
-function hasLimits(target: object): boolean {
-  return decorationOf(target).limits.length > 0;
 }
 
 /** The limits below a class or method, given those above it. */

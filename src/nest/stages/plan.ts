@@ -25,7 +25,7 @@ export function isOwnGuard(guard: unknown): boolean {
 }
 
 /** Whether a decorator binds the module's guard to the handler, so that it needs no global one. */
-function isGuardedByDecorator({ type, method }: Route): boolean {
+export function isGuardedByDecorator({ type, method }: Route): boolean {
   return boundGuardsOf(type, method).declared.some(
     (guard) => isOwnGuard(guard) || (Object(guard).prototype ?? guard) instanceof RateLimitGuard,
   );

@@ -1,0 +1,32 @@
+import type { Limit } from '../../core/policy.js';
+
+/** Warns of the limits whose fields are each valid, but defeat one another. */
+export function futileLimits(limits: readonly Limit[]): string[] {
+  return limits.flatMap((limit) => {
+    const flaw = flawOf(limit, limits);
+    return flaw ? `The policy ${JSON.stringify(limit.name)} ${flaw}` : [];
+  });
+}
+
+function flawOf(limit: Limit, all: readonly Limit[]): string | undefined {
+  const { maxRequests, cost, thresholds, count, resetOnSuccess } = limit;
+  // Inherited thresholds are the same array. They are no mistake if they can fire under another limit.
+  const firesElsewhere = (other: Limit): boolean =>
+    other.thresholds === thresholds && other.maxRequests !== Infinity;
+  if (maxRequests === Infinity && thresholds.length > 0 && !all.some(firesElsewhere))
+    return (
+      'has thresholds that never fire, because they are shares of maxRequests, which is Infinity. ' +
+      'To be alerted without refusing anyone, give it a finite maxRequests and shadow: true.'
+    );
+  if (typeof maxRequests === 'number' && typeof cost === 'number' && maxRequests > 0 && cost > maxRequests)
+    return (
+      `has no room for any request, because its cost of ${cost} is above its maxRequests of ${maxRequests}. ` +
+      'Lower the cost, or raise maxRequests.'
+    );
+  if (count === 'successes' && resetOnSuccess)
+    return (
+      "never fills, because count: 'successes' refunds each failure, and resetOnSuccess clears each success. " +
+      "Use count: 'failures', or leave out resetOnSuccess."
+    );
+  return undefined;
+}

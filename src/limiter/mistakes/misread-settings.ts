@@ -1,0 +1,95 @@
+import { toNumber } from '../../core/options.js';
+import type { LimiterSettings } from '../settings.js';
+
+/** Options as the user wrote them, which have passed validation: an object, a policy's name, or a list of those. */
+export type Written = readonly [options: unknown, place: string];
+
+/** Says how a value is misread and what to write instead. Undefined if there is no doubt about it. */
+type Check = (option: string, value: unknown) => string | undefined;
+
+const DURATIONS = ['windowSeconds', 'blockSeconds', 'leaseSeconds', 'resolutionSeconds'];
+const NUMBERS = [...DURATIONS, 'maxRequests', 'cost', 'maxWaitMs', 'maxKeys', 'storeTimeoutMs'];
+
+/** The three-letter names that Node reads as the zone that people mean by them. */
+const CLEAR_ZONES = ['UTC', 'UCT', 'GMT', 'CET', 'EET', 'MET', 'WET', 'HST', 'JST', 'PRC', 'ROC', 'ROK'];
+
+const dotBetweenThousands: Check = (option, value) => {
+  if (!NUMBERS.includes(option) || !isTextLike(/^[1-9]\d{0,2}\.\d{3}$/, value)) return undefined;
+  const read = Number(value);
+  return `is read as ${read}, because a dot starts a fraction. Write ${value.trim().replace('.', '')}, or ${read} if you meant that.`;
+};
+
+const commaBetweenThousands: Check = (option, value) => {
+  if (option !== 'blockSeconds' || !isTextLike(/^[1-9]\d{0,2}(,\d{3})+$/, value)) return undefined;
+  const steps = value.split(',').map(Number);
+  return (
+    `is read as a list of blocks, the first of ${steps[0]} seconds. ` +
+    `Write ${toNumber(value)} for one block, or '${steps.join(', ')}' with spaces for a list.`
+  );
+};
+
+const zoneAbbreviation: Check = (option, value) => {
+  if (option !== 'timeZone' || !isTextLike(/^[a-z]{3}$/i, value)) return undefined;
+  if (CLEAR_ZONES.includes(value.toUpperCase())) return undefined;
+  const { timeZone } = new Intl.DateTimeFormat('en', { timeZone: value }).resolvedOptions();
+  return (
+    `is read as ${timeZone}, but such an abbreviation can stand for several zones, or leave out summer time. ` +
+    "Use an IANA name, such as 'Europe/London' or 'America/New_York'."
+  );
+};
+
+/** Doubts a duration that would be a multiple of `stepMs` in milliseconds, and is no round time in seconds. */
+function milliseconds(stepMs: number): Check {
+  return (option, value) => {
+    const seconds = toNumber(value);
+    if (!DURATIONS.includes(option) || seconds % stepMs !== 0) return undefined;
+    const hours = seconds / 3600;
+    if (Number.isInteger(hours <= 48 ? hours : hours / 24)) return undefined;
+    const length = hours < 1 ? `${Math.round(hours * 60)} minutes` : `${Math.round(hours)} hours`;
+    return `is in seconds, so it is about ${length}. If you meant milliseconds, write ${seconds / 1000}.`;
+  };
+}
+
+function isTextLike(pattern: RegExp, value: unknown): value is string {
+  return typeof value === 'string' && pattern.test(value.trim());
+}
+
+/** The options of the limiter itself, and the policies among them. */
+export function writtenIn({ written, policies, limits, place }: LimiterSettings): Written[] {
+  return [
+    [written, place],
+    ...Object.entries(policies).map(([name, policy]): Written => [policy, `policies.${name} of ${place}`]),
+    [limits, `limits of ${place}`],
+  ];
+}
+
+/** Warns of the values that are valid, but are probably not read as their author meant them. */
+export function misreadSettings(written: readonly Written[]): string[] {
+  return warningsOf(written, [
+    dotBetweenThousands,
+    commaBetweenThousands,
+    zoneAbbreviation,
+    milliseconds(60_000),
+  ]);
+}
+
+/** For an app that comes from a limiter which counts in milliseconds, where 1000 and 10000 are doubtful too. */
+export function likelyMilliseconds(written: readonly Written[]): string[] {
+  return warningsOf(written, [milliseconds(1000)]);
+}
+
+function warningsOf(written: readonly Written[], checks: readonly Check[]): string[] {
+  const warnings: string[] = [];
+  for (const [options, place] of written) {
+    const fields = [options].flat().flatMap((each) => Object.entries<unknown>(Object(each)));
+    for (const [option, values] of fields) {
+      for (const value of [values].flat()) {
+        const doubt = checks.map((check) => check(option, value)).find(Boolean);
+        if (!doubt) continue;
+        const shown = typeof value === 'string' ? `'${value.trim()}'` : String(value);
+        warnings.push(`${option}: ${shown} in ${place} ${doubt}`);
+      }
+    }
+  }
+  return warnings;
+}

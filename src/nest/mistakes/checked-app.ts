@@ -1,0 +1,37 @@
+import type { ApplicationConfig, DiscoveryService, HttpAdapterHost } from '@nestjs/core';
+import type { Limiter } from '../../limiter/limiter.js';
+import { type Written, writtenIn } from '../../limiter/mistakes/misread-settings.js';
+import { decorationOf } from '../routes/metadata.js';
+import type { RouteTable } from '../routes/route-table.js';
+import { placeOf } from '../routes/route.js';
+import type { Settings } from '../settings.js';
+
+/** What the start-up checks look at. */
+export interface CheckedApp {
+  readonly settings: Settings;
+  readonly limiter: Limiter;
+  readonly table: RouteTable;
+  readonly discovery: DiscoveryService;
+  readonly config: ApplicationConfig;
+  readonly adapterHost: HttpAdapterHost;
+}
+
+/** Every handler and every class that has one, each with its name. */
+export function decoratorTargetsOf({ table }: CheckedApp): [target: object, owner: string][] {
+  const names = new Map<object, string>();
+  for (const { type, typeName, method, name } of table.routes) names.set(type, typeName).set(method, name);
+  return [...names];
+}
+
+/** The module's options and the arguments of every `@RateLimit`, as they were written. */
+export function writtenInApp(app: CheckedApp): Written[] {
+  const { settings } = app;
+  return [
+    ...writtenIn(settings),
+    [settings.edgeLimits, `edgeLimits of ${settings.place}`],
+    ...decoratorTargetsOf(app).map(([target, owner]): Written => [
+      decorationOf(target).limits.flat(),
+      placeOf(owner),
+    ]),
+  ];
+}
