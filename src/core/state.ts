@@ -11,7 +11,9 @@ export interface BudgetState {
   blockedUntilMs: number;
   /**
    * Token bucket: progress towards the next token, in parts of which `windowMs` make one. A bucket in debt
-   * adds the whole windows, in ms, by which the debt has put off `untilMs`.
+   * adds the whole windows, in ms, by which the debt has put off `untilMs`. It is always less than `untilMs`.
+   *
+   * Calendar period: the time until which the budget must be kept, half a period after `untilMs`.
    */
   credit: number;
   /** Sliding window: pairs of (when an entry lapses, `spent` before it), oldest first. */
@@ -42,5 +44,5 @@ export function countState(spent: number, untilMs: number): BudgetState {
 
 /** From this moment on, the state decides exactly as an empty one does. */
 export function expiresAtMs(state: BudgetState): number {
-  return Math.max(state.untilMs, state.blockedUntilMs, state.strikes?.untilMs ?? 0);
+  return Math.max(state.untilMs, state.blockedUntilMs, state.credit, state.strikes?.untilMs ?? 0);
 }

@@ -4,6 +4,7 @@ import type { RateLimitStrategy, Rule } from '../core/strategy.js';
 import { block, blockOnRefusal, forgetOldBlock, unblock } from './blocks.js';
 import { concurrency, renewLease } from './concurrency.js';
 import { fixedWindow } from './fixed-window.js';
+import { continuePeriod, countsUntilMs } from './periods.js';
 import { slidingWindow } from './sliding-window.js';
 import type { Strategy } from './strategy.js';
 import { tokenBucket } from './token-bucket.js';
@@ -82,7 +83,10 @@ function checkAll(
   return charges.map((charge, i) => checkOne(states[i], charge, nowMs, live, spends));
 }
 
-/** Only a `live` refusal can start a block. Any periods of the charge must reach `nowMs`. */
+/**
+ * Checks one charge. A check that is not `live` is a peek: it changes nothing, so its refusal starts no block.
+ * Any periods of the charge must reach `nowMs`.
+ */
 export function checkOne(
   state: BudgetState,
   charge: Charge,
@@ -91,6 +95,7 @@ export function checkOne(
   spends: boolean,
 ): Outcome {
   const strategy = STRATEGIES[charge.strategy];
+  if (live && charge.periodsMs) continuePeriod(state, charge, nowMs);
   const used = usedAt(strategy, state, charge, nowMs);
   if (!fits(state, charge, used, nowMs)) {
     if (live) blockOnRefusal(state, charge, nowMs);
@@ -105,6 +110,7 @@ export function checkOne(
 /** Records a cost whether or not it fits. */
 export function spend(state: BudgetState, charge: Charge, nowMs: number): Outcome {
   const strategy = STRATEGIES[charge.strategy];
+  if (charge.periodsMs) continuePeriod(state, charge, nowMs);
   const lapsesByMs = charge.lapsesAtMs || undefined;
   const cost = countable(charge, usedAt(strategy, state, charge, nowMs));
   let lapsesAtMs = 0;
@@ -128,7 +134,7 @@ function reset(state: BudgetState): void {
 }
 
 function usedAt(strategy: Strategy, state: BudgetState, rule: Rule, nowMs: number): number {
-  return nowMs < state.untilMs ? strategy.spentAt(state, rule, nowMs) : 0;
+  return nowMs < countsUntilMs(state, rule) ? strategy.spentAt(state, rule, nowMs) : 0;
 }
 
 /** A total stops at the largest whole number that a double holds exactly. */

@@ -1,3 +1,4 @@
+import { countsUntilMs, periodEndMs, setPeriodEnd } from './periods.js';
 import type { Strategy } from './strategy.js';
 
 /** Counts what was admitted in the current window. Windows follow the calendar, or else the Unix epoch. */
@@ -6,24 +7,22 @@ export const fixedWindow: Strategy = {
 
   spentAt: (state) => state.spent,
 
-  fallsTo: (state) => state.untilMs,
+  fallsTo: countsUntilMs,
 
-  spend(state, { windowMs, periodsMs }, cost, nowMs) {
+  spend(state, charge, cost, nowMs) {
+    const { windowMs, periodsMs } = charge;
     if (nowMs >= state.untilMs) {
       state.spent = 0;
-      state.untilMs = periodsMs
-        ? periodEndMs(periodsMs, nowMs)
-        : (Math.floor(nowMs / windowMs) + 1) * windowMs;
+      if (periodsMs) setPeriodEnd(state, charge, periodEndMs(periodsMs, nowMs));
+      else state.untilMs = (Math.floor(nowMs / windowMs) + 1) * windowMs;
     }
     state.spent += cost;
-    return state.untilMs;
+    return countsUntilMs(state, charge);
   },
 
-  refund(state, { cost, lapsesAtMs }, nowMs) {
-    if (nowMs < lapsesAtMs && state.untilMs === lapsesAtMs) state.spent = Math.max(0, state.spent - cost);
+  refund(state, charge, nowMs) {
+    const { cost, lapsesAtMs } = charge;
+    const isSameWindow = lapsesAtMs === state.untilMs || lapsesAtMs === countsUntilMs(state, charge);
+    if (nowMs < lapsesAtMs && isSameWindow) state.spent = Math.max(0, state.spent - cost);
   },
 };
-
-function periodEndMs(periodsMs: readonly number[], nowMs: number): number {
-  return periodsMs.find((boundaryMs) => boundaryMs > nowMs)!;
-}

@@ -67,7 +67,8 @@ describe('what a process knows of a budget', () => {
     const before = await startLimiter({ storage, clock: clock.now, period: 'month' });
     await before.limiter.consume('a');
     await limiter.consume('a');
-    expect(await known()).toMatchObject({ used: 2, resetAtMs: Date.UTC(2030, 1, 1) });
+    // The stored period ends on 1 February, and the one from 5 January continues it.
+    expect(await known()).toMatchObject({ used: 2, resetAtMs: Date.UTC(2030, 1, 5) });
   });
 
   it('refuses a slow check if any one of its budgets was used up meanwhile', async () => {

@@ -40,6 +40,8 @@ export interface Increment<Stored> extends Guess<Stored> {
   readonly spent: number;
   /** The end of the window. */
   readonly untilMs: number;
+  /** For a period, its middle. A stored count that ended later is continued, so the increment must not replace it. */
+  readonly replacesUpToMs: number;
 }
 
 /** What a conditional write must keep to, besides its guesses. */

@@ -1,14 +1,15 @@
-import { countState } from '../../core/state.js';
+import { middleOfPeriod, periodEndMs } from '../../strategies/periods.js';
 import type { Codec, Increment } from './backend.js';
 import type { Proposal } from './decide.js';
 
 /** The proposals as increments, if every one can be. */
 export function asIncrements<Stored>(
   proposals: readonly Proposal<Stored>[],
+  codec: Codec<Stored>,
 ): Increment<Stored>[] | undefined {
   const increments = [];
   for (const proposal of proposals) {
-    const increment = asIncrement(proposal);
+    const increment = asIncrement(proposal, codec);
     if (!increment) return undefined;
     increments.push(increment);
   }
@@ -16,18 +17,36 @@ export function asIncrements<Stored>(
 }
 
 /** A proposal as an increment, if all that it does is admit checks of one fixed window. */
-function asIncrement<Stored>({ jobs, answers, guesses }: Proposal<Stored>): Increment<Stored> | undefined {
+function asIncrement<Stored>(
+  { jobs, answers, guesses }: Proposal<Stored>,
+  codec: Codec<Stored>,
+): Increment<Stored> | undefined {
   const { key, assumed, next } = guesses[0];
   if (guesses.length > 1 || next === undefined) return undefined;
-  const increment = { key, assumed, next, cost: 0, limit: Infinity, spent: 0, untilMs: 0 };
+  const increment = {
+    key,
+    assumed,
+    next,
+    cost: 0,
+    limit: Infinity,
+    spent: 0,
+    untilMs: 0,
+    replacesUpToMs: Infinity,
+  };
   for (let index = 0; index < jobs.length; index++) {
     const { command } = jobs[index];
-    const { strategy, cost, limit } = command.charges[0];
+    const { strategy, cost, limit, periodsMs } = command.charges[0];
     const answer = answers[index];
     if (command.kind !== 'consume' || strategy !== 'fixedWindow' || !('outcomes' in answer)) return undefined;
     // It is 0 for a check that spent nothing.
     const { lapsesAtMs, used } = answer.outcomes[0];
     if (lapsesAtMs === 0 || lapsesAtMs !== (increment.untilMs ||= lapsesAtMs)) return undefined;
+    if (periodsMs) {
+      // After a change of anchor, the stored end can differ from the period's. Only the strategy handles that.
+      const endMs = periodEndMs(periodsMs, answer.nowMs);
+      if (endMs !== lapsesAtMs || endMs !== codec.decode(next, answer.nowMs).untilMs) return undefined;
+      increment.replacesUpToMs = Math.min(increment.replacesUpToMs, middleOfPeriod(periodsMs, endMs));
+    }
     increment.cost += cost;
     increment.spent = used!;
     increment.limit = Math.min(increment.limit, limit);
@@ -37,9 +56,9 @@ function asIncrement<Stored>({ jobs, answers, guesses }: Proposal<Stored>): Incr
 
 /** What a budget held before an increment that brought its count to `spent`. */
 export function storedBefore<Stored>(
-  { key, cost, untilMs }: Increment<Stored>,
+  { key, cost, next }: Increment<Stored>,
   spent: number,
   codec: Codec<Stored>,
 ): Stored | undefined {
-  return codec.encode(key, countState(spent - cost, untilMs), undefined);
+  return codec.encode(key, { ...codec.decode(next, 0), spent: spent - cost }, undefined);
 }

@@ -114,7 +114,8 @@ export class OptimisticLoop<Stored> {
       lockWaitMs: batch.lockWaitMs,
       isLikelyRight: this.contention.isMemoryTrusted,
     };
-    const increments = this.backend.increment && !batch.isConfirmed && asIncrements(proposals);
+    const increments =
+      this.backend.increment && !batch.isConfirmed && asIncrements(proposals, this.backend.codec);
     if (increments) {
       const counts = await this.backend.increment!(increments, terms);
       proposals = proposals.filter(

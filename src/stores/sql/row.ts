@@ -14,7 +14,7 @@ export interface Row {
   readonly until_ms: number;
   /** A budget that also has a block, a fraction of a token, a log, leases or a huge count, as text. */
   readonly state: string | null;
-  /** From this moment on, the row no longer affects any decision. */
+  /** From this moment on, the row no longer affects any decision. For a period, it also stands for `credit`. */
   readonly purge_at_ms: number;
 }
 
@@ -55,16 +55,18 @@ export function emptyRow(key: string): Row {
 }
 
 /** The row of a budget that is only a count. */
-export function plainRow(key: string, spent: number, untilMs: number): Row {
-  return makeRow(key, FORMAT_VERSION, spent, untilMs, null, untilMs);
+export function plainRow(key: string, spent: number, untilMs: number, keptUntilMs = untilMs): Row {
+  return makeRow(key, FORMAT_VERSION, spent, untilMs, null, keptUntilMs);
 }
 
 /** The rows that hold a budget: one, unless its sliding log is very long. */
 export function toRows(key: string, budget: BudgetState): Row[] {
   const format_version = formatOf(budget);
-  const isOnlyACount = budget.blockedUntilMs === 0 && budget.credit === 0 && !budget.log?.length;
+  // A period's `credit` only says how long to keep it, which `purge_at_ms` can hold.
+  const hasBucketCredit = budget.credit > 0 && budget.credit <= budget.untilMs;
+  const isOnlyACount = budget.blockedUntilMs === 0 && !hasBucketCredit && !budget.log?.length;
   if (format_version === FORMAT_VERSION && isOnlyACount && budget.spent <= MAX_INTEGER)
-    return [plainRow(key, budget.spent, budget.untilMs)];
+    return [plainRow(key, budget.spent, budget.untilMs, expiresAtMs(budget))];
   const text = serializeState(budget);
   const rows: Row[] = [];
   for (let start = 0; start < text.length; start += PART_LENGTH) {
@@ -80,7 +82,11 @@ function fromRows(rows: BudgetRows, nowMs: number): BudgetState {
   if (!row) return emptyState();
   assertKnownFormat(row.format_version);
   if (!hasSoundNumbers(row)) throw outOfRange();
-  if (row.state === null) return countState(row.spent, row.until_ms);
+  if (row.state === null) {
+    const state = countState(row.spent, row.until_ms);
+    if (row.purge_at_ms - row.until_ms >= PURGE_GRAIN_MS) state.credit = row.purge_at_ms;
+    return state;
+  }
 
   // The purge may take the parts of an expired budget in any order.
   if (continues(rows.at(-1)!) && row.purge_at_ms <= nowMs) return emptyState();

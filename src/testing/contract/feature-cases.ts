@@ -97,6 +97,28 @@ const CALENDAR_CASES: Cases = {
     await trial.at(9000).expect('consume', moved, { fits: true, lapsesAtMs: 30_000 });
   },
 
+  async 'continues a stored period with one that lies mostly within it'(trial) {
+    const budget = trial.budget('fixedWindow', 3);
+    const shiftedBy = (shiftMs: number): typeof budget => ({
+      ...budget,
+      periodsMs: [-60_000, 0, 60_000, 120_000].map((ms) => trial.startMs + ms + shiftMs),
+    });
+    await trial.at(1000).expect('consume', shiftedBy(0), { lapsesAtMs: 60_000 });
+
+    // Before the stored end, a change only shows in the answers, and can be taken back.
+    const { lapsesAtMs } = await trial.expect('consume', shiftedBy(29_999), { lapsesAtMs: 89_999 });
+    await trial.expect('peek', shiftedBy(0), { remaining: 1, risesAtMs: 60_000 });
+    await trial.expect('peek', shiftedBy(30_000), { remaining: 1, risesAtMs: 60_000 });
+
+    await trial.at(70_000).expect('peek', shiftedBy(0), { remaining: 3 });
+    await trial.execute('refund', { ...shiftedBy(29_999), lapsesAtMs });
+    await trial.expect('consume', shiftedBy(20_000), { remaining: 1, lapsesAtMs: 80_000 });
+    await trial.at(80_000).expect('consume', { ...shiftedBy(45_000), cost: 2 }, { retryAtMs: 105_000 });
+    // That refusal moved the stored end, so this period too lies mostly within it.
+    await trial.at(110_000).expect('consume', shiftedBy(59_000), { remaining: 0, lapsesAtMs: 119_000 });
+    await trial.at(119_000).expect('consume', shiftedBy(59_000), { remaining: 2, lapsesAtMs: 179_000 });
+  },
+
   async 'changes nothing when its time is outside the periods'(trial) {
     const other = trial.budget('tokenBucket', 5, 60, { blockSeconds: 90 });
     const periodsMs = [trial.startMs + 1000, trial.startMs + 2000];

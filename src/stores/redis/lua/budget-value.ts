@@ -106,9 +106,10 @@ export const SAVE_BUDGET = `
     wrote = true
     -- The TTL ends on a coarse step after the expiry, so that most writes can leave it as it is.
     local stepMs = 1000 + (windowMs - windowMs % 16) / 16
-    local expiresAtMs = max(untilMs, blockedUntilMs, strikesUntilMs)
+    local expiresAtMs = max(untilMs, blockedUntilMs, credit, strikesUntilMs)
     local stepFromMs = expiresAtMs - expiresAtMs % stepMs
-    local keepsTtl = value and not appMs and max(oldUntilMs, oldBlockedUntilMs, oldStrikesUntilMs) >= stepFromMs
+    local keepsTtl = value and not appMs
+      and max(oldUntilMs, oldBlockedUntilMs, oldCredit, oldStrikesUntilMs) >= stepFromMs
 
     local isFormat2 = hasLeases or strikes > 0
     local bytes = pack('${STATE}', spent, untilMs, blockedUntilMs, credit, isFormat2 and ${FORMAT_2} or ${FORMAT_1})

@@ -85,6 +85,11 @@ export function highestCountFor({ cost, limit }: RowIncrement): number {
   return Math.min(limit, MAX_INTEGER) - cost;
 }
 
+/** The latest `until_ms` of a row whose count is over, so that the increments may start it again from 0. */
+export function endedByMs(increments: readonly RowIncrement[], { decidedAtMs }: WriteTerms): number {
+  return increments.reduce((ms, { replacesUpToMs }) => Math.min(ms, replacesUpToMs), decidedAtMs);
+}
+
 /** The rows that the guesses would write. */
 export function rowsToWrite(guesses: readonly RowGuess[]): Row[] {
   return ([] as Row[]).concat(...guesses.map(({ next }) => next ?? []));

@@ -2,7 +2,14 @@
 import type { WriteTerms } from '../../optimistic/backend.js';
 import { COLUMNS, CONTENT_COLUMNS, contentOf, type Row, VALUE_COLUMNS } from '../row.js';
 import type { Session } from '../session.js';
-import { highestCountFor, loneChangeIn, type RowGuess, type RowIncrement, rowsToWrite } from './dialect.js';
+import {
+  endedByMs,
+  highestCountFor,
+  loneChangeIn,
+  type RowGuess,
+  type RowIncrement,
+  rowsToWrite,
+} from './dialect.js';
 import { literal, valuesOf } from './literals.js';
 import {
   AUTOCOMMITS,
@@ -74,7 +81,8 @@ export async function increment(
   const assignments = `spent = LAST_INSERT_ID(IF(until_ms = ${untilMs}, spent, 0) + ${cost}),
     until_ms = ${untilMs}, purge_at_ms = ${next[0].purge_at_ms}`;
   const hasRoom = `format_version = ${next[0].format_version} AND state IS NULL AND spent >= 0
-    AND (until_ms BETWEEN 0 AND ${terms.decidedAtMs} OR until_ms = ${untilMs} AND spent <= ${highestCountFor(increments[0])})`;
+    AND (until_ms BETWEEN 0 AND ${endedByMs(increments, terms)}
+      OR until_ms = ${untilMs} AND spent <= ${highestCountFor(increments[0])})`;
   const spent = await session.executeForInsertId(loneUpdate(session, key, assignments, hasRoom, terms));
   return new Map(spent ? [[key, spent]] : []);
 }

@@ -9,6 +9,7 @@ import { type BudgetRows, COLUMNS, CONTENT_COLUMNS, contentOf, VALUE_COLUMNS } f
 import type { Session } from '../session.js';
 import {
   ALL_WRITTEN,
+  endedByMs,
   highestCountFor,
   inKeyOrder,
   loneChangeIn,
@@ -87,7 +88,7 @@ export async function increment(
        SET spent = excluded.spent + CASE r.until_ms WHEN excluded.until_ms THEN r.spent ELSE 0 END,
          until_ms = excluded.until_ms, purge_at_ms = excluded.purge_at_ms
        WHERE r.format_version = ${FORMAT_VERSION} AND r.state IS NULL AND r.spent >= 0 AND (
-         r.until_ms BETWEEN 0 AND ${bind(terms.decidedAtMs)}::int8 OR r.until_ms = excluded.until_ms
+         r.until_ms BETWEEN 0 AND ${bind(endedByMs(increments, terms))}::int8 OR r.until_ms = excluded.until_ms
            AND r.spent <= ${highestCount(bind)}::int4)
        RETURNING store_key, spent`,
     PREPARED,
