@@ -4,6 +4,14 @@ import { ownCopy } from './own-copy.js';
 /** A unit of the calendar. Weeks start on Monday. */
 export type Period = 'day' | 'week' | 'month' | 'year';
 
+/** When a period starts: a moment in Unix ms, or a local time such as `2027-03-01T00:00:00.000`. */
+export type Anchor = number | string;
+
+/** An anchor in ISO 8601. A local time has no `Z`. */
+export function anchorText(anchor: Anchor): string {
+  return typeof anchor === 'string' ? anchor : new Date(anchor).toISOString();
+}
+
 export const PERIODS: readonly Period[] = ['day', 'week', 'month', 'year'];
 
 const DAY_MS = 86_400_000;
@@ -26,7 +34,7 @@ const AVERAGE_DAYS: Readonly<Record<Period, number>> = {
 };
 
 /** A local midnight that starts a day, a week, a month and a year. */
-const DEFAULT_START_MS = Date.UTC(2001, 0, 1);
+const DEFAULT_START = '2001-01-01T00:00';
 
 /** At about 130 bytes each. Past this many zones and anchors, the cache starts again. */
 const MAX_CACHED = 250_000;
@@ -52,12 +60,12 @@ export function isTimeZone(name: string): boolean {
 export interface Calendar {
   /**
    * The boundaries of the period that holds `nowMs`, and of the one on each side: four times, in order.
-   * `timeZone` has passed `isTimeZone`, and `anchorMs` is a whole number in the years 0 to 9999.
+   * `timeZone` has passed `isTimeZone`, and `anchor` is in the years 0 to 9999.
    */
   periodsAround(
     period: Period,
     timeZone: string,
-    anchorMs: number | undefined,
+    anchor: Anchor | undefined,
     nowMs: number,
   ): readonly number[];
 }
@@ -67,7 +75,7 @@ export async function loadCalendar(): Promise<Calendar> {
   return new CachedCalendar(await import('luxon'));
 }
 
-type ByAnchor = Map<number | undefined, readonly number[]>;
+type ByAnchor = Map<Anchor | undefined, readonly number[]>;
 
 class CachedCalendar implements Calendar {
   private readonly cache = new Map<string, Partial<Record<Period, ByAnchor>>>();
@@ -78,10 +86,10 @@ class CachedCalendar implements Calendar {
   periodsAround(
     period: Period,
     timeZone: string,
-    anchorMs: number | undefined,
+    anchor: Anchor | undefined,
     nowMs: number,
   ): readonly number[] {
-    const known = this.cache.get(timeZone)?.[period]?.get(anchorMs);
+    const known = this.cache.get(timeZone)?.[period]?.get(anchor);
     if (known && known[1] <= nowMs && nowMs < known[2]) return known;
 
     if (!known && ++this.cached > MAX_CACHED) {
@@ -89,26 +97,23 @@ class CachedCalendar implements Calendar {
       this.cached = 1;
     }
     if (!this.cache.has(timeZone)) this.cache.set(ownCopy(timeZone), {});
-    const boundaries = around(this.boundariesOf(period, timeZone, anchorMs), period, anchorMs, nowMs);
-    (this.cache.get(timeZone)![period] ??= new Map()).set(anchorMs, boundaries);
+    const boundaries = around(this.boundariesOf(period, timeZone, anchor), period, nowMs);
+    (this.cache.get(timeZone)![period] ??= new Map()).set(anchor, boundaries);
     return boundaries;
   }
 
   /** Gives the start of the nth period after the anchor. Each is counted from it, so a short month shifts none. */
-  private boundariesOf(
-    period: Period,
-    timeZone: string,
-    anchorMs: number | undefined,
-  ): (n: number) => number {
+  private boundariesOf(period: Period, timeZone: string, anchor: Anchor | undefined): (n: number) => number {
     const { DateTime, Info } = this.luxon;
     const zone = Info.normalizeZone(timeZone.toLowerCase());
     const offsetMsAt = (ms: number): number => Math.round(zone.offset(ms) * 60_000);
     // Local times are counted as if they were UTC, where no clock ever changes.
-    const startMs = anchorMs === undefined ? DEFAULT_START_MS : anchorMs + offsetMsAt(anchorMs);
+    const startMs =
+      typeof anchor === 'number' ? anchor + offsetMsAt(anchor) : Date.parse(`${anchor ?? DEFAULT_START}Z`);
     const start = DateTime.fromMillis(startMs, { zone: 'utc' });
     return (n) =>
-      n === 0 && anchorMs !== undefined
-        ? anchorMs
+      n === 0 && typeof anchor === 'number'
+        ? anchor
         : momentOf(start.plus({ [period]: n }).toMillis(), offsetMsAt);
   }
 }
@@ -124,14 +129,10 @@ function momentOf(localMs: number, offsetMsAt: (ms: number) => number): number {
   return localMs - (isPastChange ? offsetMs : beforeMs);
 }
 
-function around(
-  boundaryAt: (n: number) => number,
-  period: Period,
-  anchorMs: number | undefined,
-  nowMs: number,
-): number[] {
+function around(boundaryAt: (n: number) => number, period: Period, nowMs: number): number[] {
+  const anchorMs = boundaryAt(0);
   // The guess is off by one at most. Walking from it also steps over a day that a zone left out.
-  const guess = Math.floor((nowMs - (anchorMs ?? DEFAULT_START_MS)) / (AVERAGE_DAYS[period] * DAY_MS));
+  const guess = Math.floor((nowMs - anchorMs) / (AVERAGE_DAYS[period] * DAY_MS));
   const past: number[] = [];
   const future: number[] = [];
   const note = (ms: number): void => {

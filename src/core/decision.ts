@@ -14,6 +14,8 @@ export interface LimitStatus {
   readonly resetAtMs: number;
   /** How long until a retry is admitted. 0 when allowed. */
   readonly retryAfterMs: number;
+  /** Present on a refusal that no wait can end, because the cost is above the maximum, or the maximum is 0. */
+  readonly exceedsMaximum?: true;
   /** Present on a shadow limit, where `allowed: false` only reports what it would have done. */
   readonly shadow?: true;
 }
@@ -25,6 +27,8 @@ export interface LimitStatus {
 export interface RateLimitDecision extends Omit<LimitStatus, 'shadow'> {
   /** Whether the call is admitted. */
   readonly allowed: boolean;
+  /** Present if the cost can never fit one of the limits that refuse, whether or not that one binds. */
+  readonly exceedsMaximum?: true;
   /** Decided without the shared store. */
   readonly degraded: boolean;
   /** Every limit that took part. */

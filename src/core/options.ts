@@ -82,9 +82,10 @@ export function oneOf<T extends string>(choices: readonly T[]): Parser<T> {
 /** As in 10,000 or 10_000. */
 const GROUPED_DIGITS = /^\s*[1-9]\d{0,2}([,_]\d{3})+\s*$/;
 
-/** Numbers from the environment arrive as strings. */
+/** Numbers arrive as strings from the environment, and as bigints from a database. NaN for anything else. */
 export function toNumber(value: unknown): number {
   if (typeof value === 'number') return value;
+  if (typeof value === 'bigint') return Number(value);
   if (typeof value !== 'string' || isBlank(value)) return NaN;
   return Number(GROUPED_DIGITS.test(value) ? value.replace(/[,_]/g, '') : value);
 }

@@ -20,27 +20,32 @@ export type CountFunction = (outcome: RequestOutcome, req: any) => boolean | Pro
 /** One limit. Every field that is unset comes from the policy named `default`. */
 export interface Policy<Context = never> {
   /** The budget, or a function for plan tiers. `0` refuses everything, and `Infinity` only counts. Default 60. */
-  maxRequests?: number | string | RequestFunction<number | string, Context>;
-  /** The window, to the millisecond. Default 60. */
-  windowSeconds?: number | string;
+  maxRequests?: number | bigint | string | RequestFunction<number | bigint | string, Context>;
+  /** The window, to the millisecond. With a function, each length has its own budget. Default 60. */
+  windowSeconds?: number | bigint | string | RequestFunction<number | bigint | string, Context>;
   /** A fixed window on the calendar, in place of `windowSeconds`. Weeks start on Monday. */
   period?: Period;
   /** The IANA time zone of a `period`. Default `'UTC'`. */
   timeZone?: string | RequestFunction<string | null | undefined, Context>;
-  /** A moment at which a `period` starts, such as a subscription's start. Default: local midnight. */
-  anchor?: Date | number | string | RequestFunction<Date | number | string | null | undefined, Context>;
+  /** When a `period` starts, such as a subscription's start. With no offset, it is in `timeZone`. Default: midnight. */
+  anchor?:
+    | Date
+    | number
+    | bigint
+    | string
+    | RequestFunction<Date | number | bigint | string | null | undefined, Context>;
   /** How spent units come back. Default `'fixedWindow'`. */
   strategy?: RateLimitStrategy;
   /** For `slidingWindow`: entries lapse on multiples of this, which keeps the log short. */
-  resolutionSeconds?: number | string;
+  resolutionSeconds?: number | bigint | string;
   /** For `concurrency`: how long a dead process keeps its places. Default 30. */
-  leaseSeconds?: number | string;
-  /** Names the client with a string or number. Anything else, or `''`, means its IP. Default `byIp`. */
+  leaseSeconds?: number | bigint | string;
+  /** Names the client with a string, a number or an ORM's id. Anything else, or `''`, means its IP. Default `byIp`. */
   keyFunction?: RequestFunction<unknown, Context>;
   /** Its keys are no secret, so logs, events, overrides and the dashboard show them in place of fingerprints. */
   showKeys?: boolean;
   /** Whole units that one request spends. Default 1. */
-  cost?: number | string | RequestFunction<number | string, Context>;
+  cost?: number | bigint | string | RequestFunction<number | bigint | string, Context>;
   /** Leaves this limit out for a request, when it returns true. */
   skip?: RequestFunction<unknown, Context>;
   /** One budget for each handler, instead of one for all the routes that use the policy. */
@@ -50,11 +55,11 @@ export interface Policy<Context = never> {
   /** A successful response clears this client's budget. */
   resetOnSuccess?: boolean;
   /** The first refusal locks the client out for this long. With a list, each further block takes the next. */
-  blockSeconds?: number | string | readonly (number | string)[];
+  blockSeconds?: number | bigint | string | readonly (number | bigint | string)[];
   /** How long a request may wait for room before it is refused. Default 0. */
-  maxWaitMs?: number | string;
+  maxWaitMs?: number | bigint | string;
   /** Shares of the maximum, such as `[0.8, 1]`. Reaching one emits a `threshold` event. */
-  thresholds?: string | readonly (number | string)[];
+  thresholds?: string | readonly (number | bigint | string)[];
   /** Counts and reports, but never refuses and writes no header. */
   shadow?: boolean;
   /** Checks before all other guards, even though the policy has functions of the app's. */

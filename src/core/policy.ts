@@ -1,4 +1,4 @@
-import { LONGEST_PERIOD_MS, type Period } from './calendar.js';
+import { type Anchor, LONGEST_PERIOD_MS, type Period } from './calendar.js';
 import { invalid } from './errors.js';
 import { toMs } from './options.js';
 import type { CountFunction } from './policy-options.js';
@@ -11,11 +11,10 @@ export type Computed = (req: unknown, context: unknown) => unknown;
 /** A `Policy` after validation, with every field set. */
 export interface PolicyFields {
   maxRequests: number | Computed;
-  windowSeconds: number;
+  windowSeconds: number | Computed;
   period: Period | undefined;
   timeZone: string | Computed | undefined;
-  /** Unix ms. */
-  anchor: number | Computed | undefined;
+  anchor: Anchor | Computed | undefined;
   strategy: RateLimitStrategy;
   resolutionSeconds: number | undefined;
   leaseSeconds: number | undefined;
@@ -44,7 +43,9 @@ export interface Limit extends Readonly<PolicyFields> {
   readonly scope: string;
   /** For an unnamed limit in a manual check, whose budget goes by the maximum that the call resolves. */
   readonly scopedByMaximum: boolean;
-  /** The window, the lease, or the longest that the period can be. */
+  /** Set on a limit that `limitWithWindow` made for one length of a computed window. */
+  readonly isOneLength: boolean;
+  /** The window, the lease, or the longest that the period can be. 0 for a window that is still to be computed. */
   readonly windowMs: number;
   readonly resolutionMs: number | undefined;
   /** The first block. */
@@ -60,6 +61,9 @@ export interface Limit extends Readonly<PolicyFields> {
 export type Naming = 'named' | 'route' | 'manual';
 
 export const MAX_LIMITS_PER_REQUEST = 16;
+/** The largest cost, and the largest maximum of a fixed window or period. */
+export const MAX_AMOUNT: number = Number.MAX_SAFE_INTEGER;
+/** The largest maximum of the other strategies. */
 export const MAX_REQUESTS = 1e9;
 export const MAX_LOG_ENTRIES = 1e5;
 const DEFAULT_LEASE_SECONDS = 30;
@@ -92,18 +96,30 @@ export const DEFAULT_POLICY: PolicyFields = {
 
 export const POLICY_FIELDS = Object.keys(DEFAULT_POLICY) as (keyof PolicyFields)[];
 
-/** A bucket refills by its maximum, and an exact log has an entry for each request. */
+/** The largest finite maximum that the strategy counts exactly. An exact log has an entry for each request. */
 export function largestMaximum({ strategy, resolutionSeconds }: PolicyFields): number {
   if (strategy === 'slidingWindow' && !resolutionSeconds) return MAX_LOG_ENTRIES;
-  return strategy === 'tokenBucket' ? MAX_REQUESTS : Infinity;
+  return strategy === 'fixedWindow' ? MAX_AMOUNT : MAX_REQUESTS;
+}
+
+/** Whether the maximum may be `Infinity`. A bucket refills by its maximum, and an exact log would have no end. */
+export function canBeUnlimited(fields: PolicyFields): boolean {
+  return fields.strategy !== 'tokenBucket' && largestMaximum(fields) > MAX_LOG_ENTRIES;
+}
+
+/** The maximum, or the largest that the strategy takes if that is less. */
+export function nearestMaximum(fields: PolicyFields, maximum: number): number {
+  return maximum === Infinity && canBeUnlimited(fields) ? maximum : Math.min(maximum, largestMaximum(fields));
 }
 
 export function assertMaximumSuits(fields: PolicyFields, maximum: number, place: string): void {
-  if (maximum <= largestMaximum(fields)) return;
+  if (nearestMaximum(fields, maximum) === maximum) return;
   const fix =
-    fields.strategy === 'tokenBucket'
-      ? 'A tokenBucket refills by its maximum, so use a number, or another strategy.'
-      : `slidingWindow logs every request, so use at most ${MAX_LOG_ENTRIES}, or another strategy, or set resolutionSeconds.`;
+    largestMaximum(fields) === MAX_LOG_ENTRIES
+      ? `slidingWindow logs every request, so use at most ${MAX_LOG_ENTRIES}, or another strategy, or set resolutionSeconds.`
+      : maximum === Infinity
+        ? 'A tokenBucket refills by its maximum, so use a number, or another strategy.'
+        : `Use a whole number from 0 to ${MAX_REQUESTS} with ${fields.strategy}. Only a fixed window or period takes more.`;
   throw invalid('maxRequests', maximum, place, fix);
 }
 
@@ -125,6 +141,7 @@ export function createLimit(name: string, fields: PolicyFields, naming: Naming, 
     name,
     scope: JSON.stringify([strategy, windowInScope(fields), ...identity]),
     scopedByMaximum: naming === 'manual' && isComputed,
+    isOneLength: false,
     windowMs: windowMsOf(fields),
     resolutionMs: resolutionSeconds && toMs(resolutionSeconds),
     blockMs: blocksMs[0],
@@ -139,6 +156,18 @@ export function limitOnRoute(limit: Limit, route: string): Limit {
   return limit.perRoute ? { ...limit, scope: `[${limit.scope},${JSON.stringify(route)}]` } : limit;
 }
 
+/** A limit whose `windowSeconds` is a function, as it would be with this constant. It has that limit's budgets. */
+export function limitWithWindow(limit: Limit, windowSeconds: number): Limit {
+  const constant = { ...limit, windowSeconds, windowMs: toMs(windowSeconds), isOneLength: true };
+  // The window comes before any name in a scope, so the first match is the right one.
+  const [computed, fixed] = [limit, constant].map((each) => JSON.stringify(windowInScope(each)));
+  return { ...constant, scope: limit.scope.replace(computed, fixed) };
+}
+
+export function hasComputedWindow({ windowSeconds }: PolicyFields): boolean {
+  return typeof windowSeconds === 'function';
+}
+
 /** The scope of a limit that is `scopedByMaximum`: that of the same limit with this maximum as a constant. */
 export function scopeWithMaximum({ scope }: Limit, maximum: number): string {
   return `${scope.slice(0, -'null]'.length)}${JSON.stringify(maximumInScope(maximum))}]`;
@@ -150,14 +179,16 @@ function maximumInScope(maximum: number): number | string {
 
 function windowMsOf({ strategy, period, leaseSeconds, windowSeconds }: PolicyFields): number {
   if (strategy === 'concurrency') return toMs(leaseSeconds ?? DEFAULT_LEASE_SECONDS);
-  return period ? LONGEST_PERIOD_MS[period] : toMs(windowSeconds);
+  if (period) return LONGEST_PERIOD_MS[period];
+  return typeof windowSeconds === 'number' ? toMs(windowSeconds) : 0;
 }
 
 /** State that format 1 cannot hold goes under a string, where a node that knows only format 1 has a number. */
 function windowInScope(fields: PolicyFields): number | string {
   const { strategy, period, resolutionSeconds, blockSeconds, windowSeconds } = fields;
+  const length = typeof windowSeconds === 'number' ? toMs(windowSeconds) : 'computed';
   // A lease's length is left out, so that places stay taken through a deploy that changes it.
-  const window = strategy === 'concurrency' ? 'lease' : (period ?? toMs(windowSeconds));
+  const window = strategy === 'concurrency' ? 'lease' : (period ?? length);
   const resolution = resolutionSeconds ? `/${toMs(resolutionSeconds)}` : '';
   const suffix = resolution + (typeof blockSeconds === 'number' ? '' : '+steps');
   return suffix ? window + suffix : window;

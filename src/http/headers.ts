@@ -97,16 +97,21 @@ function writeIetf(response: HttpResponse, reported: readonly Reported[]): void 
   const policy = list(({ limit, windowMs }) =>
     windowMs === undefined
       ? `q=${limit};qu="concurrent-requests"`
-      : `q=${limit};w=${Math.ceil(windowMs / 1000)}`,
+      : `q=${structuredInteger(limit)};w=${Math.ceil(windowMs / 1000)}`,
   );
   const state = list(({ allowed, remaining, resetAtMs, nowMs, windowMs }) =>
     // Nobody knows when a place comes back.
     allowed && windowMs === undefined
       ? `r=${remaining}`
-      : `r=${remaining};t=${Math.ceil((resetAtMs - nowMs) / 1000)}`,
+      : `r=${structuredInteger(remaining)};t=${Math.ceil((resetAtMs - nowMs) / 1000)}`,
   );
   setHeader(response, 'RateLimit-Policy', policy);
   setHeader(response, 'RateLimit', state);
+}
+
+/** An RFC 9651 integer has at most 15 digits, and a longer one would make a client drop the whole header. */
+function structuredInteger(amount: number): number {
+  return Math.min(amount, 999_999_999_999_999);
 }
 
 /** An RFC 9651 string holds printable ASCII only, so anything else is percent-encoded. */

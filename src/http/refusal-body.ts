@@ -8,6 +8,8 @@ export interface RateLimitErrorBody {
   readonly message: string;
   readonly retryAfterSeconds: number;
   readonly policy: string;
+  /** Present if the request costs more than a limit ever allows, so that waiting will not help. */
+  readonly exceedsMaximum?: true;
 }
 
 export function retryAfterSeconds({ retryAfterMs }: { retryAfterMs: number }): number {
@@ -25,5 +27,6 @@ export function refusalBody(
     message,
     retryAfterSeconds: retryAfterSeconds(decision),
     policy: decision.policy,
+    ...(decision.exceedsMaximum && { exceedsMaximum: true }),
   };
 }

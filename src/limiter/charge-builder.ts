@@ -1,13 +1,15 @@
 import { randomInt } from 'node:crypto';
-import { type Calendar, loadCalendar } from '../core/calendar.js';
+import { type Anchor, type Calendar, loadCalendar } from '../core/calendar.js';
 import { describeError, RateLimitConfigError } from '../core/errors.js';
 import { parseOption, type Parser } from '../core/options.js';
-import { assertMaximumSuits, type Limit, type PolicyFields } from '../core/policy.js';
+import { assertMaximumSuits, hasComputedWindow, type Limit, type PolicyFields } from '../core/policy.js';
 import { createCharge, type LimitCharge } from './charge.js';
-import { clientOfAddress, clientOfKey, isKey } from './clients/client.js';
+import { clientOfAddress, clientOfKey, keyOf } from './clients/client.js';
 import { isByIp, rememberAddress } from './clients/key-functions.js';
 import type { Overrides } from './overrides/overrides.js';
-import { ANCHOR, COST, MAXIMUM, TIME_ZONE } from './policies/policy-parsers.js';
+import { ANCHOR } from './policies/anchors.js';
+import { withWindow } from './policies/computed-windows.js';
+import { COST, MAXIMUM, TIME_ZONE, WINDOW_SECONDS } from './policies/policy-parsers.js';
 import { Schedule } from './schedule.js';
 import type { StoreOffer } from './store/offer.js';
 
@@ -76,7 +78,9 @@ export class ChargeBuilder {
   /** The caller's budgets, to reset or block. That takes no maximum, unless the budget goes by it. */
   forAdjustment(limits: readonly Limit[], caller: Caller): Promise<LimitCharge[]> {
     return Promise.all(
-      limits.map(async (limit) => {
+      limits.map(async (declared) => {
+        if (hasComputedWindow(declared) && !caller.isRequest) throw windowUnknown(declared);
+        const limit = await this.withWindowFor(declared, caller);
         const owner = await this.ownerOf(limit, caller);
         const maximum = limit.scopedByMaximum ? await this.computeMaximum(limit, owner, undefined) : 0;
         return this.forBudget(limit, owner.client, maximum, 0);
@@ -90,18 +94,26 @@ export class ChargeBuilder {
     return this.build(limit, { client, key: '' }, maximum, cost);
   }
 
+  /** The limit with the window that it computes for this caller. One with a constant window is itself. */
+  async withWindowFor(limit: Limit, caller: Caller, context?: unknown): Promise<Limit> {
+    if (!hasComputedWindow(limit)) return limit;
+    const seconds = await valueOf(limit, 'windowSeconds', WINDOW_SECONDS, caller, context);
+    return withWindow(limit, seconds, placeOfResult(limit));
+  }
+
   /** The caller as this limit's `keyFunction` names it. */
   async ownerOf(limit: Limit, caller: Caller, context?: unknown): Promise<Caller> {
     if (!caller.isRequest) return caller;
     rememberAddress(caller.req, caller.address!);
-    const key = isByIp(limit) ? undefined : await limit.keyFunction?.(caller.req, context);
-    return isKey(key) && key !== '' ? { ...caller, client: clientOfKey(key), key } : caller;
+    const key = isByIp(limit) ? undefined : keyOf(await limit.keyFunction?.(caller.req, context));
+    return key !== undefined && key !== '' ? { ...caller, client: clientOfKey(key), key } : caller;
   }
 
   private isConstant(limit: Limit, caller: Caller): limit is Limit & { maxRequests: number; cost: number } {
     return (
       typeof limit.maxRequests === 'number' &&
       typeof limit.cost === 'number' &&
+      typeof limit.windowSeconds === 'number' &&
       (!caller.isRequest || (!limit.skip && isByIp(limit))) &&
       (!limit.period || (this.calendar !== undefined && !hasComputedSchedule(limit)))
     );
@@ -128,13 +140,14 @@ export class ChargeBuilder {
     const owner = await this.ownerOf(limit, caller, context);
     const maximum = await this.computeMaximum(limit, owner, context);
     cost ??= await valueOf(limit, 'cost', COST, owner, context);
+    if (hasComputedWindow(limit)) limit = await this.withWindowFor(limit, owner, context);
     if (!limit.period) return this.build(limit, owner, maximum, cost);
 
     await this.prepare([limit]);
     if (!hasComputedSchedule(limit)) return this.build(limit, owner, maximum, cost);
     const timeZone = await valueOf(limit, 'timeZone', optional(TIME_ZONE), owner, context);
-    const anchorMs = await valueOf(limit, 'anchor', optional(ANCHOR), owner, context);
-    return this.build(limit, owner, maximum, cost, this.createSchedule(limit, timeZone, anchorMs));
+    const anchor = await valueOf(limit, 'anchor', optional(ANCHOR), owner, context);
+    return this.build(limit, owner, maximum, cost, this.createSchedule(limit, timeZone, anchor));
   }
 
   private async computeMaximum(limit: Limit, owner: Caller, context: unknown): Promise<number> {
@@ -155,7 +168,8 @@ export class ChargeBuilder {
   ): LimitCharge {
     const charge = createCharge(limit, client, maximum, cost) as Writable<LimitCharge>;
     if (limit.isBasic) return charge;
-    if (limit.period) {
+    // With no request, a computed schedule is unknown. The charge then has no periods, and reads the stored one.
+    if (limit.period && (schedule || !hasComputedSchedule(limit))) {
       charge.schedule = schedule ?? this.constantScheduleOf(limit);
       charge.periodsMs = charge.schedule.periodsMs;
     }
@@ -166,18 +180,17 @@ export class ChargeBuilder {
     return charge;
   }
 
-  /** A computed zone or anchor counts as unset. That still reads a budget, whose stored period has its own end. */
   private constantScheduleOf(limit: Limit): Schedule {
     let schedule = this.schedules.get(limit);
     if (schedule) return schedule;
     const timeZone = typeof limit.timeZone === 'string' ? limit.timeZone : undefined;
-    const anchorMs = typeof limit.anchor === 'number' ? limit.anchor : undefined;
-    this.schedules.set(limit, (schedule = this.createSchedule(limit, timeZone, anchorMs)));
+    const anchor = typeof limit.anchor === 'function' ? undefined : limit.anchor;
+    this.schedules.set(limit, (schedule = this.createSchedule(limit, timeZone, anchor)));
     return schedule;
   }
 
-  private createSchedule({ period }: Limit, timeZone = 'UTC', anchorMs?: number): Schedule {
-    return new Schedule(this.calendar!, period!, timeZone, anchorMs, this.now());
+  private createSchedule({ period }: Limit, timeZone = 'UTC', anchor?: Anchor): Schedule {
+    return new Schedule(this.calendar!, period!, timeZone, anchor, this.now());
   }
 }
 
@@ -185,6 +198,13 @@ type Writable<T> = { -readonly [Field in keyof T]: T[Field] };
 
 function hasComputedSchedule({ timeZone, anchor }: Limit): boolean {
   return typeof timeZone === 'function' || typeof anchor === 'function';
+}
+
+function windowUnknown({ name }: Limit): RateLimitConfigError {
+  return new RateLimitConfigError(
+    `The policy ${name} computes its windowSeconds, and each length has its own budget, so a reset, block or unblock ` +
+      'must say which. Pass { req } as the client, or give the number: { policy, windowSeconds }.',
+  );
 }
 
 function placeOfResult({ name }: Limit): string {

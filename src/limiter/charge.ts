@@ -21,8 +21,8 @@ export function createCharge(policy: Limit, client: string, maximum: number, cos
     strategy: policy.strategy,
     limit: maximum,
     windowMs: policy.windowMs,
-    // Every cost above the largest maximum is refused alike, and stores need not hold larger numbers.
-    cost: maximum === Infinity ? cost : Math.min(cost, MAX_REQUESTS + 1),
+    // A cost above the maximum is refused whatever its size, so a store gets a huge one only if it may fit.
+    cost: maximum > MAX_REQUESTS ? cost : Math.min(cost, MAX_REQUESTS + 1),
     blockMs: policy.blockMs,
     shadow: policy.shadow,
     lapsesAtMs: 0,

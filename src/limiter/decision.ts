@@ -1,4 +1,5 @@
 import { bindingOf, type LimitStatus, type RateLimitDecision } from '../core/decision.js';
+import { DEFAULT_POLICY } from '../core/policy.js';
 import type { Charge, Outcome, StoreResult } from '../core/store.js';
 import { canNeverFit, type LimitCharge } from './charge.js';
 import { Receipt } from './receipt.js';
@@ -21,6 +22,7 @@ export class Decision implements RateLimitDecision {
   readonly retryAfterMs: number;
   readonly degraded: boolean;
   readonly limits: readonly LimitStatus[];
+  declare readonly exceedsMaximum?: true;
 
   readonly #charges: readonly LimitCharge[];
   readonly #result: StoreResult;
@@ -31,7 +33,7 @@ export class Decision implements RateLimitDecision {
   constructor(charges: readonly LimitCharge[], result: StoreResult, authority: Authority, isPeek = false) {
     const limits = new Array<LimitStatus>(charges.length);
     for (let i = 0; i < charges.length; i++)
-      limits[i] = statusOf(charges[i], result.outcomes[i], result.nowMs);
+      limits[i] = statusOf(charges[i], result.outcomes[i], result.nowMs, authority);
     const binding = bindingOf(limits);
 
     this.allowed = binding.allowed || binding.shadow === true;
@@ -43,6 +45,8 @@ export class Decision implements RateLimitDecision {
     this.retryAfterMs = this.allowed ? 0 : binding.retryAfterMs;
     this.degraded = authority === 'fallback' || authority === 'none';
     this.limits = limits;
+    if (!this.allowed && limits.some(({ exceedsMaximum, shadow }) => exceedsMaximum && !shadow))
+      this.exceedsMaximum = true;
     this.#charges = charges;
     this.#result = result;
     this.#authority = authority;
@@ -97,7 +101,16 @@ export const UNAVAILABLE_MESSAGE = 'The rate limit cannot be checked right now. 
 
 /** What a refused client is told. */
 export function refusalMessageOf(refusal: Decision): string {
-  return refusal.authority === 'none' ? UNAVAILABLE_MESSAGE : refusal.decisiveCharge.policy.message;
+  if (refusal.authority === 'none') return UNAVAILABLE_MESSAGE;
+  const { message } = refusal.decisiveCharge.policy;
+  return message === DEFAULT_POLICY.message ? defaultMessageOf(refusal) : message;
+}
+
+/** What a refused client is told under a policy that sets no `message`. */
+export function defaultMessageOf({ exceedsMaximum }: RateLimitDecision): string {
+  return exceedsMaximum
+    ? 'This request costs more than the limit allows. Waiting will not help.'
+    : DEFAULT_POLICY.message;
 }
 
 /** The outcome of a charge that was let through without being counted. */
@@ -110,10 +123,10 @@ export function usedOf({ limit }: Charge, { used, remaining }: Outcome): number 
   return used ?? limit - remaining;
 }
 
-function statusOf(charge: LimitCharge, outcome: Outcome, nowMs: number): LimitStatus {
+function statusOf(charge: LimitCharge, outcome: Outcome, nowMs: number, authority: Authority): LimitStatus {
   const { fits, remaining } = outcome;
   const resetAtMs = fits ? Math.max(outcome.risesAtMs, nowMs) : retryAtMsOf(charge, outcome, nowMs);
-  const status = {
+  let status: LimitStatus = {
     allowed: fits,
     policy: charge.policy.name,
     limit: charge.limit,
@@ -122,6 +135,7 @@ function statusOf(charge: LimitCharge, outcome: Outcome, nowMs: number): LimitSt
     resetAtMs,
     retryAfterMs: fits ? 0 : resetAtMs - nowMs,
   };
+  if (!fits && authority !== 'none' && canNeverFit(charge)) status = { ...status, exceedsMaximum: true };
   return charge.shadow ? { ...status, shadow: true } : status;
 }
 

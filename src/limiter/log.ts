@@ -127,7 +127,7 @@ export class LimiterLog {
   }
 }
 
-function allowanceOf({ limit, policy }: LimitCharge): string {
+function allowanceOf({ limit, policy, windowMs }: LimitCharge): string {
   if (policy.strategy === 'concurrency') return `${limit} at a time`;
-  return policy.period ? `${limit} a ${policy.period}` : `${limit} in ${policy.windowSeconds} s`;
+  return policy.period ? `${limit} a ${policy.period}` : `${limit} in ${windowMs / 1000} s`;
 }

@@ -14,7 +14,13 @@ import { Decision, uncounted } from './decision.js';
 import type { Adjustment } from './events.js';
 import type { Limiter } from './limiter.js';
 import { type ManualChecksHost, ManualClients } from './manual-clients.js';
-import type { Limits, RateLimitCheckOptions, RateLimitClient, RateLimitStatus } from './options.js';
+import type {
+  Limits,
+  RateLimitCheckOptions,
+  RateLimitClient,
+  RateLimitId,
+  RateLimitStatus,
+} from './options.js';
 import {
   parseOverrideOptions,
   type RateLimitOverride,
@@ -52,18 +58,18 @@ export abstract class ManualChecks<Context = never> {
 
   /** Spends from the client's budgets if all of them have room. A refusal is a value, and spends nothing. */
   consume(
-    client: RateLimitClient,
+    client: RateLimitClient | RateLimitId,
     limits?: Limits<Context>,
-    options?: RateLimitCheckOptions,
+    options?: RateLimitCheckOptions<number | bigint>,
   ): Promise<RateLimitDecision> {
     return this.check('consume', client, limits, options);
   }
 
   /** Tells whether a `consume` would be admitted now, and spends nothing. */
   peek(
-    client: RateLimitClient,
+    client: RateLimitClient | RateLimitId,
     limits?: Limits<Context>,
-    options?: RateLimitCheckOptions,
+    options?: RateLimitCheckOptions<number | bigint>,
   ): Promise<RateLimitDecision> {
     return this.check('peek', client, limits, options);
   }
@@ -81,7 +87,7 @@ export abstract class ManualChecks<Context = never> {
   /** Replaces the estimate with the true cost, once for each limit. `{ req }` stands for what the guard charged. */
   async settle(
     charged: RateLimitDecision | { readonly req: object },
-    cost: number | Readonly<Record<string, number>>,
+    cost: number | bigint | Readonly<Record<string, number | bigint>>,
   ): Promise<void> {
     const bills = this.billsOf(charged);
     const lines = bills.length > 0 ? linesToSettle(bills, cost, this.place) : [];
@@ -91,27 +97,31 @@ export abstract class ManualChecks<Context = never> {
   }
 
   /** Restores the client's full budget and lifts any block. Rejects when the store is down. */
-  async reset(client: RateLimitClient, limits?: Limits<Context>): Promise<void> {
+  async reset(client: RateLimitClient | RateLimitId, limits?: Limits<Context>): Promise<void> {
     await this.adjust('reset', client, limits, 0);
   }
 
   /** Refuses the client for `seconds`, or until a longer block ends. Rejects when the store is down. */
-  async block(client: RateLimitClient, seconds: number, limits?: Limits<Context>): Promise<void> {
+  async block(
+    client: RateLimitClient | RateLimitId,
+    seconds: number | bigint,
+    limits?: Limits<Context>,
+  ): Promise<void> {
     const blockMs = toMs(parseOption(secondsFrom(0.001), 'seconds', seconds, this.place));
     await this.adjust('block', client, limits, blockMs);
   }
 
   /** Lifts any block, and keeps what was spent. Rejects when the store is down. */
-  async unblock(client: RateLimitClient, limits?: Limits<Context>): Promise<void> {
+  async unblock(client: RateLimitClient | RateLimitId, limits?: Limits<Context>): Promise<void> {
     this.limiter.offer.require('unblock', `unblock() in ${this.place}`);
     await this.adjust('unblock', client, limits, 0);
   }
 
   /** Replaces a policy's maximum on every node, for one client or, with `null`, for all. Rejects when the store is down. */
   async override(
-    client: RateLimitClient | null,
+    client: RateLimitClient | RateLimitId | null,
     policy: string,
-    options: RateLimitOverrideOptions,
+    options: RateLimitOverrideOptions<number | bigint>,
   ): Promise<void> {
     const { place } = this;
     const limit = this.policyNamed(policy);
@@ -120,7 +130,7 @@ export abstract class ManualChecks<Context = never> {
   }
 
   /** Ends an override. `client` may also be as `overrides()` lists it. Rejects when the store is down. */
-  async clearOverride(client: RateLimitClient | null, policy: string): Promise<void> {
+  async clearOverride(client: RateLimitClient | RateLimitId | null, policy: string): Promise<void> {
     const { overrides } = this.limiter;
     // One that is listed can be cleared even if its policy is no longer in the code.
     const target = overrides.targetListedAs(policy, client);
@@ -156,9 +166,9 @@ export abstract class ManualChecks<Context = never> {
   /** An `async` function would wrap the store's promise in another, which costs a check two more microtasks. */
   private check(
     kind: 'consume' | 'peek',
-    client: RateLimitClient,
+    client: RateLimitClient | RateLimitId,
     input: unknown,
-    given: RateLimitCheckOptions | undefined,
+    given: RateLimitCheckOptions<number | bigint> | undefined,
   ): Promise<Decision> {
     try {
       return Promise.resolve(this.begin(kind, client, input, given));
@@ -169,9 +179,9 @@ export abstract class ManualChecks<Context = never> {
 
   private begin(
     kind: 'consume' | 'peek',
-    client: RateLimitClient,
+    client: RateLimitClient | RateLimitId,
     input: unknown,
-    given: RateLimitCheckOptions | undefined,
+    given: RateLimitCheckOptions<number | bigint> | undefined,
   ): Decision | Promise<Decision> {
     const limits = this.limits.resolve(input);
     const options = given === undefined ? undefined : parseOptions(CHECK_PARSERS, given, this.place);
@@ -217,7 +227,7 @@ export abstract class ManualChecks<Context = never> {
 
   private async adjust(
     kind: Adjustment,
-    client: RateLimitClient,
+    client: RateLimitClient | RateLimitId,
     input: unknown,
     blockMs: number,
   ): Promise<void> {
@@ -247,7 +257,10 @@ export abstract class ManualChecks<Context = never> {
     return this.limiter.policies.find(parseOption(text, 'policy', name, this.place), this.place);
   }
 
-  private async targetOf(client: RateLimitClient | null, limit: Limit): Promise<OverrideTarget | null> {
+  private async targetOf(
+    client: RateLimitClient | RateLimitId | null,
+    limit: Limit,
+  ): Promise<OverrideTarget | null> {
     if (client === null) return null;
     const owner = await this.limiter.charges.ownerOf(limit, this.clients.callerOf(client));
     return targetOf({ ...owner, policy: limit });

@@ -2,8 +2,8 @@ import { invalid } from '../core/errors.js';
 import { type Caller, callerOfAddress, callerOfKey, callerOfRequest } from './charge-builder.js';
 import { addressIn } from './clients/address.js';
 import type { ClientAddresses } from './clients/client-addresses.js';
-import { isKey } from './clients/client.js';
-import type { RateLimitClient } from './options.js';
+import { keyOf } from './clients/client.js';
+import type { RateLimitClient, RateLimitId } from './options.js';
 
 /** What differs between Nest's service and a limiter on its own. */
 export interface ManualChecksHost {
@@ -21,22 +21,25 @@ export class ManualClients {
   ) {}
 
   /** Undefined for a client that is exempt. */
-  limitedCallerOf(client: RateLimitClient): Caller | undefined {
-    if (isKey(client)) return callerOfKey(client);
+  limitedCallerOf(client: RateLimitClient | RateLimitId): Caller | undefined {
+    const key = keyOf(client);
+    if (key !== undefined) return callerOfKey(key);
     const address = this.addressOf(client);
     return this.addresses.isExempt(address) ? undefined : this.callerAt(address, client);
   }
 
-  callerOf(client: RateLimitClient): Caller {
-    return isKey(client) ? callerOfKey(client) : this.callerAt(this.addressOf(client), client);
+  callerOf(client: RateLimitClient | RateLimitId): Caller {
+    const key = keyOf(client);
+    return key !== undefined ? callerOfKey(key) : this.callerAt(this.addressOf(client), client);
   }
 
-  private callerAt(address: string, client: object): Caller {
+  private callerAt(address: string, client: unknown): Caller {
     const group = this.addresses.groupOf(address);
-    return 'req' in client && client.req ? callerOfRequest(client.req, group) : callerOfAddress(group);
+    const { req } = client as { req?: object };
+    return req ? callerOfRequest(req, group) : callerOfAddress(group);
   }
 
-  private addressOf(client: object): string {
+  private addressOf(client: unknown): string {
     const { ip, req } = Object(client) as { ip?: unknown; req?: object };
     if (req) return this.host.addressOf(req);
     if (typeof ip !== 'string') {

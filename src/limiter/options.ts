@@ -28,13 +28,13 @@ export interface RateLimiterOptions<Context = never> extends Policy<Context> {
   /** A header in which a trusted proxy puts the client's address, such as `CF-Connecting-IP`. */
   clientIpHeader?: string;
   /** IPv6 clients are grouped by this prefix. Default 56. */
-  ipv6Prefix?: number | string;
+  ipv6Prefix?: number | bigint | string;
   /** Addresses or CIDRs that are never limited. */
   exempt?: string | readonly string[];
   /** The most budgets held in memory. Default 1,000,000. */
-  maxKeys?: number | string;
+  maxKeys?: number | bigint | string;
   /** The longest that a check waits for a shared store, queueing included. Default 1000. */
-  storeTimeoutMs?: number | string;
+  storeTimeoutMs?: number | bigint | string;
   /** Unix ms. When given, every store uses it instead of its own time. */
   clock?: () => number;
   /** `false` admits everything. */
@@ -47,12 +47,18 @@ export interface RateLimiterOptions<Context = never> extends Policy<Context> {
 export type RateLimitClient =
   string | number | { readonly ip: string | undefined } | { readonly req: object };
 
+/**
+ * A key as a database returns it: a `bigint`, bytes, or an id object such as an `ObjectId` or a `Decimal`. An id
+ * of a class of your own needs `String(id)` to compile.
+ */
+export type RateLimitId = bigint | Uint8Array | { toHexString(): string } | { toFixed(): string };
+
 /** The options of a manual check. */
-export interface RateLimitCheckOptions {
+export interface RateLimitCheckOptions<Amount = number> {
   /** Whole units, in place of each limit's own cost. */
-  readonly cost?: number;
+  readonly cost?: Amount;
   /** How long to wait for room, in place of each limit's own `maxWaitMs`. */
-  readonly maxWaitMs?: number;
+  readonly maxWaitMs?: Amount;
   /** Ends the wait. The call then rejects with the signal's reason, and spends nothing. */
   readonly signal?: AbortSignal;
 }

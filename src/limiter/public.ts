@@ -8,7 +8,7 @@ export type { LimitStatus, RateLimitDecision } from '../core/decision.js';
 export type { CountFunction, Policy, RequestFunction, RequestOutcome } from '../core/policy-options.js';
 export type { RateLimitStrategy, Rule } from '../core/strategy.js';
 export type { ManualChecks } from './manual-checks.js';
-export type { LimitOptions, Limits, RateLimitCheckOptions, RateLimitClient } from './options.js';
+export type { LimitOptions, Limits, RateLimitCheckOptions, RateLimitClient, RateLimitId } from './options.js';
 export type { RateLimiterOptions, RateLimitStatus } from './options.js';
 export type { RateLimitOverride, RateLimitOverrideOptions } from './overrides/override.js';
 export type { RateLimitDecisionEvent, RateLimitEvent } from './subscriptions.js';

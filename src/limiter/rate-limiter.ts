@@ -6,7 +6,13 @@ import { type Decision, refusalMessageOf } from './decision.js';
 import { Limiter } from './limiter.js';
 import type { LogSink } from './log.js';
 import { ManualChecks } from './manual-checks.js';
-import type { Limits, RateLimitCheckOptions, RateLimitClient, RateLimiterOptions } from './options.js';
+import type {
+  Limits,
+  RateLimitCheckOptions,
+  RateLimitClient,
+  RateLimitId,
+  RateLimiterOptions,
+} from './options.js';
 import { type HostOptions, parseSettings, storageParser } from './settings.js';
 import { EVENT_TYPES, type RateLimitEvent, subscribe } from './subscriptions.js';
 
@@ -53,9 +59,9 @@ export class RateLimiter extends ManualChecks {
 
   /** Like `consume`, but a refusal throws a `RateLimitError`. */
   async enforce(
-    client: RateLimitClient,
+    client: RateLimitClient | RateLimitId,
     limits?: Limits,
-    options?: RateLimitCheckOptions,
+    options?: RateLimitCheckOptions<number | bigint>,
   ): Promise<RateLimitDecision> {
     const decision = (await this.consume(client, limits, options)) as Decision;
     if (decision.allowed) return decision;

@@ -1,4 +1,4 @@
-import type { Calendar, Period } from '../core/calendar.js';
+import type { Anchor, Calendar, Period } from '../core/calendar.js';
 import type { LimitCharge } from './charge.js';
 
 /** The periods of one unit, zone and anchor. It knows the boundaries of those around one moment. */
@@ -9,14 +9,14 @@ export class Schedule {
     private readonly calendar: Calendar,
     private readonly period: Period,
     private readonly timeZone: string,
-    private readonly anchorMs: number | undefined,
+    private readonly anchor: Anchor | undefined,
     nowMs: number,
   ) {
     this.moveTo(nowMs);
   }
 
   moveTo(nowMs: number): readonly number[] {
-    return (this.periodsMs = this.calendar.periodsAround(this.period, this.timeZone, this.anchorMs, nowMs));
+    return (this.periodsMs = this.calendar.periodsAround(this.period, this.timeZone, this.anchor, nowMs));
   }
 }
 

@@ -7,8 +7,8 @@ export type Stage = 'beforeGuards' | 'amongGuards' | 'afterGuards';
 /** A limit goes first unless a function of the app's may need what one of the app's guards sets. */
 export function stageOf(limit: Limit): Stage {
   if (limit.afterGuards) return 'afterGuards';
-  const { maxRequests, cost, skip, timeZone, anchor, keyFunction } = limit;
-  const callsApp = [maxRequests, cost, skip, timeZone, anchor, keyFunction].some(
+  const { maxRequests, windowSeconds, cost, skip, timeZone, anchor, keyFunction } = limit;
+  const callsApp = [maxRequests, windowSeconds, cost, skip, timeZone, anchor, keyFunction].some(
     (field) => typeof field === 'function' && !describeKeyFunction(field),
   );
   return callsApp && !limit.beforeGuards ? 'amongGuards' : 'beforeGuards';

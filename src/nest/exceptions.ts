@@ -1,14 +1,13 @@
 import { HttpException } from '@nestjs/common';
 import type { RateLimitDecision } from '../core/decision.js';
-import { DEFAULT_POLICY } from '../core/policy.js';
 import { refusalBody } from '../http/refusal-body.js';
-import { UNAVAILABLE_MESSAGE } from '../limiter/decision.js';
+import { defaultMessageOf, UNAVAILABLE_MESSAGE } from '../limiter/decision.js';
 
 /** The 429 for a client that is over a limit. */
 export class RateLimitExceededException extends HttpException {
   constructor(
     readonly decision: RateLimitDecision,
-    message: string = DEFAULT_POLICY.message,
+    message: string = defaultMessageOf(decision),
   ) {
     super(refusalBody(decision, 429, message), 429);
   }

@@ -7,8 +7,8 @@ import { decorate } from './routes/metadata.js';
 
 /** Limits a controller or handler to `maxRequests` in `windowSeconds`, in place of the limits above it. */
 export function RateLimit(
-  maxRequests: number | string | undefined,
-  windowSeconds?: number | string,
+  maxRequests: number | bigint | string | undefined,
+  windowSeconds?: number | bigint | string,
   strategy?: RateLimitStrategy,
 ): ClassDecorator & MethodDecorator;
 /** Limits a controller or handler by a named policy, by a limit written in place, or by several. */

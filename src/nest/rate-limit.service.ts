@@ -6,7 +6,7 @@ import { HeaderWriter } from '../http/headers.js';
 import type { Decision } from '../limiter/decision.js';
 import { Limiter } from '../limiter/limiter.js';
 import { ManualChecks } from '../limiter/manual-checks.js';
-import type { RateLimitCheckOptions, RateLimitClient } from '../limiter/options.js';
+import type { RateLimitCheckOptions, RateLimitClient, RateLimitId } from '../limiter/options.js';
 import { admissionsOf } from '../limiter/request-admissions.js';
 import type { RateLimitEvent } from '../limiter/subscriptions.js';
 import { observeEvents } from './events.js';
@@ -51,9 +51,9 @@ export class RateLimitService extends ManualChecks<ExecutionContext> {
    * With `{ req }`, an admitted request gets the headers too.
    */
   async enforce(
-    client: RateLimitClient,
+    client: RateLimitClient | RateLimitId,
     limits?: RateLimits,
-    options?: RateLimitCheckOptions,
+    options?: RateLimitCheckOptions<number | bigint>,
   ): Promise<RateLimitDecision> {
     const decision = (await this.consume(client, limits, options)) as Decision;
     if (!decision.allowed) throw await this.errorFor(decision);

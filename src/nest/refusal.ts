@@ -1,5 +1,5 @@
 import type { ExecutionContext, HttpException } from '@nestjs/common';
-import type { Decision } from '../limiter/decision.js';
+import { type Decision, refusalMessageOf } from '../limiter/decision.js';
 import { RateLimitExceededException, RateLimitUnavailableException } from './exceptions.js';
 import type { Settings } from './settings.js';
 
@@ -15,9 +15,7 @@ export async function refusalOf(
 ): Promise<Error> {
   if (decision.authority === 'none') return translate(new RateLimitUnavailableException(decision));
   const custom = await settings.exceptionFactory?.(decision, context);
-  return (
-    custom ?? translate(new RateLimitExceededException(decision, decision.decisiveCharge.policy.message))
-  );
+  return custom ?? translate(new RateLimitExceededException(decision, refusalMessageOf(decision)));
 }
 
 export function isStandardRefusal(error: Error): error is HttpException {

@@ -96,7 +96,7 @@ describe('createRateLimiter()', () => {
     [{ period: 'day', timeZone: 'Mars/Olympus' }, /timeZone: 'Mars\/Olympus' .* IANA/],
     [{ period: 'day', anchor: new Date(NaN) }, /anchor: Invalid Date/],
     [{ period: 'day', anchor: '2027-02-30' }, /anchor: '2027-02-30' /],
-    [{ period: 'day', anchor: '2027-02-01T09:30' }, /anchor: '2027-02-01T09:30' .*T09:30Z/],
+    [{ period: 'day', anchor: '2027-02-01T25:30' }, /anchor: '2027-02-01T25:30' .*T09:30Z/],
     [{ period: 'day', anchor: 1e16 }, /anchor: 10000000000000000 /],
     [{ period: 'day', strategy: 'tokenBucket' }, /period: 'day' .* A period is a fixed window/],
     [{ period: 'day', windowSeconds: 60 }, /windowSeconds: 60 .* no window/],

@@ -1,4 +1,5 @@
 import { toNumber } from '../../core/options.js';
+import { isImplausibleTime, NO_UNIX_TIME } from '../policies/anchors.js';
 import type { LimiterSettings } from '../settings.js';
 
 /** Options as the user wrote them, which have passed validation: an object, a policy's name, or a list of those. */
@@ -38,6 +39,11 @@ const zoneAbbreviation: Check = (option, value) => {
   );
 };
 
+const digitsAsAnchor: Check = (option, value) =>
+  option === 'anchor' && isImplausibleTime(value)
+    ? `is read as ${new Date(toNumber(value)).toISOString()}. ${NO_UNIX_TIME}`
+    : undefined;
+
 /** Doubts a duration that would be a multiple of `stepMs` in milliseconds, and is no round time in seconds. */
 function milliseconds(stepMs: number): Check {
   return (option, value) => {
@@ -69,6 +75,7 @@ export function misreadSettings(written: readonly Written[]): string[] {
     dotBetweenThousands,
     commaBetweenThousands,
     zoneAbbreviation,
+    digitsAsAnchor,
     milliseconds(60_000),
   ]);
 }

@@ -5,10 +5,10 @@ import { recordText, type StoredRecord } from '../../core/records.js';
 import { MAXIMUM } from '../policies/policy-parsers.js';
 
 /** What to replace a policy's maximum with. */
-export interface RateLimitOverrideOptions {
-  readonly maxRequests: number;
+export interface RateLimitOverrideOptions<Amount = number> {
+  readonly maxRequests: Amount;
   /** How long it holds. Default: until it is cleared. */
-  readonly seconds?: number;
+  readonly seconds?: Amount;
   /** For the log and the dashboard. Up to 500 characters. */
   readonly reason?: string;
 }

@@ -1,7 +1,7 @@
 import { clientDigest } from '../../core/digest.js';
 import { RateLimitConfigError } from '../../core/errors.js';
 import { toMs } from '../../core/options.js';
-import { assertMaximumSuits, largestMaximum, type Limit } from '../../core/policy.js';
+import { assertMaximumSuits, type Limit, nearestMaximum } from '../../core/policy.js';
 import type { RecordStore } from '../../core/records.js';
 import { labelUnder, type PolicyClient } from '../clients/labels.js';
 import type { LimiterEvents } from '../events.js';
@@ -62,7 +62,7 @@ export class Overrides {
     const own = overrides.size > (forAll ? 1 : 0) ? overrides.get(clientDigest({ client })) : undefined;
     const override = [own, forAll].find((each) => each && this.isInForce(each));
     // The policy may have been given another strategy, here or since.
-    return override && Math.min(override.maxRequests, largestMaximum(limit));
+    return override && nearestMaximum(limit, override.maxRequests);
   }
 
   /** Those in force, as this process last read them. */

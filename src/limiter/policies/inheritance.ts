@@ -1,5 +1,5 @@
 import { invalid } from '../../core/errors.js';
-import { DEFAULT_POLICY, largestMaximum, MAX_LOG_ENTRIES, type PolicyFields } from '../../core/policy.js';
+import { canBeUnlimited, DEFAULT_POLICY, MAX_LOG_ENTRIES, type PolicyFields } from '../../core/policy.js';
 
 type Condition = readonly [applies: (fields: PolicyFields) => boolean, fix: string];
 
@@ -24,7 +24,8 @@ const CONDITIONS = {
   anchor: ON_CALENDAR,
   resolutionSeconds: [
     ({ strategy, resolutionSeconds = 0, windowSeconds }) =>
-      strategy === 'slidingWindow' && resolutionSeconds <= windowSeconds,
+      strategy === 'slidingWindow' &&
+      (typeof windowSeconds === 'function' || resolutionSeconds <= windowSeconds),
     "It needs strategy: 'slidingWindow', and a window at least as long.",
   ],
   leaseSeconds: [(fields) => !isCounted(fields), "It needs strategy: 'concurrency'."],
@@ -56,7 +57,7 @@ export function inherit(base: PolicyFields, own: Partial<PolicyFields>, place: s
     own.strategy &&
     own.maxRequests === undefined &&
     fields.maxRequests === Infinity &&
-    largestMaximum(fields) < Infinity
+    !canBeUnlimited(fields)
   )
     fields.maxRequests = DEFAULT_POLICY.maxRequests;
   assertLogIsBounded(fields, place);
@@ -73,8 +74,22 @@ function impliedBy(own: Partial<PolicyFields>, base: PolicyFields): Partial<Poli
   };
 }
 
+/** Checks a length that a `windowSeconds` function returned, as `inherit` checks a constant. */
+export function assertWindowSuits(fields: PolicyFields, place: string): void {
+  const { windowSeconds, resolutionSeconds } = fields;
+  if (resolutionSeconds !== undefined && !CONDITIONS.resolutionSeconds[0](fields))
+    throw invalid(
+      'windowSeconds',
+      windowSeconds,
+      place,
+      `Use at least its resolutionSeconds, ${resolutionSeconds}.`,
+    );
+  assertLogIsBounded(fields, place);
+}
+
 function assertLogIsBounded({ resolutionSeconds, windowSeconds }: PolicyFields, place: string): void {
-  if (resolutionSeconds === undefined || windowSeconds / resolutionSeconds <= MAX_LOG_ENTRIES) return;
+  if (resolutionSeconds === undefined || typeof windowSeconds === 'function') return;
+  if (windowSeconds / resolutionSeconds <= MAX_LOG_ENTRIES) return;
   const fix = `A log has at most ${MAX_LOG_ENTRIES} entries, so use at least ${windowSeconds / MAX_LOG_ENTRIES}.`;
   throw invalid('resolutionSeconds', resolutionSeconds, place, fix);
 }

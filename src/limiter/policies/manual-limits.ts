@@ -1,5 +1,6 @@
 import { RateLimitConfigError } from '../../core/errors.js';
-import type { Limit } from '../../core/policy.js';
+import { hasComputedWindow, type Limit } from '../../core/policy.js';
+import { withWindow } from './computed-windows.js';
 import { parseSpecs } from './policy-parsers.js';
 import { assertFewEnough, type PolicyRegistry } from './policy-registry.js';
 
@@ -34,8 +35,19 @@ export class ManualLimits {
   /** For `reset` and `block`, a `perRoute` policy stands for its budget on every route. */
   resolveOnAllRoutes(input: unknown): readonly Limit[] {
     return this.resolve(input).flatMap((limit) =>
-      limit.perRoute ? [limit, ...this.policies.routeLimitsNamed(limit.name)] : limit,
+      limit.perRoute ? [limit, ...this.onRoutes(limit)] : limit,
     );
+  }
+
+  /** A route that computes its window takes the length that the call gave, if it gave one. */
+  private onRoutes({ name, windowSeconds }: Limit): Limit[] {
+    return this.policies
+      .routeLimitsNamed(name)
+      .map((limit) =>
+        hasComputedWindow(limit) && typeof windowSeconds === 'number'
+          ? withWindow(limit, windowSeconds, this.place)
+          : limit,
+      );
   }
 
   private resolveList(items: readonly unknown[]): readonly Limit[] {

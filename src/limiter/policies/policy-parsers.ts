@@ -10,8 +10,9 @@ import {
   type Parsers,
 } from '../../core/options.js';
 import { seconds, text, toNumber, wholeNumber, withoutBlanks } from '../../core/options.js';
-import { type Computed, MAX_REQUESTS, type PolicyFields } from '../../core/policy.js';
+import { type Computed, MAX_AMOUNT, MAX_REQUESTS, type PolicyFields } from '../../core/policy.js';
 import { ALL_STRATEGY_NAMES } from '../../core/strategy.js';
+import { ANCHOR } from './anchors.js';
 
 /** One limit as a decorator, a manual check or the `limits` option asks for it. */
 export interface LimitSpec extends Partial<PolicyFields> {
@@ -22,16 +23,14 @@ export interface LimitSpec extends Partial<PolicyFields> {
 
 const MAX_LIST_LENGTH = 16;
 const DAY_MS = 86_400_000;
-const END_OF_9999_MS = Date.UTC(10_000, 0) - 1;
-/** With a time of day, only an offset makes it the same moment on every node. */
-const ISO_MOMENT = /^(\d{4}-\d\d-\d\d)(T[\d:.]+(Z|[+-]\d\d:?\d\d))?$/;
 
-const finiteMaximum = wholeNumber(0, MAX_REQUESTS);
+const AMOUNTS = `Use a whole number from 0 to ${MAX_REQUESTS}, or to ${MAX_AMOUNT} in a fixed window or period.`;
 
+/** Any maximum. `assertMaximumSuits` then holds it to what its strategy can count. */
 export const MAXIMUM: Parser<number> = (value, reject) =>
-  toNumber(value) === Infinity ? Infinity : finiteMaximum(value, reject);
+  toNumber(value) === Infinity ? Infinity : COST(value, () => reject(AMOUNTS));
 
-export const COST: Parser<number> = wholeNumber(0, Number.MAX_SAFE_INTEGER);
+export const COST: Parser<number> = wholeNumber(0, MAX_AMOUNT);
 
 export const MAX_WAIT_MS: Parser<number> = wholeNumber(0, DAY_MS);
 
@@ -40,19 +39,7 @@ export const TIME_ZONE: Parser<string> = (value, reject) =>
     ? value
     : reject("Use an IANA name, such as 'Europe/Paris' or 'UTC'.");
 
-export const ANCHOR: Parser<number> = (value, reject) => {
-  const ms = Math.floor(momentOf(value));
-  return Math.abs(ms) <= END_OF_9999_MS
-    ? ms
-    : reject("Use a valid Date, Unix milliseconds, or a moment such as '2027-01-31T09:30Z'.");
-};
-
-function momentOf(value: unknown): number {
-  const [, day] = ISO_MOMENT.exec(typeof value === 'string' ? value : '') ?? [];
-  // Date.parse takes 30 February for a day in March.
-  if (day) return new Date(day).toJSON()?.startsWith(day) ? Date.parse(value as string) : NaN;
-  return toNumber((value as Partial<Date> | null)?.getTime?.() ?? value);
-}
+export const WINDOW_SECONDS: Parser<number> = seconds(0.001);
 
 const blockSeconds: Parser<number | number[]> = (value, reject) => {
   const steps = listOf(seconds(0), MAX_LIST_LENGTH)(value, reject);
@@ -77,7 +64,7 @@ function orFunction<T, F = Computed>(parser: Parser<T>): Parser<T | F> {
 
 export const POLICY_PARSERS: Parsers<PolicyFields> = {
   maxRequests: orFunction(MAXIMUM),
-  windowSeconds: seconds(0.001),
+  windowSeconds: orFunction(WINDOW_SECONDS),
   period: oneOf(PERIODS),
   timeZone: orFunction(TIME_ZONE),
   anchor: orFunction(ANCHOR),

@@ -1,6 +1,6 @@
 import type { Type } from '@nestjs/common';
 import { invalid, RateLimitConfigError } from '../../core/errors.js';
-import { type Limit, limitOnRoute } from '../../core/policy.js';
+import { hasComputedWindow, type Limit, limitOnRoute } from '../../core/policy.js';
 import { byIp, isByIp } from '../../limiter/clients/key-functions.js';
 import { type LimitSpec, parseSpecs } from '../../limiter/policies/policy-parsers.js';
 import { assertFewEnough, type PolicyRegistry } from '../../limiter/policies/policy-registry.js';
@@ -93,6 +93,8 @@ function applyDecorators(
 }
 
 function sameBudget(a: Limit, b: Limit): boolean {
+  // Two functions for `windowSeconds` give the same scope, but may lead to different budgets.
+  if (hasComputedWindow(a) && a.windowSeconds !== b.windowSeconds) return false;
   return a.scope === b.scope && (a.keyFunction ?? byIp) === (b.keyFunction ?? byIp);
 }
 

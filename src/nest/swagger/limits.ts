@@ -1,4 +1,4 @@
-import type { Period } from '../../core/calendar.js';
+import { anchorText, type Period } from '../../core/calendar.js';
 import type { Limit } from '../../core/policy.js';
 import type { RateLimitStrategy } from '../../core/strategy.js';
 
@@ -9,11 +9,13 @@ export interface OpenApiLimit {
   readonly maxRequests?: number | null;
   /** It counts, and refuses nobody for want of budget. */
   readonly unlimited?: true;
-  /** Left out for a `period`, and for `concurrency`. */
+  /** Left out for a `period`, for `concurrency`, and for a `computedWindow`. */
   readonly windowSeconds?: number;
+  /** The length of the window is computed for each request. */
+  readonly computedWindow?: true;
   readonly period?: Period;
   readonly timeZone?: string | null;
-  /** A moment at which a period starts, in ISO 8601. */
+  /** When a period starts, in ISO 8601. With no `Z`, it is local time in `timeZone`. */
   readonly anchor?: string | null;
   readonly strategy: RateLimitStrategy;
   readonly resolutionSeconds?: number;
@@ -54,12 +56,13 @@ export function extensionOf(limit: Limit): OpenApiLimit {
 }
 
 function spanOf({ strategy, windowSeconds, period, timeZone = 'UTC', anchor }: Limit): Partial<OpenApiLimit> {
+  if (typeof windowSeconds === 'function') return { computedWindow: true };
   if (!period) return strategy === 'concurrency' ? {} : { windowSeconds };
   return {
     period,
     timeZone: constantOf(timeZone),
     ...(anchor !== undefined && {
-      anchor: typeof anchor === 'number' ? new Date(anchor).toISOString() : null,
+      anchor: typeof anchor === 'function' ? null : anchorText(anchor),
     }),
   };
 }

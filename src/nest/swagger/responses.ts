@@ -18,6 +18,11 @@ export const BODY_SCHEMA = {
     message: { type: 'string' },
     retryAfterSeconds: { type: 'integer', description: 'Seconds to wait before retrying.' },
     policy: { type: 'string', description: 'The limit that refused the request.' },
+    exceedsMaximum: {
+      type: 'boolean',
+      description:
+        'Present if the request costs more than a limit ever allows, so that waiting will not help.',
+    },
   },
 };
 

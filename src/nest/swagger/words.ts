@@ -29,8 +29,9 @@ function budgetOf({ maxRequests, cost }: OpenApiLimit): string {
   return maxRequests === null ? `A varying number of ${unit}s` : quantity(maxRequests, unit);
 }
 
-function spanOf({ period, windowSeconds }: OpenApiLimit): string {
+function spanOf({ period, windowSeconds, computedWindow }: OpenApiLimit): string {
   if (period) return `per ${period}`;
+  if (computedWindow) return 'per window, whose length varies';
   return windowSeconds ? `per ${duration(windowSeconds).replace(/^1 /, '')}` : 'at a time';
 }
 

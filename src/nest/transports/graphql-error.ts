@@ -4,10 +4,11 @@ import { withoutStack } from './transport.js';
 
 /** The error that a GraphQL server reports for a refused field. It copies `extensions` from it. */
 export function graphqlErrorOf(refusal: common.HttpException): Error {
-  const { statusCode, message, retryAfterSeconds, policy } = refusal.getResponse() as RateLimitErrorBody;
+  const { statusCode, message, retryAfterSeconds, policy, exceedsMaximum } =
+    refusal.getResponse() as RateLimitErrorBody;
   const code = statusCode === common.HttpStatus.TOO_MANY_REQUESTS ? 'RATE_LIMITED' : 'RATE_LIMIT_UNAVAILABLE';
   return Object.assign(withoutStack(quietError(message, statusCode)), {
-    extensions: { code, retryAfterSeconds, policy },
+    extensions: { code, retryAfterSeconds, policy, ...(exceedsMaximum && { exceedsMaximum }) },
     cause: refusal,
   });
 }

@@ -22,5 +22,6 @@ export function grpcStatusOf(body: RateLimitErrorBody, host: ArgumentsHost): obj
   metadata.set('retry-after', String(body.retryAfterSeconds));
   // A client with a retry policy waits this long by itself.
   metadata.set('grpc-retry-pushback-ms', String(body.retryAfterSeconds * 1000));
+  if (body.exceedsMaximum) metadata.set('exceeds-maximum', 'true');
   return { code: body.statusCode === 429 ? RESOURCE_EXHAUSTED : UNAVAILABLE, metadata };
 }

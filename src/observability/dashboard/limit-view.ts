@@ -1,3 +1,4 @@
+import { anchorText } from '../../core/calendar.js';
 import type { Limit } from '../../core/policy.js';
 import { isByIp } from '../../limiter/clients/key-functions.js';
 import { DASHBOARD_POLICY } from '../dashboard-policy.js';
@@ -17,7 +18,7 @@ export function viewOfLimit(
     strategy,
     maxRequests: maximum === undefined || maximum === Infinity ? null : maximum,
     unlimited: maximum === Infinity,
-    windowSeconds,
+    windowSeconds: typeof windowSeconds === 'number' ? windowSeconds : null,
     period,
     terms: [describeKinds(kinds), ...termsOf(limit)].filter((term) => typeof term === 'string'),
   };
@@ -34,8 +35,7 @@ function termsOf(limit: Limit): unknown[] {
   return [
     limit.shadow && 'shadow',
     limit.period && (typeof timeZone === 'function' ? 'time zone varies' : (timeZone ?? 'UTC')),
-    anchor !== undefined &&
-      (typeof anchor === 'function' ? 'start varies' : `from ${new Date(anchor).toISOString()}`),
+    anchor !== undefined && (typeof anchor === 'function' ? 'start varies' : `from ${anchorText(anchor)}`),
     limit.resolutionSeconds && `in steps of ${limit.resolutionSeconds} s`,
     limit.strategy === 'concurrency' && `leases of ${limit.windowMs / 1000} s`,
     cost !== 1 && (typeof cost === 'number' ? `costs ${cost}` : 'cost varies'),

@@ -120,7 +120,8 @@ export interface LimitView {
   /** Null when a function computes it, or it is `unlimited`. */
   readonly maxRequests: number | null;
   readonly unlimited: boolean;
-  readonly windowSeconds: number;
+  /** Null when it is computed for each request. */
+  readonly windowSeconds: number | null;
   /** A calendar's period, such as `'month'`, which then counts in place of `windowSeconds`. */
   readonly period: string | undefined;
   /** The rest of its terms, in words. */

@@ -1,5 +1,5 @@
 import { Inject, Injectable } from '@nestjs/common';
-import { largestMaximum, type Limit } from '../../../core/policy.js';
+import { type Limit, nearestMaximum } from '../../../core/policy.js';
 import type { LimitCharge } from '../../../limiter/charge.js';
 import { isByIp } from '../../../limiter/clients/key-functions.js';
 import type { Override } from '../../../limiter/overrides/override.js';
@@ -70,7 +70,7 @@ export class ClientReports {
     const { limiter } = this.counter;
     const { limit, route, kinds } = known;
     const maximum = override
-      ? Math.min(override.maxRequests, largestMaximum(limit))
+      ? nearestMaximum(limit, override.maxRequests)
       : this.maximumOf(subject, limit, figures);
     const charge = await this.subjects.chargeOn(subject, limit, maximum ?? boundlessMaximum(limiter, limit));
     if (!charge) return undefined;

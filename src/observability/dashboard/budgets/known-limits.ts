@@ -1,4 +1,4 @@
-import type { Limit } from '../../../core/policy.js';
+import { hasComputedWindow, type Limit } from '../../../core/policy.js';
 import { isByIp } from '../../../limiter/clients/key-functions.js';
 import { DASHBOARD_POLICY } from '../../dashboard-policy.js';
 import type { DecisionCounter } from '../../decision-counter.js';
@@ -23,7 +23,8 @@ export function knownLimits(
 ): Map<string, KnownLimit> {
   const byScope = new Map<string, KnownLimit>();
   const add = (limit: Limit, kinds: readonly ClientKind[], route?: string): void => {
-    if (limit.name === DASHBOARD_POLICY) return;
+    // A computed window has a budget for each length. The figures list those in use among the manual limits.
+    if (limit.name === DASHBOARD_POLICY || hasComputedWindow(limit)) return;
     const known = byScope.get(limit.scope) ?? { limit, route, kinds: new Set() };
     for (const kind of kinds) known.kinds.add(kind);
     byScope.set(limit.scope, known);

@@ -1,11 +1,13 @@
 // Asks the store how a budget stands, with no request at hand.
-import { largestMaximum, type Limit, MAX_REQUESTS } from '../../../core/policy.js';
+import { canBeUnlimited, largestMaximum, type Limit, MAX_REQUESTS } from '../../../core/policy.js';
 import type { LimitCharge } from '../../../limiter/charge.js';
 import type { Limiter } from '../../../limiter/limiter.js';
 
 /** A maximum that nothing spent can pass, for asking about a budget whose own is not known. */
 export function boundlessMaximum({ offer }: Limiter, limit: Limit): number {
-  return offer.has('usage') && largestMaximum(limit) === Infinity ? Infinity : MAX_REQUESTS;
+  return offer.has('usage') && canBeUnlimited(limit)
+    ? Infinity
+    : Math.max(largestMaximum(limit), MAX_REQUESTS);
 }
 
 /** How long the charge's budget stays blocked. Only a block refuses a cost of nothing under such a maximum. */

@@ -48,7 +48,9 @@ export class TrafficRecorder implements DecisionObserver {
   observe(counts: PolicyCounts, decision: Decision, index: number, route?: string, address?: string): void {
     if (counts.index >= this.policies.length) this.addNewPolicies();
     this.policies[counts.index].record(decision, index, route, address);
-    if (route === undefined) this.noteManualLimit(decision.charges[index]);
+    const charge = decision.charges[index];
+    // The lengths of a computed window, like the limits of manual checks, are known only once they are used.
+    if (route === undefined || charge.policy.isOneLength) this.noteManualLimit(charge);
   }
 
   /** No list in it is longer than `longestList`. */

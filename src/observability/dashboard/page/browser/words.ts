@@ -58,7 +58,12 @@ export function termsOf({
   strategy,
   terms,
 }: LimitView): string {
-  const window = windowSeconds % 3600 === 0 ? `${windowSeconds / 3600} h` : `${windowSeconds} s`;
+  const window =
+    windowSeconds === null
+      ? 'computed window'
+      : windowSeconds % 3600 === 0
+        ? `${windowSeconds / 3600} h`
+        : `${windowSeconds} s`;
   const span = strategy === 'concurrency' ? 'at a time' : `per ${period ? `calendar ${period}` : window}`;
   const maximum = unlimited
     ? 'no limit, counted'
