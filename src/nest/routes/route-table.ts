@@ -1,4 +1,4 @@
-import { Inject, Injectable, type Type } from '@nestjs/common';
+import { type ExecutionContext, Inject, Injectable, type Type } from '@nestjs/common';
 import { DiscoveryService, MetadataScanner } from '@nestjs/core';
 import type { Limit } from '../../core/policy.js';
 import { Limiter } from '../../limiter/limiter.js';
@@ -15,6 +15,8 @@ export class RouteTable {
   readonly routes: readonly Route[];
   /** The module's `edgeLimits`, which belong to no handler. */
   readonly edgeLimits: readonly Limit[];
+  /** Told of each call before any guard has run, whether or not its route has limits. The dashboard sets it. */
+  onCall: ((route: Route, context: ExecutionContext) => void) | undefined;
 
   private readonly typeNames = new Map<Type, string>();
   private readonly byType = new Map<Type, Map<object, Route>>();

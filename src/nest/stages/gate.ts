@@ -93,6 +93,7 @@ export class Gate {
     const transport = this.transports.of(context.getType());
     if (!transport || !this.settings.enabled || this.override.isActive) return pass(context);
     const route = this.routes.routeOf(context.getClass(), context.getHandler());
+    this.routes.onCall?.(route, context);
     if (route.limits.length === 0 || !transport.covers(route, context)) return pass(context);
     const plan = this.planFor(route, LeadingGuard.of(context));
     if (!plan) return pass(context);
