@@ -20,6 +20,11 @@ export interface Charge extends Rule {
   readonly lapsesAtMs: number;
   /** Feature `blockSteps`: the lengths of successive blocks. A `blockMs` of 0 still starts none. */
   readonly blockStepsMs?: readonly number[];
+  /**
+   * Sent by `./throttler`, with a sliding window: the end of a block also empties the log. A store that ignores
+   * this refuses the client until the window has room.
+   */
+  readonly resetsAfterBlock?: boolean;
   /** Feature `concurrency`: names the place that is taken, renewed or given back. From 1 to 2^48. */
   readonly leaseId?: number;
   /**

@@ -1,7 +1,7 @@
 import { type BudgetState, emptyState } from '../core/state.js';
 import type { Charge, CommandKind, Outcome, StoreCommand, StoreResult } from '../core/store.js';
 import type { RateLimitStrategy, Rule } from '../core/strategy.js';
-import { block, blockOnRefusal, forgetOldBlock, unblock } from './blocks.js';
+import { block, blockOnRefusal, forgetOldBlock, resetAfterBlock, unblock } from './blocks.js';
 import { concurrency, renewLease } from './concurrency.js';
 import { fixedWindow } from './fixed-window.js';
 import { continuePeriod, countsUntilMs } from './periods.js';
@@ -79,6 +79,7 @@ function checkAll(
   nowMs: number,
   live: boolean,
 ): Outcome[] {
+  charges.forEach((charge, i) => resetAfterBlock(states[i], charge, nowMs));
   const spends = live && allFit(charges, states, nowMs);
   return charges.map((charge, i) => checkOne(states[i], charge, nowMs, live, spends));
 }
@@ -96,6 +97,7 @@ export function checkOne(
 ): Outcome {
   const strategy = STRATEGIES[charge.strategy];
   if (live && charge.periodsMs) continuePeriod(state, charge, nowMs);
+  resetAfterBlock(state, charge, nowMs);
   const used = usedAt(strategy, state, charge, nowMs);
   if (!fits(state, charge, used, nowMs)) {
     if (live) blockOnRefusal(state, charge, nowMs);
@@ -112,6 +114,7 @@ export function spend(state: BudgetState, charge: Charge, nowMs: number): Outcom
   const strategy = STRATEGIES[charge.strategy];
   if (charge.periodsMs) continuePeriod(state, charge, nowMs);
   const lapsesByMs = charge.lapsesAtMs || undefined;
+  resetAfterBlock(state, charge, nowMs);
   const cost = countable(charge, usedAt(strategy, state, charge, nowMs));
   let lapsesAtMs = 0;
   if (cost > 0 && nowMs < (lapsesByMs ?? Infinity)) {
@@ -162,7 +165,8 @@ function refusal(
   nowMs: number,
 ): Outcome {
   const room = charge.limit - charge.cost;
-  const hasToWait = charge.limit > 0 && room >= 0 && used > room;
+  const willReset = charge.resetsAfterBlock && nowMs < state.blockedUntilMs;
+  const hasToWait = charge.limit > 0 && room >= 0 && used > room && !willReset;
   const retryAtMs = Math.max(
     nowMs < state.blockedUntilMs ? state.blockedUntilMs : 0,
     hasToWait ? strategy.fallsTo(state, charge, room) : 0,

@@ -1,4 +1,4 @@
-import type { BudgetState } from '../core/state.js';
+import { type BudgetState, emptyState } from '../core/state.js';
 import type { Charge } from '../core/store.js';
 
 /** Locks the client out after a refusal, if its limit says so. */
@@ -28,6 +28,12 @@ export function unblock(state: BudgetState, charge: Charge, nowMs: number): void
 /** Once a block and all that was spent are over, the budget is as good as new, whether or not it was swept. */
 export function forgetOldBlock(state: BudgetState, nowMs: number): void {
   if (nowMs >= Math.max(state.untilMs, state.blockedUntilMs)) state.blockedUntilMs = 0;
+}
+
+/** Empties a sliding log whose block has ended, if the charge has `resetsAfterBlock`. */
+export function resetAfterBlock(state: BudgetState, { resetsAfterBlock }: Charge, nowMs: number): void {
+  if (resetsAfterBlock && state.blockedUntilMs > 0 && nowMs >= state.blockedUntilMs)
+    Object.assign(state, emptyState());
 }
 
 function strikesAt({ strikes }: BudgetState, nowMs: number): number {

@@ -46,6 +46,17 @@ const TRACES = {
     stepMs: mostly(pick(0, 0, 1, 3, 33, 100), upTo(1500, -1500)),
     kind: everyKind,
   }),
+  'logs that reset after a block': traces({
+    limit: {
+      ...smallLimit,
+      strategy: pick('slidingWindow'),
+      blockMs: pick(5, 30),
+      resetsAfterBlock: pick(true),
+    },
+    part: { cost: mostly(pick(1), upTo(3)), lapsesInMs },
+    stepMs: mostly(pick(0, 0, 1, 3, 33), upTo(500, -100)),
+    kind: everyKind,
+  }),
   'many leases': traces({
     limit: { strategy: pick('concurrency'), limit: pick(15, Infinity), windowMs: pick(60, 1000) },
     part: { cost: upTo(3), lapsesInMs },

@@ -126,8 +126,10 @@ function adopt(state: BudgetState, charge: Charge, { outcome, nowMs, isLatest, c
 }
 
 /** A refusal that the count alone does not explain is a block. Otherwise any block that it earned is over. */
-function blockEndIn(refusal: Outcome, known: Outcome, { blockMs }: Charge, nowMs: number): number {
+function blockEndIn(refusal: Outcome, known: Outcome, charge: Charge, nowMs: number): number {
+  // Under `resetsAfterBlock`, every refusal is part of a block.
+  if (charge.resetsAfterBlock) return refusal.risesAtMs;
   const isBlocked = refusal.remaining === 0 && (known.remaining > 0 || refusal.risesAtMs > known.risesAtMs);
   if (isBlocked) return refusal.risesAtMs;
-  return blockMs > 0 ? nowMs : 0;
+  return charge.blockMs > 0 ? nowMs : 0;
 }

@@ -36,9 +36,10 @@ function leaseIdsOf(jobs: readonly Job[]): number[] | false {
 
 function termsOf(charge: Charge): unknown[] {
   const { strategy, limit, windowMs, cost, blockMs, shadow, lapsesAtMs } = charge;
-  const { resolutionMs = false, periodsMs = false, blockStepsMs = false } = charge;
+  const { resolutionMs = false, periodsMs = false, blockStepsMs = false, resetsAfterBlock = false } = charge;
   const terms: unknown[] = [strategy, limit < Infinity && limit, windowMs, cost, blockMs, shadow, lapsesAtMs];
-  if (resolutionMs || periodsMs || blockStepsMs) terms.push(resolutionMs, periodsMs, blockStepsMs);
+  if (resolutionMs || periodsMs || blockStepsMs || resetsAfterBlock)
+    terms.push(resolutionMs, periodsMs, blockStepsMs, resetsAfterBlock);
   return terms;
 }
 
@@ -65,7 +66,8 @@ function haveSameTerms(a: Charge, b: Charge): boolean {
     a.lapsesAtMs === b.lapsesAtMs &&
     a.resolutionMs === b.resolutionMs &&
     a.periodsMs === b.periodsMs &&
-    a.blockStepsMs === b.blockStepsMs
+    a.blockStepsMs === b.blockStepsMs &&
+    a.resetsAfterBlock === b.resetsAfterBlock
   );
 }
 

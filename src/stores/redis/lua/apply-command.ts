@@ -1,7 +1,7 @@
 import type { CommandKind } from '../../../core/store.js';
 import type { RateLimitStrategy } from '../../../core/strategy.js';
 import { concurrency as concurrencyRules } from '../../../strategies/concurrency.js';
-import { BLOCK, BLOCK_ON_REFUSAL, FORGET_OLD_BLOCK, UNBLOCK } from './blocks.js';
+import { BLOCK, BLOCK_ON_REFUSAL, FORGET_OLD_BLOCK, RESET_AFTER_BLOCK, UNBLOCK } from './blocks.js';
 import { concurrency, RENEW_LEASE } from './concurrency.js';
 import { CONTINUE_PERIOD, COUNTS_UNTIL, fixedWindow } from './fixed-window.js';
 import { slidingWindow } from './sliding-window.js';
@@ -49,7 +49,8 @@ const STANDING = `
 const REFUSAL = `
   if kind == 'consume' then ${BLOCK_ON_REFUSAL} end
   local room = limit - cost
-  if limit > 0 and room >= 0 and used > room then ${fallsTo('lapsesOrRetryAtMs', 'room')} end
+  local willReset = resetsAfterBlock and nowMs < blockedUntilMs
+  if limit > 0 and room >= 0 and used > room and not willReset then ${fallsTo('lapsesOrRetryAtMs', 'room')} end
   if nowMs < blockedUntilMs then lapsesOrRetryAtMs = max(lapsesOrRetryAtMs, blockedUntilMs) end
   if strategy == 'concurrency' then
     lapsesOrRetryAtMs = max(lapsesOrRetryAtMs, nowMs + ${concurrencyRules.minRetryMs})
@@ -57,6 +58,7 @@ const REFUSAL = `
 
 const CHECK = `
   if kind == 'consume' then ${CONTINUE_PERIOD} end
+  ${RESET_AFTER_BLOCK}
   ${USED_AT}
   fits = nowMs >= blockedUntilMs and limit > 0 and used + cost <= limit
   if fits then
@@ -72,6 +74,7 @@ const COMMANDS: Readonly<Record<CommandKind, string>> = {
   refund: strategyDoes('refund'),
   spend: `
     ${CONTINUE_PERIOD}
+    ${RESET_AFTER_BLOCK}
     ${USED_AT}
     ${spendIf('(lapsesAtMs == 0 or nowMs < lapsesAtMs)', 'lapsesAtMs > 0 and lapsesAtMs', FORGET_OLD_BLOCK)}
     ${STANDING}`,

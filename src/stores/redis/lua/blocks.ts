@@ -10,6 +10,11 @@ const endBlockAt = (endMs: string): string => `
 
 export const FORGET_OLD_BLOCK = `if nowMs >= max(untilMs, blockedUntilMs) then blockedUntilMs = 0 end`;
 
+export const RESET_AFTER_BLOCK = `
+  if resetsAfterBlock and blockedUntilMs > 0 and nowMs >= blockedUntilMs then
+    spent, untilMs, blockedUntilMs, first, firstLapsesAtMs, firstSpentBefore = 0, 0, 0, length, 0, 0
+  end`;
+
 export const BLOCK_ON_REFUSAL = `
   if blockMs > 0 then
     ${FORGET_OLD_BLOCK}
