@@ -18,7 +18,7 @@ const layer = (files, layers, packages = []) => ({
   },
 });
 
-const ABOVE_HTTP = ['nest', 'observability', 'testing'];
+const ABOVE_HTTP = ['nest', 'throttler', 'observability', 'testing'];
 const ABOVE_LIMITER = ['http', ...ABOVE_HTTP];
 const SHARED_STORES = ['stores/sql', 'stores/typeorm', 'stores/optimistic', 'stores/redis', 'stores/mongodb'];
 

@@ -1,0 +1,3 @@
+export type { RateLimitThrottlerStorageOptions } from './options.js';
+export type { RateLimitThrottlerRecord } from './record.js';
+export { RateLimitThrottlerStorage } from './throttler-storage.js';

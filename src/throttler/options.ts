@@ -1,0 +1,44 @@
+import { invalid, RateLimitConfigError } from '../core/errors.js';
+import { parseOption, record } from '../core/options.js';
+import type { RateLimitStore } from '../core/store.js';
+import type { RateLimiterOptions } from '../limiter/options.js';
+import { type LimiterSettings, parseSettings, storageParser } from '../limiter/settings.js';
+
+/** The options of `RateLimitThrottlerStorage`. The limits themselves stay in throttler's options. */
+export type RateLimitThrottlerStorageOptions = Pick<
+  RateLimiterOptions,
+  'storage' | 'storeTimeoutMs' | 'onStoreError' | 'maxKeys' | 'clock' | 'logRefusals'
+>;
+
+export type ThrottlerSettings = LimiterSettings & { readonly storage: 'memory' | RateLimitStore };
+
+const PLACE = 'new RateLimitThrottlerStorage()';
+
+const NAMES = ['storage', 'storeTimeoutMs', 'onStoreError', 'maxKeys', 'clock', 'logRefusals'];
+
+/** Validates the options as the limiter does, and refuses those of its options that would have no effect here. */
+export function parseThrottlerSettings(options: unknown): ThrottlerSettings {
+  // The storage packages for throttler take a client or a URL. Either can hold a password, so it is not shown.
+  if (typeof options === 'string' || isStoreOrClient(options)) {
+    const fix = 'Use { storage: new RedisStore(client) }, or another store.';
+    throw invalid('options', Object(options).constructor, PLACE, fix);
+  }
+  const given = Object.entries(parseOption(record, 'options', options, PLACE));
+  const unknown = given.find(([name, value]) => value !== undefined && !NAMES.includes(name));
+  if (unknown) {
+    throw new RateLimitConfigError(
+      `Unknown option ${unknown[0]} in ${PLACE}. The options are ${NAMES.join(', ')}. ` +
+        "Limits and trackers go in ThrottlerModule's options.",
+    );
+  }
+  return parseSettings<Pick<ThrottlerSettings, 'storage'>>(options, {
+    place: PLACE,
+    parsers: { storage: storageParser(['memory'], PLACE) },
+    defaults: { storage: 'memory' },
+  });
+}
+
+function isStoreOrClient(value: unknown): boolean {
+  const { execute, on } = Object(value) as Record<string, unknown>;
+  return typeof execute === 'function' || typeof on === 'function';
+}
