@@ -16,10 +16,13 @@ export class Mistakes {
   ) {}
 
   report(warnings: readonly string[]): void {
-    for (const warning of warnings) {
-      if (!this.isEnabled || this.logged.has(warning) || this.logged.size >= MAX_WARNINGS) continue;
-      this.logged.add(warning);
-      this.sink.warn(warning);
-    }
+    for (const warning of warnings) this.reportOnce(warning, warning);
+  }
+
+  /** Logs only the first warning of each `cause`, for a mistake that can show itself in many places. */
+  reportOnce(warning: string, cause: string): void {
+    if (!this.isEnabled || this.logged.has(cause) || this.logged.size >= MAX_WARNINGS) return;
+    this.logged.add(cause);
+    this.sink.warn(warning);
   }
 }

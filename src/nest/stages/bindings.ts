@@ -1,13 +1,16 @@
 import { type CanActivate, UseGuards, UseInterceptors } from '@nestjs/common';
+import type { Limit } from '../../core/policy.js';
 import { stageOf } from '../../limiter/stages.js';
 import { bindLeader, boundGuardsOf } from '../internals/bound-guards.js';
+import { callsApp } from '../mistakes/early-functions.js';
 import type { Route } from '../routes/route.js';
 import { outcomeInterceptor } from './outcome.interceptor.js';
 import { isOwnGuard } from './plan.js';
 
 /** Gives a handler what its limits need besides the global guard, and nothing that they do not. */
-export function bindEnhancers(route: Route, lateGuard: CanActivate): void {
-  if (route.limits.some(({ afterGuards }) => afterGuards)) bindOnce(route, lateGuard, UseGuards(lateGuard));
+export function bindEnhancers(route: Route, lateGuard: CanActivate, edgeLimits: readonly Limit[]): void {
+  const needsLateGuard = route.limits.some(({ afterGuards }) => afterGuards) || callsApp(route, edgeLimits);
+  if (needsLateGuard) bindOnce(route, lateGuard, UseGuards(lateGuard));
   if (route.watchesOutcome) bindOnce(route, outcomeInterceptor, UseInterceptors(outcomeInterceptor));
   if (route.kind !== 'ws' && route.kind !== 'rpc') return;
   // Global guards may miss these, and the first stage must still come before the class's own guards.

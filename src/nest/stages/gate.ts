@@ -8,6 +8,7 @@ import { associateAdmission, attachAdmission, edgeAdmissionOf } from '../../limi
 import type { Stage } from '../../limiter/stages.js';
 import { watchCallPipeline } from '../internals/call-pipeline.js';
 import { GuardOverride } from '../internals/guard-override.js';
+import { callsApp, EarlyFunctions, type GuardedCall } from '../mistakes/early-functions.js';
 import { refusalOf } from '../refusal.js';
 import { RouteTable } from '../routes/route-table.js';
 import type { Route } from '../routes/route.js';
@@ -22,21 +23,24 @@ import { type Plan, planOf } from './plan.js';
 
 type Verdict = boolean | Promise<boolean>;
 
+/** A plan, with the check for mistakes if its limits have functions of the app's. */
+type WatchedPlan = Plan & { readonly earlyFunctions: EarlyFunctions | undefined };
+
 /** A call on its way through the stages. */
-interface Call {
+interface Call extends GuardedCall {
   readonly gate: Gate;
-  readonly admission: Admission;
   readonly route: Route;
-  readonly plan: Plan;
+  readonly plan: WatchedPlan;
   readonly transport: Transport;
   visitCount: number;
+  anonymousAt: Stage | undefined;
 }
 
 /** All guards of a call share one context, which carries it from one to the next. Null if it is not limited. */
 const CALL = Symbol('RateLimitCall');
 type MarkedContext = ExecutionContext & { [CALL]?: Call | null };
 
-/** Bound at start-up, behind all other guards, to the handlers that have `afterGuards` limits. */
+/** Bound at start-up, behind all other guards, to the handlers whose limits have `afterGuards` or a function. */
 const lateGuard: CanActivate = {
   canActivate(context: MarkedContext) {
     const call = context[CALL];
@@ -48,8 +52,8 @@ const lateGuard: CanActivate = {
 @Injectable()
 export class Gate {
   /** Made on a route's first call, when the app has added all its guards. Global guards miss some calls. */
-  private readonly plansWithGlobals = new Map<Route, Plan | undefined>();
-  private readonly plansWithoutGlobals = new Map<Route, Plan | undefined>();
+  private readonly plansWithGlobals = new Map<Route, WatchedPlan | undefined>();
+  private readonly plansWithoutGlobals = new Map<Route, WatchedPlan | undefined>();
   private watchesPipeline = false;
 
   constructor(
@@ -65,7 +69,7 @@ export class Gate {
   async prepare(): Promise<this> {
     if (!this.settings.enabled) return this;
     const { routes, edgeLimits } = this.routes;
-    for (const route of routes) bindEnhancers(route, lateGuard);
+    for (const route of routes) bindEnhancers(route, lateGuard, edgeLimits);
     const hasEdgePlaces = edgeLimits.some(({ strategy }) => strategy === 'concurrency');
     if (hasEdgePlaces || routes.some(needsCallPipeline)) await this.watchPipeline();
     return this;
@@ -80,9 +84,11 @@ export class Gate {
 
   check(call: Call, context: ExecutionContext, stage: Stage): Verdict {
     const { admission, route, plan, transport } = call;
-    if (plan[stage].length === 0) return true;
+    if (plan[stage].length === 0) return leave(call, context, stage);
     // A guard may have put another request in a GraphQL context.
-    admission.enter(route.name, route.limits, transport.requestOf(context));
+    const req = transport.requestOf(context);
+    admission.enter(route.name, route.limits, req);
+    if (plan.earlyFunctions && !Object(req).user) call.anonymousAt = stage;
     const decision = admission.check(plan[stage], context);
     return decision instanceof Promise
       ? decision.then((decided) => this.conclude(call, context, stage, decided), turnAwayIfEnded)
@@ -108,8 +114,10 @@ export class Gate {
     if (addresses.isExempt(address)) return pass(context);
 
     const req = transport.requestOf(context);
-    const admission = new Admission(this.limiter, req, addresses.groupOf(address), route.name);
-    const call = (context[CALL] = { gate: this, admission, route, plan, transport, visitCount: 1 });
+    const group = addresses.groupOf(address);
+    const admission = new Admission(this.limiter, req, group, route.name);
+    const call: Call = { gate: this, admission, route, plan, transport, address: group, visitCount: 1, anonymousAt: undefined };
+    context[CALL] = call;
     const atEdge = this.routes.edgeLimits.length > 0 ? edgeAdmissionOf(req) : undefined;
     if (atEdge) admission.continueFrom(atEdge);
     if (context.getType() === 'http') attachAdmission(req as object, admission);
@@ -119,9 +127,17 @@ export class Gate {
     return this.check(call, context, 'beforeGuards');
   }
 
-  private planFor(route: Route, leading: LeadingGuard | undefined): Plan | undefined {
+  private planFor(route: Route, leading: LeadingGuard | undefined): WatchedPlan | undefined {
     const plans = leading ? this.plansWithGlobals : this.plansWithoutGlobals;
-    return plans.get(route) ?? plans.set(route, planOf(route, leading, lateGuard)).get(route);
+    return plans.get(route) ?? plans.set(route, this.createPlan(route, leading)).get(route);
+  }
+
+  private createPlan(route: Route, leading: LeadingGuard | undefined): WatchedPlan | undefined {
+    const plan = planOf(route, leading, lateGuard);
+    if (!plan) return undefined;
+    const { edgeLimits } = this.routes;
+    const isWatched = callsApp(route, edgeLimits);
+    return { ...plan, earlyFunctions: isWatched ? new EarlyFunctions(this.limiter, route, plan, edgeLimits) : undefined };
   }
 
   private async watchPipeline(): Promise<void> {
@@ -135,7 +151,7 @@ export class Gate {
     if (response) this.headers.write(response, decision, transport.sharesResponse || plan.isSplit);
     if (decision && !decision.allowed) return this.refuse(transport, context, decision);
     if (stage === plan.last) admission.admit();
-    return true;
+    return leave(call, context, stage);
   }
 
   private async refuse(
@@ -149,6 +165,13 @@ export class Gate {
     transport.deliver?.(error, context);
     throw error;
   }
+}
+
+/** Lets a call go on from a stage. After the last guard, it first looks for functions that ran too early. */
+function leave(call: Call, context: ExecutionContext, stage: Stage): Verdict {
+  const { earlyFunctions } = call.plan;
+  if (stage !== 'afterGuards' || !earlyFunctions) return true;
+  return earlyFunctions.inspect(call, call.transport.requestOf(context), context);
 }
 
 function pass(context: MarkedContext): true {

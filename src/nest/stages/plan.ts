@@ -12,6 +12,8 @@ import type { LeadingGuard } from './leading.guard.js';
  */
 export interface Plan extends Readonly<Record<Stage, readonly Limit[]>> {
   readonly last: Stage;
+  /** The earliest stage that none of the app's guards follows. */
+  readonly behindGuards: Stage;
   /** Whether it has limits at more than one stage. */
   readonly isSplit: boolean;
 }
@@ -65,6 +67,7 @@ export function planOf(route: Route, leading: LeadingGuard | undefined, lateGuar
     amongGuards: limitsAt('amongGuards'),
     afterGuards: limitsAt('afterGuards'),
     last: used.at(-1)!,
+    behindGuards: after,
     isSplit: used.length > 1,
   };
 }

@@ -1,0 +1,187 @@
+import type { IncomingHttpHeaders, ServerResponse } from 'node:http';
+import type { ExecutionContext } from '@nestjs/common';
+import type { Limit } from '../../core/policy.js';
+import { onResponseEnd, rawOf } from '../../http/exchange.js';
+import type { Admission } from '../../limiter/admission.js';
+import { callerOfRequest } from '../../limiter/charge-builder.js';
+import type { LimitCharge } from '../../limiter/charge.js';
+import { isAddress } from '../../limiter/clients/client.js';
+import type { Limiter } from '../../limiter/limiter.js';
+import { type AppFunction, appFunctionsOf, type Stage } from '../../limiter/stages.js';
+import type { Route } from '../routes/route.js';
+import type { Plan } from '../stages/plan.js';
+
+/** What this check needs to know of a call that has passed every guard. */
+export interface GuardedCall {
+  readonly admission: Admission;
+  /** The client's address, or for IPv6 its prefix. */
+  readonly address: string;
+  /** The latest stage at which the request still had no `user`. */
+  readonly anonymousAt: Stage | undefined;
+}
+
+interface Request {
+  readonly user?: unknown;
+  readonly body?: unknown;
+  readonly headers?: IncomingHttpHeaders;
+}
+
+/** Why a function's result is doubted: it gave no key, a guard has since set `user`, or the body is multipart. */
+type Doubt = 'noKey' | 'user' | 'multipart';
+
+/** One function of one limit on one route. */
+interface Suspect {
+  readonly limit: Limit;
+  readonly field: AppFunction;
+  readonly stage: Stage | 'edge';
+  readonly isAheadOfGuards: boolean;
+  readonly mentionsUser: boolean;
+  readonly mentionsBody: boolean;
+  readonly doubts: Record<Doubt, number>;
+}
+
+/** The part of a charge that each function decides. A limit that is skipped has no charge. */
+const EFFECTS: Record<AppFunction, (charge: LimitCharge) => unknown> = {
+  skip: () => undefined,
+  keyFunction: ({ client }) => client,
+  maxRequests: ({ limit }) => limit,
+  cost: ({ cost }) => cost,
+  timeZone: ({ periodsMs }) => periodsMs?.[1],
+  anchor: ({ periodsMs }) => periodsMs?.[1],
+};
+
+/** Whether any limit of this route's calls has a function of the app's, which `EarlyFunctions` would watch. */
+export function callsApp(route: Route, edgeLimits: readonly Limit[]): boolean {
+  const limits = route.kind === 'http' ? [...edgeLimits, ...route.limits] : route.limits;
+  return route.limits.length > 0 && limits.some((limit) => appFunctionsOf(limit).length > 0);
+}
+
+/**
+ * Finds the functions of one route's limits that run before the request has what they read, as a `keyFunction`
+ * that needs `req.user` does without `afterGuards`. When a result is doubtful, the limit's charge is built again
+ * after the guards, and only a charge that differs raises a warning. That is done for the 1st, 2nd, 4th, 8th
+ * (and so on) doubtful request, so a function that is right is hardly ever called twice.
+ */
+export class EarlyFunctions {
+  private readonly suspects: Suspect[];
+
+  constructor(
+    private readonly limiter: Limiter,
+    private readonly route: Route,
+    plan: Plan,
+    edgeLimits: readonly Limit[],
+  ) {
+    const stages = [
+      ['edge', route.kind === 'http' ? edgeLimits : []],
+      ['beforeGuards', plan.beforeGuards],
+      ['amongGuards', plan.amongGuards],
+      ['afterGuards', plan.afterGuards],
+    ] as const;
+    this.suspects = stages.flatMap(([stage, limits]) =>
+      limits.flatMap((limit) =>
+        appFunctionsOf(limit).map((field) => ({
+          limit,
+          field,
+          stage,
+          isAheadOfGuards: stage !== plan.behindGuards,
+          mentionsUser: /user/i.test(String(limit[field])),
+          mentionsBody: /\bbody\b/.test(String(limit[field])),
+          doubts: { noKey: 0, user: 0, multipart: 0 },
+        })),
+      ),
+    );
+  }
+
+  /** Lets the call go on. It returns a promise only if a function is being called again. */
+  inspect(call: GuardedCall, req: unknown, context: ExecutionContext): true | Promise<true> {
+    let pending: Promise<unknown> | undefined;
+    for (const suspect of this.suspects) {
+      const doubt = doubtAbout(suspect, call, Object(req), context);
+      if (!doubt || !Number.isInteger(Math.log2(++suspect.doubts[doubt]))) continue;
+      const charge = chargeUnder(suspect.limit, call);
+      const verify = async (): Promise<void> => {
+        if (await this.hasChanged(suspect, charge, call, req, context)) this.warn(suspect, doubt);
+      };
+      if (doubt !== 'multipart') {
+        pending = Promise.all([pending, verify()]);
+        continue;
+      }
+      // An interceptor or the handler parses a multipart body, so only the end of the response is late enough.
+      const response = rawOf<ServerResponse>(context.getArgByIndex(1));
+      onResponseEnd(response, (isComplete) => {
+        // Fastify's req.file() leaves no body to try again with. That the route took the upload is proof enough.
+        const isStreamed = isComplete && response.statusCode < 300 && (req as Request).body === undefined;
+        if (isStreamed && suspect.mentionsBody && gaveNoKey(suspect, call)) this.warn(suspect, doubt);
+        else void verify();
+      });
+    }
+    return pending?.then(() => true as const) ?? true;
+  }
+
+  private async hasChanged(
+    { limit, field, stage }: Suspect,
+    before: LimitCharge | undefined,
+    { address }: GuardedCall,
+    req: unknown,
+    context: ExecutionContext,
+  ): Promise<boolean> {
+    try {
+      const caller = callerOfRequest(req, address);
+      const [after] = await this.limiter.charges.forCheck([limit], caller, stage === 'edge' ? undefined : context);
+      if (!before || !after) return field === 'skip' && !before !== !after;
+      return EFFECTS[field](before) !== EFFECTS[field](after);
+    } catch {
+      // The request has been checked already, and must not fail because of a second call that only we wanted.
+      return false;
+    }
+  }
+
+  private warn({ limit, field, stage }: Suspect, doubt: Doubt): void {
+    const harm =
+      field === 'keyFunction'
+        ? 'so different users share one budget'
+        : 'so its result is wrong for this request';
+    const [cause, fix] = ADVICE[doubt === 'multipart' ? doubt : stage === 'edge' ? stage : 'guard'];
+    const policy = JSON.stringify(limit.name);
+    this.limiter.mistakes.reportOnce(
+      `On ${this.route.name}, ${field} of the policy ${policy} runs before ${cause}, ${harm}. ${fix}`,
+      // One fix mends a policy on all its routes.
+      `${policy} ${fix}`,
+    );
+  }
+}
+
+const ADVICE = {
+  guard: ['the guard that sets what it reads', 'Give the policy afterGuards: true.'],
+  edge: ['the request has the user, body or parameters that it reads', 'Move the policy from edgeLimits to limits, with afterGuards: true if it needs a guard.'],
+  multipart: ['the multipart body is parsed', 'Send that field in a header or the URL, or call RateLimitService.enforce() in the handler.'],
+} as const;
+
+function doubtAbout(suspect: Suspect, call: GuardedCall, req: Request, context: ExecutionContext): Doubt | undefined {
+  const { stage, mentionsUser, isAheadOfGuards } = suspect;
+  const wasAnonymous = stage === 'edge' || (call.anonymousAt && (call.anonymousAt === stage || stage === 'beforeGuards'));
+  if (isAheadOfGuards && wasAnonymous && req.user && (mentionsUser || gaveNoKey(suspect, call))) return 'user';
+  const isMultipart = context.getType() === 'http' && req.headers?.['content-type']?.startsWith('multipart/');
+  if (isMultipart && !hasBody(req) && (suspect.mentionsBody || gaveNoKey(suspect, call))) return 'multipart';
+  return isAheadOfGuards && gaveNoKey(suspect, call) ? 'noKey' : undefined;
+}
+
+/** Express 4 starts each request with an empty object for a body. */
+function hasBody({ body }: Request): boolean {
+  return Object.keys(Object(body)).length > 0;
+}
+
+/** Also true of the usual stand-ins for a key: `req.user?.id ?? req.ip`, and `user:${req.user?.id}`. */
+function gaveNoKey({ limit, field }: Suspect, call: GuardedCall): boolean {
+  const client = field === 'keyFunction' ? chargeUnder(limit, call)?.client : undefined;
+  if (client === undefined) return false;
+  return isAddress(client) || client.includes('undefined') || client.endsWith(call.address);
+}
+
+function chargeUnder(limit: Limit, { admission }: GuardedCall): LimitCharge | undefined {
+  for (const { charges } of admission.decisions) {
+    const charge = charges.find(({ policy }) => policy === limit);
+    if (charge) return charge;
+  }
+  return undefined;
+}
