@@ -6,6 +6,9 @@ import { assertMaximumSuits, hasComputedWindow, type Limit, type PolicyFields } 
 import { createCharge, type LimitCharge } from './charge.js';
 import { clientOfAddress, clientOfKey, keyOf } from './clients/client.js';
 import { isByIp, rememberAddress } from './clients/key-functions.js';
+import { misreadSettings } from './mistakes/misread-settings.js';
+import type { Mistakes } from './mistakes/mistakes.js';
+import { unusableKey } from './mistakes/unusable-keys.js';
 import type { Overrides } from './overrides/overrides.js';
 import { ANCHOR } from './policies/anchors.js';
 import { withWindow } from './policies/computed-windows.js';
@@ -50,6 +53,7 @@ export class ChargeBuilder {
   constructor(
     private readonly overrides: Overrides,
     private readonly offer: StoreOffer,
+    private readonly mistakes: Mistakes,
     private readonly now: () => number,
   ) {}
 
@@ -105,8 +109,11 @@ export class ChargeBuilder {
   async ownerOf(limit: Limit, caller: Caller, context?: unknown): Promise<Caller> {
     if (!caller.isRequest) return caller;
     rememberAddress(caller.req, caller.address!);
-    const key = isByIp(limit) ? undefined : keyOf(await limit.keyFunction?.(caller.req, context));
-    return key !== undefined && key !== '' ? { ...caller, client: clientOfKey(key), key } : caller;
+    const result = isByIp(limit) ? undefined : await limit.keyFunction?.(caller.req, context);
+    const key = keyOf(result);
+    if (key !== undefined && key !== '') return { ...caller, client: clientOfKey(key), key };
+    if (result) this.mistakes.report(unusableKey(limit, result, caller.req));
+    return caller;
   }
 
   private isConstant(limit: Limit, caller: Caller): limit is Limit & { maxRequests: number; cost: number } {
@@ -146,6 +153,8 @@ export class ChargeBuilder {
     await this.prepare([limit]);
     if (!hasComputedSchedule(limit)) return this.build(limit, owner, maximum, cost);
     const timeZone = await valueOf(limit, 'timeZone', optional(TIME_ZONE), owner, context);
+    if (timeZone?.length === 3 && typeof limit.timeZone === 'function')
+      this.mistakes.checkOnce(timeZone, () => misreadSettings([[{ timeZone }, placeOfResult(limit)]]));
     const anchor = await valueOf(limit, 'anchor', optional(ANCHOR), owner, context);
     return this.build(limit, owner, maximum, cost, this.createSchedule(limit, timeZone, anchor));
   }

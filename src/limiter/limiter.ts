@@ -57,7 +57,7 @@ export class Limiter {
     this.records = this.ledger.records;
     events.on('spent', (charge, outcome) => reportThresholds(events, charge, outcome));
     this.overrides = new Overrides(this.ledger, this.records, this.offer, events);
-    this.charges = new ChargeBuilder(this.overrides, this.offer, () => this.ledger.now());
+    this.charges = new ChargeBuilder(this.overrides, this.offer, this.mistakes, () => this.ledger.now());
     this.waitingRoom = new WaitingRoom(this.ledger, this.overrides, settings.clock, events);
   }
 

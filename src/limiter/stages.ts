@@ -4,14 +4,24 @@ import { describeKeyFunction } from './clients/key-functions.js';
 /** Where among the app's guards a route's limit is checked. The edge comes before all of these. */
 export type Stage = 'beforeGuards' | 'amongGuards' | 'afterGuards';
 
-const FUNCTION_FIELDS = ['skip', 'keyFunction', 'maxRequests', 'windowSeconds', 'cost', 'timeZone', 'anchor'] as const;
+const FUNCTION_FIELDS = [
+  'skip',
+  'keyFunction',
+  'maxRequests',
+  'windowSeconds',
+  'cost',
+  'timeZone',
+  'anchor',
+] as const;
 
 /** A field of a policy that can be a function of the request. */
 export type AppFunction = (typeof FUNCTION_FIELDS)[number];
 
 /** The fields for which the app wrote a function. `byIp` and `byHeader` are the package's own. */
 export function appFunctionsOf(limit: Limit): AppFunction[] {
-  return FUNCTION_FIELDS.filter((field) => typeof limit[field] === 'function' && !describeKeyFunction(limit[field]));
+  return FUNCTION_FIELDS.filter(
+    (field) => typeof limit[field] === 'function' && !describeKeyFunction(limit[field]),
+  );
 }
 
 /** A limit is checked before all guards, unless a function of the app's may need what one of them sets. */

@@ -1,13 +1,15 @@
 import { Catch, Controller, Get, HttpException, Inject, Injectable, Module, Scope } from '@nestjs/common';
-import { UseFilters, UseGuards } from '@nestjs/common';
-import { APP_FILTER, NestFactory, REQUEST } from '@nestjs/core';
+import { Post, UseFilters, UseGuards, UseInterceptors } from '@nestjs/common';
+import { APP_FILTER, APP_GUARD, NestFactory, REQUEST } from '@nestjs/core';
 import { ResolveField, Resolver } from '@nestjs/graphql';
 import { MessagePattern } from '@nestjs/microservices';
+import { NoFilesInterceptor } from '@nestjs/platform-express';
 import { SkipThrottle, Throttle, ThrottlerException, ThrottlerModule } from '@nestjs/throttler';
 import { RateLimit, RateLimitGuard, RateLimitModule } from 'nestjs-rate-limits';
 import { type RateLimitModuleAsyncOptions, SkipRateLimit } from 'nestjs-rate-limits';
 import { createRateLimiter } from 'nestjs-rate-limits/limiter';
-import { startApp, startService, statusesOf } from '../support/app.js';
+import { PLATFORMS, startApp, startService, statusesOf } from '../support/app.js';
+import { eventually } from '../support/eventually.js';
 
 @Injectable({ scope: Scope.REQUEST })
 class Tenant {
@@ -305,5 +307,170 @@ describe('decorators', () => {
       );
       expect((await startApp({}, controllerWith(pattern, RateLimit(limit), Wrap()))).logs).toEqual([]);
     });
+  });
+});
+
+describe('a function that runs too early', () => {
+  /** Optional auth: a request that names nobody passes too. */
+  const auth = {
+    canActivate(context) {
+      const req = context.switchToHttp().getRequest();
+      const { user, account } = req.headers;
+      if (user) req.user = { id: user, quota: 5, isAdmin: true };
+      if (account) req.account = { id: account };
+      return true;
+    },
+  };
+  const roles = { canActivate: () => true };
+  const keyFunction = (req) => req.user?.id;
+  const AFTER_GUARDS = one(/^warn: On Orders.list, \w+ of the policy "default" .* afterGuards: true/);
+
+  async function logsAfterVisits(options, metadata) {
+    const { http, logs } = await startApp(options, metadata);
+    await statusesOf(5, () => http.get('/').expect(200));
+    expect(logs).toEqual([]);
+    await statusesOf(4, (index) =>
+      http
+        .get('/')
+        .set({ user: `user${index}`, account: 'a' })
+        .expect(200),
+    );
+    return logs;
+  }
+
+  it.each([
+    { keyFunction },
+    { keyFunction, beforeGuards: true },
+    { keyFunction: async (req) => req.user?.id ?? req.ip },
+    { keyFunction: (req) => `user:${req.user?.id}` },
+    { keyFunction: ({ user }) => user?.id ?? 'anonymous' },
+    { keyFunction: (req) => keyFunction(req) },
+    { keyFunction: (req) => req.account?.id },
+    { maxRequests: (req) => req.user?.quota ?? 100 },
+    { windowSeconds: (req) => (req.user ? 10 : 60) },
+    { keyFunction, windowSeconds: () => 60 },
+    { cost: (req) => (req.user ? 2 : 1) },
+    { skip: (req) => req.user?.isAdmin },
+    { skip: (req) => !req.user },
+    { period: 'day', timeZone: (req) => req.user && 'Asia/Tokyo' },
+  ])('gets one warning that names the route and afterGuards, case %#', async (options) => {
+    expect(await logsAfterVisits(options, controllerWith(Get(), UseGuards(auth)))).toEqual(AFTER_GUARDS);
+  });
+
+  it.each(PLATFORMS)('gets it behind useGlobalGuards and at the edge, on %s', async (platform) => {
+    const app = () => ({ ...controllerWith(Get()), platform, configure: (app) => app.useGlobalGuards(auth) });
+
+    expect(await logsAfterVisits({ keyFunction }, app())).toEqual(AFTER_GUARDS);
+    expect(await logsAfterVisits({ edgeLimits: { keyFunction } }, app())).toEqual(
+      one(/On Orders.list, keyFunction of the policy "edge" .* from edgeLimits to limits/),
+    );
+  });
+
+  it.each([
+    ['afterGuards', { afterGuards: true }, [UseGuards(auth)], []],
+    ['no guard', {}, [], []],
+    ['a global guard ahead of it', {}, [], [{ provide: APP_GUARD, useValue: auth }]],
+  ])('gets none with %s, and is called once a request', async (_, options, decorators, providers) => {
+    const counted = jest.fn(keyFunction);
+    const metadata = { ...controllerWith(Get(), ...decorators), providers };
+
+    expect(await logsAfterVisits({ keyFunction: counted, ...options }, metadata)).toEqual([]);
+    expect(counted).toHaveBeenCalledTimes(9);
+  });
+
+  it('gets none if its key needs nothing from the guards behind it, and is seldom asked twice', async () => {
+    const counted = jest.fn((req) => req.headers.key);
+    const { http, logs } = await startApp(
+      { keyFunction: counted },
+      controllerWith(Get(), UseGuards(auth, roles)),
+    );
+
+    await statusesOf(10, () => http.get('/').set({ key: 'k', user: 'ann' }));
+    expect(counted).toHaveBeenCalledTimes(10);
+    await statusesOf(40, () => http.get('/').set({ user: 'ann' }));
+    // The 1st, 2nd, 4th, 8th, 16th and 32nd request with no key.
+    expect(counted).toHaveBeenCalledTimes(50 + 6);
+    expect(logs).toEqual([]);
+  });
+
+  it('cannot fail a request by throwing when it is asked again', async () => {
+    const throwing = (req) => req.user?.missing.id;
+
+    expect(await logsAfterVisits({ keyFunction: throwing }, controllerWith(Get(), UseGuards(auth)))).toEqual(
+      [],
+    );
+  });
+
+  describe('for a multipart body', () => {
+    const byEmail = { keyFunction: (req) => req.body?.email, afterGuards: true };
+    const MULTIPART = one(/On Orders.list, keyFunction .* multipart body .*enforce\(\)/);
+
+    it('gets a warning once the route has parsed one', async () => {
+      const { http, logs } = await startApp(
+        byEmail,
+        controllerWith(Post(), UseInterceptors(NoFilesInterceptor())),
+      );
+
+      await http.post('/').send({ email: 'ann' }).expect(201);
+      await http.post('/').field('other', 'x').expect(201);
+      expect(logs).toEqual([]);
+      await statusesOf(3, () => http.post('/').field('email', 'ann').expect(201));
+      await eventually(() => expect(logs).toEqual(MULTIPART));
+    });
+
+    it('gets a warning when Fastify leaves it to the handler', async () => {
+      const configure = (app) =>
+        app
+          .getHttpAdapter()
+          .getInstance()
+          .addContentTypeParser('multipart/form-data', (_req, _body, done) => done());
+      const { http, logs } = await startApp(byEmail, {
+        ...controllerWith(Post()),
+        platform: 'fastify',
+        configure,
+      });
+
+      await http.post('/').field('email', 'ann').expect(201);
+      await eventually(() => expect(logs).toEqual(MULTIPART));
+    });
+  });
+});
+
+describe("a function's result", () => {
+  it.each([
+    ['Object', () => ({ id: 'secret' })],
+    ['Array', () => ['secret']],
+    ['boolean', () => true],
+    ['function', () => () => 'secret'],
+  ])('gets one warning if it is no key, but of type %s', async (type, keyFunction) => {
+    const { http, logs } = await startApp({ keyFunction }, controllerWith(Get()));
+    await statusesOf(3, () => http.get('/').expect(200));
+
+    expect(logs).toEqual(one(new RegExp(`"default" returned a value of type ${type}, .* Return a string`)));
+    expect(logs[0]).not.toContain('secret');
+  });
+
+  it('gets none if it means no key, or if the client sent it', async () => {
+    const { http, logs } = await startApp(
+      { keyFunction: (req) => req.body.login.email },
+      controllerWith(Post()),
+    );
+    for (const email of [undefined, null, '', false, true, {}, ['a']])
+      await http.post('/').send({ login: { email } }).expect(201);
+
+    expect(logs).toEqual([]);
+  });
+
+  it('gets one warning if it is an abbreviation of a time zone', async () => {
+    const { http, logs } = await startApp({ period: 'day', timeZone: () => 'IST' }, controllerWith(Get()));
+    await statusesOf(2, () => http.get('/').expect(200));
+
+    expect(logs).toEqual(one(/timeZone: 'IST' in what a function of the policy default returned/));
+  });
+
+  it('gets a warning at start-up if it is a header with capitals', async () => {
+    expect(await logsOf({ keyFunction: (req) => req.headers['X-API-Key'] }, controllerWith(Get()))).toEqual(
+      one(/"default" reads req.headers\['X-API-Key'\].* Write 'x-api-key'/),
+    );
   });
 });

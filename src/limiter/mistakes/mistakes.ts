@@ -1,14 +1,14 @@
 import type { LogSink } from '../log.js';
 
-/** Manual checks can make up new policies without end, so the warnings that are remembered have a cap. */
-const MAX_WARNINGS = 200;
+/** Manual checks can make up new policies without end, so what is remembered has a cap. */
+const MAX_SUBJECTS = 200;
 
 /**
  * Logs each mistake in the app's use of the limiter once. A mistake is a set-up that starts, but in which a
  * limit cannot do what its author meant. The checks are in this folder, and in `nest/mistakes`.
  */
 export class Mistakes {
-  private readonly logged = new Set<string>();
+  private readonly subjects = new Set<string>();
 
   constructor(
     private readonly sink: LogSink,
@@ -16,13 +16,13 @@ export class Mistakes {
   ) {}
 
   report(warnings: readonly string[]): void {
-    for (const warning of warnings) this.reportOnce(warning, warning);
+    for (const warning of warnings) this.checkOnce(warning, () => [warning]);
   }
 
-  /** Logs only the first warning of each `cause`, for a mistake that can show itself in many places. */
-  reportOnce(warning: string, cause: string): void {
-    if (!this.isEnabled || this.logged.has(cause) || this.logged.size >= MAX_WARNINGS) return;
-    this.logged.add(cause);
-    this.sink.warn(warning);
+  /** Runs `check` and logs its warnings only the first time that `subject` comes up, as it may with every request. */
+  checkOnce(subject: string, check: () => readonly string[]): void {
+    if (!this.isEnabled || this.subjects.has(subject) || this.subjects.size >= MAX_SUBJECTS) return;
+    this.subjects.add(subject);
+    for (const warning of check()) this.sink.warn(warning);
   }
 }

@@ -45,6 +45,7 @@ const EFFECTS: Record<AppFunction, (charge: LimitCharge) => unknown> = {
   skip: () => undefined,
   keyFunction: ({ client }) => client,
   maxRequests: ({ limit }) => limit,
+  windowSeconds: ({ windowMs }) => windowMs,
   cost: ({ cost }) => cost,
   timeZone: ({ periodsMs }) => periodsMs?.[1],
   anchor: ({ periodsMs }) => periodsMs?.[1],
@@ -127,7 +128,11 @@ export class EarlyFunctions {
   ): Promise<boolean> {
     try {
       const caller = callerOfRequest(req, address);
-      const [after] = await this.limiter.charges.forCheck([limit], caller, stage === 'edge' ? undefined : context);
+      const [after] = await this.limiter.charges.forCheck(
+        [limit],
+        caller,
+        stage === 'edge' ? undefined : context,
+      );
       if (!before || !after) return field === 'skip' && !before !== !after;
       return EFFECTS[field](before) !== EFFECTS[field](after);
     } catch {
@@ -143,24 +148,36 @@ export class EarlyFunctions {
         : 'so its result is wrong for this request';
     const [cause, fix] = ADVICE[doubt === 'multipart' ? doubt : stage === 'edge' ? stage : 'guard'];
     const policy = JSON.stringify(limit.name);
-    this.limiter.mistakes.reportOnce(
+    // One fix mends a policy on all its routes, so only the first route is named.
+    this.limiter.mistakes.checkOnce(policy + fix, () => [
       `On ${this.route.name}, ${field} of the policy ${policy} runs before ${cause}, ${harm}. ${fix}`,
-      // One fix mends a policy on all its routes.
-      `${policy} ${fix}`,
-    );
+    ]);
   }
 }
 
 const ADVICE = {
   guard: ['the guard that sets what it reads', 'Give the policy afterGuards: true.'],
-  edge: ['the request has the user, body or parameters that it reads', 'Move the policy from edgeLimits to limits, with afterGuards: true if it needs a guard.'],
-  multipart: ['the multipart body is parsed', 'Send that field in a header or the URL, or call RateLimitService.enforce() in the handler.'],
+  edge: [
+    'the request has the user, body or parameters that it reads',
+    'Move the policy from edgeLimits to limits, with afterGuards: true if it needs a guard.',
+  ],
+  multipart: [
+    'the multipart body is parsed',
+    'Send that field in a header or the URL, or call RateLimitService.enforce() in the handler.',
+  ],
 } as const;
 
-function doubtAbout(suspect: Suspect, call: GuardedCall, req: Request, context: ExecutionContext): Doubt | undefined {
+function doubtAbout(
+  suspect: Suspect,
+  call: GuardedCall,
+  req: Request,
+  context: ExecutionContext,
+): Doubt | undefined {
   const { stage, mentionsUser, isAheadOfGuards } = suspect;
-  const wasAnonymous = stage === 'edge' || (call.anonymousAt && (call.anonymousAt === stage || stage === 'beforeGuards'));
-  if (isAheadOfGuards && wasAnonymous && req.user && (mentionsUser || gaveNoKey(suspect, call))) return 'user';
+  const wasAnonymous =
+    stage === 'edge' || (call.anonymousAt && (call.anonymousAt === stage || stage === 'beforeGuards'));
+  if (isAheadOfGuards && wasAnonymous && req.user && (mentionsUser || gaveNoKey(suspect, call)))
+    return 'user';
   const isMultipart = context.getType() === 'http' && req.headers?.['content-type']?.startsWith('multipart/');
   if (isMultipart && !hasBody(req) && (suspect.mentionsBody || gaveNoKey(suspect, call))) return 'multipart';
   return isAheadOfGuards && gaveNoKey(suspect, call) ? 'noKey' : undefined;
@@ -180,7 +197,10 @@ function gaveNoKey({ limit, field }: Suspect, call: GuardedCall): boolean {
 
 function chargeUnder(limit: Limit, { admission }: GuardedCall): LimitCharge | undefined {
   for (const { charges } of admission.decisions) {
-    const charge = charges.find(({ policy }) => policy === limit);
+    // Under a computed window, a charge's policy is a copy of the limit.
+    const charge = charges.find(
+      ({ policy }) => policy.name === limit.name && policy.keyFunction === limit.keyFunction,
+    );
     if (charge) return charge;
   }
   return undefined;

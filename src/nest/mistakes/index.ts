@@ -5,6 +5,7 @@ import { misreadSettings } from '../../limiter/mistakes/misread-settings.js';
 import { RouteTable } from '../routes/route-table.js';
 import { SETTINGS, type Settings } from '../settings.js';
 import { type CheckedApp, writtenInApp } from './checked-app.js';
+import { capitalisedHeaders } from './header-names.js';
 import { idleDecorators } from './idle-decorators.js';
 import { StaticOptionsCheck } from './static-options.js';
 import { throttlerLeftovers } from './throttler-leftovers.js';
@@ -32,6 +33,7 @@ class StartUpWarnings implements OnModuleInit, CheckedApp {
       ...misreadSettings(writtenInApp(this)),
       ...unreachedLimits(this),
       ...idleDecorators(this),
+      ...capitalisedHeaders(this),
     ]);
   }
 }

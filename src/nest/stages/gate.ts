@@ -116,7 +116,16 @@ export class Gate {
     const req = transport.requestOf(context);
     const group = addresses.groupOf(address);
     const admission = new Admission(this.limiter, req, group, route.name);
-    const call: Call = { gate: this, admission, route, plan, transport, address: group, visitCount: 1, anonymousAt: undefined };
+    const call: Call = {
+      gate: this,
+      admission,
+      route,
+      plan,
+      transport,
+      address: group,
+      visitCount: 1,
+      anonymousAt: undefined,
+    };
     context[CALL] = call;
     const atEdge = this.routes.edgeLimits.length > 0 ? edgeAdmissionOf(req) : undefined;
     if (atEdge) admission.continueFrom(atEdge);
@@ -137,7 +146,10 @@ export class Gate {
     if (!plan) return undefined;
     const { edgeLimits } = this.routes;
     const isWatched = callsApp(route, edgeLimits);
-    return { ...plan, earlyFunctions: isWatched ? new EarlyFunctions(this.limiter, route, plan, edgeLimits) : undefined };
+    return {
+      ...plan,
+      earlyFunctions: isWatched ? new EarlyFunctions(this.limiter, route, plan, edgeLimits) : undefined,
+    };
   }
 
   private async watchPipeline(): Promise<void> {
