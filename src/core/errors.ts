@@ -20,11 +20,11 @@ export class StoreUnavailableError extends Error {
 
 /**
  * Why a command was left out: the queue is too long, its budget cannot be reached just now (a held row, a
- * lost node of a cluster), nobody waits for it any longer, or the store is already known to be down.
+ * lost node of a cluster), nobody waits for it any longer, or the store is down.
  */
 export type SkipReason = 'overload' | 'locked' | 'abandoned' | 'down';
 
-/** The store certainly did not apply this command. That alone starts no outage. */
+/** The store certainly did not apply this command. Only the reason `'down'` starts an outage. */
 export class CommandSkippedError extends StoreUnavailableError {
   constructor(
     readonly reason: SkipReason,

@@ -154,13 +154,43 @@ describeWith(mongodb, 'a standalone server', (server) => {
     },
   );
 
-  it('admits nobody on a write that reached only some of its budgets', async () => {
-    const { store, run, documents } = await nodesOn(server().url)();
-    beforeHeldWrite(store, () => documents.updateOne({ _id: budgetDigest(A) }, { $unset: { holder: 1 } }));
+  describe.each([0, 1])('when budget %i of two loses its hold', (index) => {
+    const lost = [A, B].map(budgetDigest).sort()[index];
 
-    await expect(run('consume', A, B)).rejects.toThrow('the hold on some budgets lapsed');
-    expect(await run('peek', A, B)).toEqual([5, 4]);
+    it.each([
+      ['consume', [2, 2]],
+      ['spend', [2, 2]],
+      ['refund', [4, 4]],
+    ] as const)('applies a %s once to both', async (kind, remaining) => {
+      const { store, run, documents } = await nodesOn(server().url)();
+      const charges = [A, B].map((charge) => ({ ...charge, strategy: 'fixedWindow' as const }));
+      await run('consume', ...charges.map((charge) => ({ ...charge, cost: 2 })));
+      beforeHeldWrite(store, () =>
+        documents.updateOne({ _id: lost }, { $unset: { holder: 1, heldUntilMs: 1 } }),
+      );
+
+      await run(kind, ...charges.map((charge) => ({ ...charge, lapsesAtMs: START_MS + 60_000 })));
+      expect(await run('peek', ...charges)).toEqual(remaining);
+    });
   });
+
+  it('takes back a write that a crash cut short, once the server is back', async () => {
+    const { store, run } = await nodesOn(server().url)();
+    const { collection } = store as any;
+    const command = commandOf('consume', [A, B]);
+    const bulkWrite = collection.bulkWrite.bind(collection);
+    const spy = jest.spyOn(collection, 'bulkWrite').mockImplementation(async (updates: any, options) => {
+      if (!updates[0].updateOne.filter.holder) return bulkWrite(updates, options);
+      spy.mockRestore();
+      await bulkWrite(updates.slice(0, 1), options);
+      command.abandoned = true;
+      await server().restart();
+      throw new Error('connection closed');
+    });
+
+    await expect(store.execute(command)).rejects.toMatchObject({ reason: 'abandoned' });
+    expect(await run('peek', A, B)).toEqual([5, 5]);
+  }, 90_000);
 });
 
 describeWith(mongodbReplicaSet, 'a replica set', (server) => {

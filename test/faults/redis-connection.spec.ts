@@ -25,6 +25,12 @@ describeWith('redis', 'RedisStore on a troubled connection', (server) => {
     return { store, client, charge, spent };
   }
 
+  /** Replaces the connection of an `ioredis` client, after which it repeats the calls that got no reply. */
+  async function reconnect(client) {
+    client.disconnect(true);
+    await once(client, 'ready');
+  }
+
   /** Submits a check, and gives up on it after the timeout as the limiter would. */
   async function abandon(store, charge) {
     const check = command('consume', charge);
@@ -120,9 +126,10 @@ describeWith('redis', 'RedisStore on a troubled connection', (server) => {
   });
 
   it.each([
-    ['was not applied, while a receipt would still be there', 55_000, 'abandoned'],
-    ['may have been applied, once a receipt would be gone', 65_000, undefined],
-  ])('says that a late check %s', async (_, lateMs, reason) => {
+    ['was not applied, while a receipt would still be there', 55_000, true, 'abandoned'],
+    ['may have been applied, once a receipt would be gone', 65_000, true, undefined],
+    ['was not applied, however late, if it cannot have been repeated', 65_000, false, 'abandoned'],
+  ])('says that a late check %s', async (_, lateMs, isRepeat, reason) => {
     const { store, client, charge } = await open('ioredis', TIMEOUT_MS);
     await store.execute(command('consume', charge));
     const receiptTtlsMs = await Promise.all((await client.keys('*receipt*')).map((key) => client.pttl(key)));
@@ -130,6 +137,7 @@ describeWith('redis', 'RedisStore on a troubled connection', (server) => {
 
     const check = command('consume', charge);
     jest.spyOn(client, 'evalsha').mockImplementation(async () => {
+      if (isRepeat) await reconnect(client);
       check.abandoned = true;
       return [Date.now() + lateMs];
     });
@@ -144,6 +152,7 @@ describeWith('redis', 'RedisStore on a troubled connection', (server) => {
     // The client repeats the call after two minutes, as the first reply was lost.
     jest.spyOn(client, 'evalsha').mockImplementationOnce(async (...call) => {
       const [serverMs] = await evalsha.apply(client, call);
+      await reconnect(client);
       jest.spyOn(performance, 'now').mockReturnValue(performance.now() + 120_000);
       return [serverMs + 120_000];
     });
@@ -173,7 +182,10 @@ describeWith('redis', 'RedisStore on a troubled connection', (server) => {
   it('reports a server that is out of memory as an error of the store, not of a budget', async () => {
     const { store, client, charge, spent } = await open('ioredis', 30_000);
     await client.config('SET', 'maxmemory', '1');
-    await expect(store.execute(command('consume', charge))).rejects.toThrow(/OOM/);
+    await expect(store.execute(command('consume', charge))).rejects.toMatchObject({
+      reason: 'down',
+      message: expect.stringContaining('OOM'),
+    });
     await client.config('SET', 'maxmemory', '0');
     expect(await spent()).toBe(0);
   });

@@ -152,6 +152,10 @@ export class Breaker {
   judge(error: unknown, wasSilent: boolean): unknown {
     const isSkipped = error instanceof CommandSkippedError;
     if (error instanceof UnreadableBudgetError || (isSkipped && error.reason === 'locked')) return error;
+    if (isSkipped && error.reason === 'down') {
+      this.recordFailure(error.cause ?? error);
+      return error;
+    }
     if (isSkipped) {
       // A store that hangs sheds its queue too, so in an outage that counts against it.
       if (this.outage && wasSilent) this.recordFailure(error);

@@ -2,25 +2,24 @@ import { performance } from 'node:perf_hooks';
 import type { StoreContext } from '../../core/store.js';
 import type { Backend, Guess, Reading, WriteResult, WriteTerms } from '../optimistic/backend.js';
 import { ServerClock } from '../optimistic/server-clock.js';
-import { failingUnless, isBetween, writeBulk } from './bulk.js';
+import { failingUnless, failWrite, isBetween, NEVER_INSERT, writeBulk } from './bulk.js';
 import { type Collection, type Document, type MongoDatabase, readServerMs, type Update } from './client.js';
 import { BLANK, type Budget, budgetCodec, deleteAtFor } from './document.js';
 import { Holds } from './holds.js';
+import { PrimaryWatch } from './primary-watch.js';
 
 /** A hold lasts as long as a caller waits, within these bounds. */
 const MIN_HOLD_MS = 500;
 const MAX_HOLD_MS = 10_000;
-const PROJECTION = { state: 1, purgeAtMs: 1, now: '$$NOW' };
-/** Makes an upsert fail rather than insert: its `_id` would contradict that of the filter. */
-const NEVER_INSERT = { $setOnInsert: { _id: '' } };
+const PROJECTION = { state: 1, purgeAtMs: 1, writtenBy: 1, now: '$$NOW' };
 const NOBODY = { $exists: false };
-const ALL_WRITTEN: WriteResult<Budget> = { missed: new Set() };
 
 /** The budgets of a collection, one document each, as the backend of the optimistic loop. */
 export class Budgets implements Backend<Budget> {
   readonly codec = budgetCodec;
   readonly clock = new ServerClock();
   readonly locks: Holds;
+  private readonly primary: PrimaryWatch;
 
   constructor(
     private readonly db: MongoDatabase,
@@ -29,6 +28,12 @@ export class Budgets implements Backend<Budget> {
   ) {
     const holdMs = Math.min(Math.max(Math.ceil(context.timeoutMs), MIN_HOLD_MS), MAX_HOLD_MS);
     this.locks = new Holds(collection, this, holdMs);
+    this.primary = new PrimaryWatch(db);
+  }
+
+  close(): void {
+    this.primary.stop();
+    this.locks.close();
   }
 
   async read(keys: readonly string[]): Promise<Reading<Budget>> {
@@ -37,8 +42,8 @@ export class Budgets implements Backend<Budget> {
     const serverMs = documents.length > 0 ? Number(documents[0].now) : await readServerMs(this.db);
     this.clock.observe(serverMs, askedAtMs);
     const found = new Map(keys.map((key) => [key, BLANK]));
-    for (const { _id, state = null, purgeAtMs } of documents)
-      found.set(String(_id), { state, purgeAtMs: Number(purgeAtMs) });
+    for (const { _id, state = null, purgeAtMs, writtenBy } of documents)
+      found.set(String(_id), { state, purgeAtMs: Number(purgeAtMs), writtenBy });
     return { found, serverMs };
   }
 
@@ -48,13 +53,16 @@ export class Budgets implements Backend<Budget> {
   ): Promise<WriteResult<Budget> | undefined> {
     // Only one document is written atomically. Budgets that stand or fall together are held first.
     if (groups.some((group) => group.length > 1)) return undefined;
-    const unmet = await this.writeEach(groups.flat(), terms);
-    if (unmet.length === 0) return ALL_WRITTEN;
-    return { missed: new Set(unmet), reading: await this.read(unmet.map((index) => groups[index][0].key)) };
+    if (this.primary.isMissing) {
+      // A read waits for the server in the write's place. If that fails, nothing can have been applied.
+      await this.read([]);
+      terms.assertAwaited();
+    }
+    return { missed: new Set(await this.writeEach(groups.flat(), terms).catch(failWrite)) };
   }
 
   /** The update that stores a budget. */
-  store({ state, purgeAtMs }: Budget): object {
+  store({ state, purgeAtMs }: Budget): { $set: object } {
     return { $set: { state, purgeAtMs, deleteAt: this.deleteAt(purgeAtMs) } };
   }
 
@@ -74,8 +82,7 @@ export class Budgets implements Backend<Budget> {
       return (await this.collection.updateOne(filter, this.store(next))).matchedCount > 0 ? [] : [0];
     }
     const updates = guesses.map((guess) => this.upsertIfRight(guess, terms));
-    return (await writeBulk(this.collection, updates, { ordered: false, let: failingUnless(isInTime) }))
-      .unmet;
+    return writeBulk(this.collection, updates, { ordered: false, let: failingUnless(isInTime) });
   }
 
   private upsertIfRight({ key, assumed, next }: Guess<Budget>, { decidedAtMs }: WriteTerms): Update {

@@ -8,6 +8,8 @@ export interface Budget {
   readonly state: unknown;
   /** From this moment on, by the clock that decides, the document no longer affects any decision. */
   readonly purgeAtMs: number;
+  /** The last holder whose write reached the document. */
+  readonly writtenBy?: unknown;
 }
 
 /** A budget with nothing spent, which is also what a missing document stands for. */

@@ -1,11 +1,11 @@
 import { randomUUID } from 'node:crypto';
 import { performance } from 'node:perf_hooks';
 import { setTimeout as delay } from 'node:timers/promises';
-import { StoreUnavailableError } from '../../core/errors.js';
+import { UnconfirmedWriteError } from '../failures.js';
 import type { Guess, Locks, Reading } from '../optimistic/backend.js';
-import { ConflictError, LockTimeoutError } from '../optimistic/conflicts.js';
+import { LockTimeoutError } from '../optimistic/conflicts.js';
 import type { Budgets } from './budgets.js';
-import { failingUnless, isBetween, writeBulk } from './bulk.js';
+import { failingUnless, isBetween, isRefusal, NEVER_INSERT, writeBulk } from './bulk.js';
 import type { Collection } from './client.js';
 import { BLANK, type Budget, deleteAtFor } from './document.js';
 
@@ -16,6 +16,8 @@ interface Hold {
 }
 
 const MAX_POLL_MS = 4;
+/** The pause between attempts to reach a server that failed during a write. */
+const RECOVERY_PAUSE_MS = 100;
 /** How often a process that waits marks afresh what it already holds, in the course of its wait. */
 const WAIT_ROUNDS = 8;
 /** A mark that has stood for this share of its time is that of a process that has stalled. */
@@ -33,6 +35,7 @@ const RELEASE = { $unset: { holder: '', heldAtMs: '', heldUntilMs: '' } };
  */
 export class Holds implements Locks<Budget> {
   readonly areCheap = false;
+  private isClosed = false;
 
   constructor(
     private readonly collection: Collection,
@@ -44,21 +47,35 @@ export class Holds implements Locks<Budget> {
     keys: readonly string[],
     lockWaitMs: number,
     decide: (reading: Reading<Budget>) => readonly Guess<Budget>[],
-  ): Promise<void> {
+  ): Promise<readonly string[]> {
     const holder = randomUUID();
     const heldUntilMs = await this.take(keys, holder, lockWaitMs);
-    const guesses = decide(await this.budgets.read(keys));
-    const nextByKey = new Map(guesses.map(({ key, next }) => [key, next]));
+    const reading = await this.budgets.read(keys);
+    const nextByKey = new Map(decide(reading).map(({ key, next }) => [key, next]));
     const updates = keys.map((_id) => {
       const next = nextByKey.get(_id);
-      return { filter: { _id, holder }, update: { ...(next && this.budgets.store(next)), ...RELEASE } };
+      const $set = { ...(next && this.budgets.store(next).$set), writtenBy: holder };
+      return { filter: { _id, holder }, update: { $set, ...RELEASE, ...NEVER_INSERT }, upsert: true };
     });
-    const terms = { ordered: false, let: failingUnless(isBetween(0, heldUntilMs)) };
-    const { matchedCount } = await writeBulk(this.collection, updates, terms);
-    if (matchedCount === 0) throw new ConflictError('the hold on these budgets lapsed');
-    // What was written stays charged, and admits nobody. Deciding it again could give a refund twice.
-    if (matchedCount < keys.length)
-      throw new StoreUnavailableError('the hold on some budgets lapsed before they were written');
+    // An ordered write stops at the first document that has lost its mark, so those that it wrote come first.
+    const terms = { ordered: true, let: failingUnless(isBetween(0, heldUntilMs)) };
+    let unmet: readonly number[];
+    try {
+      unmet = await writeBulk(this.collection, updates, terms);
+    } catch (error) {
+      if (isRefusal(error)) throw error;
+      const unwritten = await this.findUnwritten(keys, holder, reading);
+      if (!unwritten) throw new UnconfirmedWriteError(error);
+      return unwritten;
+    }
+    if (unmet.length === 0) return [];
+    // `mongos` calls the driver's retry of a write late even if the first attempt was applied, so this looks.
+    return (await this.findUnwritten(keys, holder, reading)) ?? keys.slice(unmet[0]);
+  }
+
+  /** Stops waiting for a server that failed during a write. */
+  close(): void {
+    this.isClosed = true;
   }
 
   async findLocked(keys: readonly string[]): Promise<Map<string, string>> {
@@ -70,6 +87,38 @@ export class Holds implements Locks<Budget> {
     return new Map(held.map(({ _id, holder }) => [String(_id), String(holder)]));
   }
 
+  /**
+   * Finds out how far a write got, and waits for the server if it has to. Undefined if that cannot be told,
+   * because another holder has since written the document in question.
+   */
+  private async findUnwritten(
+    keys: readonly string[],
+    holder: string,
+    before: Reading<Budget>,
+  ): Promise<readonly string[] | undefined> {
+    while (!this.isClosed) {
+      try {
+        // Once the marks are gone, a write that is still on its way can change nothing more.
+        await this.release(keys, holder, {});
+        const { found } = await this.budgets.read(keys);
+        const writers = keys.map((key) => found.get(key)!.writtenBy);
+        const writtenCount = writers.lastIndexOf(holder) + 1;
+        if (writtenCount === keys.length) return [];
+        const isUntouched = writers[writtenCount] === before.found.get(keys[writtenCount])!.writtenBy;
+        return isUntouched ? keys.slice(writtenCount) : undefined;
+      } catch (error) {
+        if (isRefusal(error)) break;
+        await delay(RECOVERY_PAUSE_MS, undefined, { ref: false });
+      }
+    }
+    return undefined;
+  }
+
+  private async release(keys: readonly string[], holder: string, options: object): Promise<void> {
+    const updates = keys.map((_id) => ({ filter: { _id, holder }, update: RELEASE }));
+    await writeBulk(this.collection, updates, { ordered: false, ...options });
+  }
+
   /** Holds all of the documents, and resolves to when that lapses. */
   private async take(keys: readonly string[], holder: string, lockWaitMs: number): Promise<number> {
     const deadlineMs = performance.now() + lockWaitMs;
@@ -79,8 +128,7 @@ export class Holds implements Locks<Budget> {
       const hold = { holder, heldAtMs, heldUntilMs: heldAtMs + this.holdMs };
       if (await this.mark(keys, hold, lockWaitMs / WAIT_ROUNDS)) return hold.heldUntilMs;
     } while (performance.now() < deadlineMs);
-    const updates = keys.map((_id) => ({ filter: { _id, holder }, update: RELEASE }));
-    await writeBulk(this.collection, updates, { ordered: false, ...NOT_DURABLE });
+    await this.release(keys, holder, NOT_DURABLE);
     throw new LockTimeoutError('another process holds a budget');
   }
 
@@ -92,7 +140,7 @@ export class Holds implements Locks<Budget> {
     do {
       const $or = [{ heldUntilMs: { $not: { $gt: this.budgets.clock.nowMs() } } }, { holder: hold.holder }];
       const updates = left.map((_id) => ({ filter: { _id, $or }, update, upsert: true }));
-      const { unmet } = await writeBulk(this.collection, updates, { ordered: true, ...NOT_DURABLE });
+      const unmet = await writeBulk(this.collection, updates, { ordered: true, ...NOT_DURABLE });
       if (unmet.length === 0) return true;
       left = left.slice(unmet[0]);
       await delay(Math.random() * MAX_POLL_MS);

@@ -90,10 +90,12 @@ export class MongoStore implements RateLimitStore {
       [this.housekeeping, this.started?.batcher.drain()],
       () => this.started?.batcher.running ?? [],
     );
+    this.started?.budgets.close();
   }
 
   private start(context: StoreContext): Started {
     clearInterval(this.started?.upkeep);
+    this.started?.budgets.close();
     const { timeoutMs } = context;
     const budgets = new Budgets(this.db, this.collection, context);
     const loop = new OptimisticLoop(budgets, timeoutMs);

@@ -55,13 +55,15 @@ export interface WriteTerms {
   readonly lockWaitMs: number;
   /** Guesses have long been right, so it pays to make a right one quicker and a wrong one slower. */
   readonly isLikelyRight: boolean;
+  /** Throws a `ConflictError` if a caller has stopped waiting. Call it after any wait for a connection. */
+  assertAwaited(): void;
 }
 
 /** How a conditional write went. */
 export interface WriteResult<Stored> {
   /** The indexes of the groups of which nothing was written. */
   readonly missed: ReadonlySet<number>;
-  /** It has every budget of a missed group that did not hold what was assumed. */
+  /** Every budget of a missed group that did not hold what was assumed. Without it, the loop reads them. */
   readonly reading?: Reading<Stored>;
 }
 
@@ -69,19 +71,23 @@ export interface WriteResult<Stored> {
 export interface Locks<Stored> {
   /** Whether `update` costs a large batch less than a read and a conditional write do. */
   readonly areCheap: boolean;
-  /** One transaction: locks and reads the budgets, and stores the `next` of what `decide` returns. */
+  /**
+   * Locks and reads the budgets, and stores the `next` of what `decide` returns. It resolves to the keys that it
+   * did not store, which only a database without transactions can have.
+   */
   update(
     keys: readonly string[],
     lockWaitMs: number,
     decide: (reading: Reading<Stored>) => readonly Guess<Stored>[],
-  ): Promise<void>;
+  ): Promise<readonly string[]>;
   /** Those of the budgets that another connection has locked right now, each with a text of what it holds. */
   findLocked(keys: readonly string[]): Promise<ReadonlyMap<string, string>>;
 }
 
 /**
- * What `OptimisticLoop` needs of a database. Keys are budget digests, in order. A call that certainly took no
- * effect, and is worth repeating, throws a `ConflictError`. Any other error fails the commands still open.
+ * What `OptimisticLoop` needs of a database. Keys are budget digests, in order. A write that may have been applied
+ * fails with an `UnconfirmedWriteError`, and any other error means that the call had no effect. The loop tries
+ * again after a `ConflictError`, and otherwise fails the commands still open.
  */
 export interface Backend<Stored> {
   readonly codec: Codec<Stored>;

@@ -1,8 +1,10 @@
 import { budgetDigest } from '../../core/digest.js';
 import { CommandSkippedError } from '../../core/errors.js';
-import type { Charge, StoreCommand } from '../../core/store.js';
+import { type Charge, COMMANDS, type StoreCommand } from '../../core/store.js';
 import { abandonedError } from '../batcher.js';
+import { notApplied, UnconfirmedWriteError } from '../failures.js';
 import type { Reading } from './backend.js';
+import { ConflictError } from './conflicts.js';
 import { type Draft, draftsOf, independentGroups, type Job } from './decide.js';
 import type { HeldBudgets } from './held-budgets.js';
 
@@ -55,6 +57,23 @@ export class Batch<Stored> {
     });
     return this.open.length > 0;
   }
+
+  /** Answers the open jobs after the database has failed. Only those in an unconfirmed write may have been applied. */
+  fail(error: unknown): void {
+    const isUnconfirmed = error instanceof UnconfirmedWriteError;
+    const cause = (isUnconfirmed ? error.cause : error) as Error;
+    const skipped = notApplied(cause);
+    for (const job of this.open) {
+      const wasSent = COMMANDS[job.command.kind].writes && job.drafts.some(({ next }) => next !== undefined);
+      job.answer ??= isUnconfirmed && wasSent ? cause : skipped;
+    }
+  }
+
+  /** As in `WriteTerms`. The next attempt leaves out the job that was abandoned. */
+  readonly assertAwaited = (): void => {
+    if (this.open.some(({ command, answer }) => command.abandoned && !answer))
+      throw new ConflictError('a check timed out while it waited for a connection');
+  };
 
   private jobOf(command: StoreCommand): Job<Stored> {
     return { command, drafts: command.charges.map(this.draftOf, this), answer: undefined };

@@ -1,6 +1,7 @@
 import { performance } from 'node:perf_hooks';
 import { HOUSEKEEPING_GRACE_MS } from '../../core/state.js';
 import type { StoreCommand, StoreResult } from '../../core/store.js';
+import { UnconfirmedWriteError } from '../failures.js';
 import type { Backend, Increment, Locks, Reading, WriteTerms } from './backend.js';
 import { Batch } from './batch.js';
 import { backOff, ConflictError, LockTimeoutError } from './conflicts.js';
@@ -8,6 +9,7 @@ import { Contention } from './contention.js';
 import { changesAnything, decide, draftsOf, type Job, type Proposal } from './decide.js';
 import { HeldBudgets } from './held-budgets.js';
 import { asIncrements, storedBefore } from './increments.js';
+import { repairOf } from './partial-writes.js';
 import { RememberedBudgets } from './remembered-budgets.js';
 import { ServerClock } from './server-clock.js';
 
@@ -58,7 +60,7 @@ export class OptimisticLoop<Stored> {
       for (const job of batch.jobs) this.recall(job, serverMs);
       for (let attempt = 1; batch.prune(this.held); attempt++) await this.attempt(batch, attempt);
     } catch (error) {
-      for (const job of batch.open) job.answer ??= error as Error;
+      batch.fail(error);
     }
     return batch.jobs.map(({ answer }) => answer!);
   }
@@ -113,6 +115,7 @@ export class OptimisticLoop<Stored> {
       decidedAtMs: Math.floor(earliestMs),
       lockWaitMs: batch.lockWaitMs,
       isLikelyRight: this.contention.isMemoryTrusted,
+      assertAwaited: batch.assertAwaited,
     };
     const increments =
       this.backend.increment && !batch.isConfirmed && asIncrements(proposals, this.backend.codec);
@@ -152,20 +155,38 @@ export class OptimisticLoop<Stored> {
     if (!batch.isConfirmed) this.contention.noteMisses(result.missed.size, groups.length);
     if (result.reading) this.clock.observe(result.reading.serverMs, askedAtMs);
     for (let i = 0; i < proposals.length; i++) if (!result.missed.has(i)) this.accept(proposals[i]);
-    batch.confirm(result.reading);
+    const mustRead = !result.reading && result.missed.size > 0 && batch.prune(this.held);
+    batch.confirm(mustRead ? await this.read(batch.keys) : result.reading);
   }
 
   private async lock(batch: Batch<Stored>, locks: Locks<Stored>): Promise<void> {
     const askedAtMs = performance.now();
     let proposal!: Proposal<Stored>;
-    await locks.update(batch.keys, batch.lockWaitMs, ({ found, serverMs }) => {
+    const unwrittenKeys = await locks.update(batch.keys, batch.lockWaitMs, ({ found, serverMs }) => {
       this.clock.observe(serverMs, askedAtMs);
       batch.prune(this.held);
       batch.assume(found);
       proposal = decide(batch.open, this.backend.codec, this.clock.nowMs());
       return proposal.guesses;
     });
-    this.accept(proposal);
+    if (unwrittenKeys.length === 0) return this.accept(proposal);
+    await this.repair(proposal, new Set(unwrittenKeys));
+    throw new ConflictError('the lock on some budgets ended before they were written');
+  }
+
+  /** Finishes or takes back each job that was written in part. A job that was not applied stays open. */
+  private async repair(
+    { jobs, answers }: Proposal<Stored>,
+    unwrittenKeys: ReadonlySet<string>,
+  ): Promise<void> {
+    const repairs = jobs.map((job, index) => repairOf(job, answers[index], unwrittenKeys));
+    const commands = repairs.flatMap(({ command }) => command ?? []);
+    const results = await this.run(commands);
+    repairs.forEach(({ isApplied, command }, index) => {
+      const result = command && results[commands.indexOf(command)];
+      if (result && !('outcomes' in result)) jobs[index].answer = new UnconfirmedWriteError(result);
+      else if (isApplied) jobs[index].answer = answers[index];
+    });
   }
 
   private async findHeld(batch: Batch<Stored>): Promise<void> {

@@ -1,9 +1,10 @@
 import { randomBytes } from 'node:crypto';
 import { performance } from 'node:perf_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { CommandSkippedError, StoreUnavailableError } from '../../core/errors.js';
-import type { StoreResult } from '../../core/store.js';
+import { CommandSkippedError, describeError, StoreUnavailableError } from '../../core/errors.js';
+import { COMMANDS, type StoreResult } from '../../core/store.js';
 import { abandonedError, Batcher, type BatchRunner, TIMEOUT_SHARE } from '../batcher.js';
+import { notApplied } from '../failures.js';
 import { defineScript, isReply, type ScriptClient } from './client.js';
 import type { Job } from './job.js';
 import { COMMANDS_SCRIPT } from './lua/commands-script.js';
@@ -22,6 +23,24 @@ const MAX_IN_FLIGHT = 4;
 /** How long a receipt outlasts its call's deadline. A cluster has one for each client, and so keeps it briefly. */
 const RECEIPT_MS = { server: 60_000, cluster: 2000 };
 const MOVING_SLOT_PAUSE_MS = 20;
+/** The replies with which Redis turns a script away, or stops it at its first write. */
+const REFUSALS = 'BUSY CLUSTERDOWN LOADING MASTERDOWN MISCONF NOAUTH NOPERM NOREPLICAS OOM READONLY'.split(
+  ' ',
+);
+
+/** One batch on its way to Redis. */
+interface Call {
+  readonly jobs: readonly Job[];
+  readonly receiptKey: string;
+  readonly hashTag: string;
+  readonly serial: number;
+  /** How many calls for these jobs reached Redis after their deadline. */
+  readonly lateCalls: number;
+  /** Set when a connection broke under the call. Redis may have run it, whatever it says to a repeat. */
+  mayHaveRun: boolean;
+}
+
+type Answers = (StoreResult | Error)[];
 
 /**
  * Turns batches into script calls. Client libraries hold calls back while they are offline and repeat
@@ -43,10 +62,18 @@ export class BatchSender {
     const maxInFlight = this.client.isCluster || hashTag ? 1 : MAX_IN_FLIGHT;
     // A receipt holds one reply, so each call in flight needs its own.
     const receiptKeys = Array.from({ length: maxInFlight }, (_, index) => this.receiptKey(hashTag, index));
+    let connecting: Promise<void> | undefined;
     const run: BatchRunner<Job> = async (jobs) => {
       const receiptKey = receiptKeys.pop() as string;
       try {
-        return await this.send(jobs, receiptKey, hashTag);
+        if (!connecting && this.client.watchConnection(receiptKey))
+          return await this.send(jobs, receiptKey, hashTag, 0);
+        // A ping waits for the connection in the jobs' place. If it fails, they were certainly not sent.
+        connecting ??= this.ping(hashTag).finally(() => (connecting = undefined));
+        await connecting.catch((error: unknown) => Promise.reject(notApplied(error)));
+        const awaited = jobs.filter(({ abandoned }) => !abandoned);
+        const answers = await this.send(awaited, receiptKey, hashTag, 0);
+        return jobs.map((job) => answers[awaited.indexOf(job)] ?? abandonedError());
       } finally {
         receiptKeys.push(receiptKey);
       }
@@ -76,50 +103,80 @@ export class BatchSender {
     return `${this.settings.keyPrefix}${hashTag}receipt:${this.id}:${index}`;
   }
 
+  /** Answers each job, with an error if need be. Those that reach Redis late and are still awaited are sent again. */
   private async send(
     jobs: readonly Job[],
     receiptKey: string,
     hashTag: string,
-    lateCalls = 0,
-    serial = ++this.serial,
-  ): Promise<(StoreResult | Error)[]> {
-    const { keyPrefix, context } = this.settings;
-    const keys = [receiptKey];
-    for (const { charges } of jobs) {
-      for (const charge of charges) keys.push(`${keyPrefix}${hashTag || hashTagOf(charge)}${charge.scope}`);
-    }
+    lateCalls: number,
+  ): Promise<Answers> {
+    if (jobs.length === 0) return [];
+    const call = { jobs, receiptKey, hashTag, lateCalls, serial: ++this.serial, mayHaveRun: false };
     const [{ sinceMs }] = jobs;
-    const deadlineMs = this.clock.deadlineMs(sinceMs, context.timeoutMs, lateCalls);
+    const deadlineMs = this.clock.deadlineMs(sinceMs, this.settings.context.timeoutMs, lateCalls);
     const receiptMs = hashTag ? RECEIPT_MS.cluster : RECEIPT_MS.server;
-    const argument = encodeCall([serial, deadlineMs, receiptMs], jobs);
     let reply: number[];
     try {
       // A client can be set to give integers as strings.
-      reply = ((await this.client.run(SCRIPT, keys, argument)) as unknown[]).map(Number);
+      reply = (await this.deliver(call, encodeCall([call.serial, deadlineMs, receiptMs], jobs))).map(Number);
     } catch (error) {
-      if (!isSlotMoving(error)) throw error;
-      await sleep(MOVING_SLOT_PAUSE_MS);
-      if (performance.now() - sinceMs > context.timeoutMs * TIMEOUT_SHARE) {
-        throw new CommandSkippedError('locked', 'the budget is being moved to another node of the cluster');
-      }
-      // With the same serial number, in case one of the client's own attempts got through.
-      return this.send(jobs, receiptKey, hashTag, lateCalls, serial);
+      return jobs.map(({ kind }) => (COMMANDS[kind].writes ? (error as Error) : notApplied(error)));
     }
     this.clock.observe(reply[0]);
     if (reply.length > 1) return decodeReply(jobs, reply);
 
     // The call was late, or the server's clock is not where it was thought to be. It applied nothing, unless
     // it is a repeat that came too late for its receipt.
-    const isReceiptGone = deadlineMs > 0 && reply[0] >= deadlineMs + receiptMs;
-    const error = isReceiptGone
-      ? new StoreUnavailableError('Redis answered too late to tell whether it had applied the check')
-      : abandonedError();
-    // A refund that is given twice would admit too much. A quick answer shows a wrong clock, and no repeat.
-    const mayBeApplied = isReceiptGone && performance.now() - sinceMs >= receiptMs;
-    const again = jobs.filter(({ abandoned, kind }) => !abandoned && !(mayBeApplied && kind === 'refund'));
-    const answers = again.length > 0 ? await this.send(again, receiptKey, hashTag, lateCalls + 1) : [];
-    return jobs.map((job) => answers[again.indexOf(job)] ?? error);
+    if (call.mayHaveRun && deadlineMs > 0 && reply[0] >= deadlineMs + receiptMs) {
+      const error = new StoreUnavailableError(
+        'Redis answered too late to tell whether it had applied the check',
+      );
+      return jobs.map(() => error);
+    }
+    const awaited = jobs.filter(({ abandoned }) => !abandoned);
+    const answers = await this.send(awaited, receiptKey, hashTag, lateCalls + 1);
+    return jobs.map((job) => answers[awaited.indexOf(job)] ?? abandonedError());
   }
+
+  /**
+   * Gets Redis's reply to a call, and rejects with a `CommandSkippedError` if it certainly did not run. If the
+   * connection fails, it sends the call once more, so that the receipt can tell whether the first got through.
+   */
+  private async deliver(call: Call, argument: string): Promise<unknown[]> {
+    const { keyPrefix, context } = this.settings;
+    const { jobs, receiptKey, hashTag } = call;
+    const keys = [receiptKey];
+    for (const { charges } of jobs) {
+      for (const charge of charges) keys.push(`${keyPrefix}${hashTag || hashTagOf(charge)}${charge.scope}`);
+    }
+    let lostWith: unknown;
+    for (;;) {
+      const isUnbroken = this.client.watchConnection(receiptKey);
+      try {
+        const reply = await this.client.run(SCRIPT, keys, argument);
+        call.mayHaveRun ||= !isUnbroken?.();
+        return reply as unknown[];
+      } catch (error) {
+        if (isSlotMoving(error)) {
+          await sleep(MOVING_SLOT_PAUSE_MS);
+          if (performance.now() - jobs[0].sinceMs <= context.timeoutMs * TIMEOUT_SHARE) continue;
+          const message = 'the budget is being moved to another node of the cluster';
+          throw lostWith ?? new CommandSkippedError('locked', message);
+        }
+        if (lostWith) throw lostWith;
+        if (isUnbroken?.() && REFUSALS.some((code) => isReply(error, code))) throw notApplied(error);
+        // A script that fails halfway leaves no receipt, so it must not be repeated.
+        if (isFromRedis(error)) throw error;
+        lostWith = error;
+        call.mayHaveRun = true;
+      }
+    }
+  }
+}
+
+/** An error reply starts with its code in capitals. The clients' own errors are sentences. */
+function isFromRedis(error: unknown): boolean {
+  return /^[A-Z]{3,} /.test(describeError(error));
 }
 
 /** A client tries again by itself for a while, on any node, and then reports whichever of these came last. */

@@ -25,30 +25,51 @@ export interface Script {
   readonly sha: string;
 }
 
+/** Tells whether a connection has stayed up since it was looked at, so that the client has repeated no call. */
+export type IsUnbroken = () => boolean;
+
 /** Either library's client, reduced to running scripts. */
 export interface ScriptClient {
   readonly isCluster: boolean;
   run(script: Script, keys: string[], argument: string): Promise<unknown>;
   /** The address of the node that holds a key, as far as the client knows. Empty outside a cluster. */
   nodeOf(key: string): string;
+  /** Looks at the connection that a call on this key would take. Undefined if it is not ready. */
+  watchConnection(key: string): IsUnbroken | undefined;
 }
 
 interface Adapter {
   readonly isCluster: boolean;
   evaluate(verb: 'eval' | 'evalsha', script: string, keys: string[], argument: string): Promise<unknown>;
   nodeOf(slot: number): string | undefined;
+  watchConnection: ScriptClient['watchConnection'];
+}
+
+interface IoRedisConnection {
+  readonly status: string;
+  readonly stream: unknown;
+  readonly options: { readonly host: string; readonly port: number };
+}
+
+interface NodeRedisNode {
+  readonly address: string;
+  readonly client?: { readonly isReady?: boolean };
 }
 
 interface IoRedisCluster {
   readonly options?: { readonly enableAutoPipelining?: boolean };
   readonly slots?: readonly (readonly string[] | undefined)[];
+  nodes(role: 'master'): IoRedisConnection[];
   pipeline(commands: unknown[][]): { exec(): Promise<[Error | null, unknown][]> };
 }
 
 interface NodeRedisCluster {
-  readonly slots?: readonly ({ readonly master: { readonly address: string } } | undefined)[];
+  readonly slots?: readonly ({ readonly master: NodeRedisNode } | undefined)[];
   sendCommand(firstKey: string, isReadonly: boolean, command: string[]): Promise<unknown>;
 }
+
+/** For a pool, or the app's own wrapper around a client, which does not show its connection. */
+const CANNOT_TELL: IsUnbroken = () => false;
 
 export function defineScript(source: string): Script {
   return { source, sha: hash('sha1', source) };
@@ -56,7 +77,7 @@ export function defineScript(source: string): Script {
 
 /** Adapts a client, or throws a `RateLimitConfigError` for anything that is not one. */
 export function scriptClient(client: RedisClient): ScriptClient {
-  const { isCluster, evaluate, nodeOf } = adapt(client);
+  const { isCluster, evaluate, nodeOf, watchConnection } = adapt(client);
   return {
     isCluster,
     // A restart, a failover and SCRIPT FLUSH all empty the script cache. EVAL runs the script and refills it.
@@ -66,12 +87,14 @@ export function scriptClient(client: RedisClient): ScriptClient {
         throw error;
       }),
     nodeOf: (key) => nodeOf(slotOf(key)) ?? '',
+    watchConnection,
   };
 }
 
 /** Whether an error is, or quotes, the error reply with this code. */
 export function isReply(error: unknown, code: string): boolean {
-  return describeError(error).split(' ').includes(code);
+  // Redis 6 quotes an error from inside a script with its leading minus.
+  return describeError(error).split(/ -?/).includes(code);
 }
 
 function adapt(client: RedisClient): Adapter {
@@ -101,10 +124,22 @@ function adaptIoRedis(client: IoRedisClient): Adapter {
     if (error) throw error;
     return reply;
   };
+  const connectionTo = (key: string): IoRedisConnection | undefined => {
+    if (!client.isCluster) return client as unknown as IoRedisConnection;
+    const address = cluster.slots?.[slotOf(key)]?.[0];
+    return cluster.nodes('master').find(({ options }) => `${options.host}:${options.port}` === address);
+  };
   return {
     isCluster: client.isCluster,
     evaluate: client.isCluster && cluster.options?.enableAutoPipelining ? inOwnPipeline : direct,
     nodeOf: (slot) => cluster.slots?.[slot]?.[0],
+    watchConnection(key) {
+      if (!('status' in client)) return CANNOT_TELL;
+      const connection = connectionTo(key);
+      if (connection?.status !== 'ready') return undefined;
+      const { stream } = connection;
+      return () => connection.status === 'ready' && connection.stream === stream;
+    },
   };
 }
 
@@ -120,5 +155,12 @@ function adaptNodeRedis(client: NodeRedisClient): Adapter {
     isCluster,
     evaluate: isCluster && !('withCommandOptions' in client) ? byFirstKey : direct,
     nodeOf: (slot) => cluster.slots?.[slot]?.master.address,
+    watchConnection(key) {
+      if (!isCluster && !('isReady' in client)) return CANNOT_TELL;
+      const connection = isCluster ? cluster.slots?.[slotOf(key)]?.master.client : client;
+      if (!(connection as NodeRedisNode['client'])?.isReady) return undefined;
+      // Of this library's clients, only that for Sentinel repeats a call by itself.
+      return () => !('getSentinelNode' in client);
+    },
   };
 }

@@ -9,6 +9,7 @@ import {
   type StoreResult,
 } from '../../core/store.js';
 import type { Batcher } from '../batcher.js';
+import { notApplied } from '../failures.js';
 import { BatchSender } from './batch-sender.js';
 import { isReply, type RedisClient, type ScriptClient, scriptClient } from './client.js';
 import { ClusterRouter } from './cluster/cluster-router.js';
@@ -50,7 +51,11 @@ export class RedisStore implements RateLimitStore {
   /** Applies a command in the next script call. */
   execute(command: StoreCommand): Promise<StoreResult> {
     const job = new Job(command);
-    return this.queue ? this.queue.submit(job) : this.chooseOnce().then((queue) => queue.submit(job));
+    if (this.queue) return this.queue.submit(job);
+    return this.chooseOnce().then(
+      (queue) => queue.submit(job),
+      (error: unknown) => Promise.reject(notApplied(error)),
+    );
   }
 
   /** Waits for the commands in flight. The client stays open. */

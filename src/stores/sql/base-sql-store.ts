@@ -9,6 +9,7 @@ import {
   type StoreResult,
 } from '../../core/store.js';
 import { Batcher } from '../batcher.js';
+import { notApplied } from '../failures.js';
 import { LONGEST_QUICK_LOG } from '../optimistic/backend.js';
 import { retryConflicts } from '../optimistic/conflicts.js';
 import { BATCHING, windDown } from '../optimistic/lifecycle.js';
@@ -93,7 +94,11 @@ export abstract class BaseSqlStore implements RateLimitStore {
   }
 
   private runBatch(commands: readonly StoreCommand[]): Promise<(StoreResult | Error)[]> {
-    return this.usable?.loop.run(commands) ?? this.ensureReady().then(({ loop }) => loop.run(commands));
+    if (this.usable) return this.usable.loop.run(commands);
+    return this.ensureReady().then(
+      ({ loop }) => loop.run(commands),
+      (error: unknown) => Promise.reject(notApplied(error)),
+    );
   }
 
   private get usable(): Ready | undefined {

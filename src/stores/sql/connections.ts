@@ -100,5 +100,5 @@ async function inNewTransaction<T>(session: Session, work: (session: Session) =>
 
 /** With autocommit off, any statement begins a transaction, which its connection takes back to the pool. */
 async function endImplicitTransaction(session: Session): Promise<void> {
-  await session.execute(session.engine.transaction!.commit);
+  await session.flush(session.engine.transaction!.commit);
 }

@@ -64,6 +64,8 @@ export interface Engine {
   /** Prepares a connection's `client` for the store, and returns what undoes that. */
   borrow?(client: unknown): () => void;
   kindOf(error: DriverError): ErrorKind | undefined;
+  /** Whether the error is the server's word that it undid the statement. Every error with an `ErrorKind` is one. */
+  wasRolledBack?(error: DriverError): boolean;
 }
 
 export const limitClause = (count: number): string => `LIMIT ${count}`;

@@ -1,5 +1,6 @@
 import { digest } from '../../core/digest.js';
-import { describeError, StoreUnavailableError } from '../../core/errors.js';
+import { CommandSkippedError, describeError, StoreUnavailableError } from '../../core/errors.js';
+import { UnconfirmedWriteError } from '../failures.js';
 import { ConflictError, LockTimeoutError } from '../optimistic/conflicts.js';
 import type { SqlConnection, SqlDriver, SqlQueries, SqlRow, SqlValue } from './driver.js';
 import type { Bind, Engine, SessionSettings } from './engine.js';
@@ -77,23 +78,24 @@ export class Session {
     }
   }
 
-  /** `prepare` is for a statement whose text is one of a few. */
-  select(statement: Statement, { prepare = false } = {}): Promise<readonly SqlRow[]> {
-    if (this.unsent.length > 0) return this.flush().then(() => this.select(statement, { prepare }));
+  /** `prepare` is for a statement whose text is one of a few, and `writes` for one that changes rows too. */
+  select(statement: Statement, { prepare = false, writes = false } = {}): Promise<readonly SqlRow[]> {
+    if (this.unsent.length > 0) return this.flush().then(() => this.select(statement, { prepare, writes }));
     const { text, values, name } = this.render(statement, prepare);
-    return this.wait(this.queries.select(text, values, name));
+    return this.wait(this.queries.select(text, values, name), writes && !this.isInTransaction);
   }
 
   /** Undefined, with nothing sent, if the driver cannot tell. */
   executeForInsertId(text: string): Promise<number> | undefined {
-    return this.queries.executeForInsertId && this.wait(this.queries.executeForInsertId(text));
+    const answer = this.queries.executeForInsertId?.(text);
+    return answer && this.wait(answer, !this.isInTransaction);
   }
 
   /** Resolves to how many rows the statement changed. */
   execute(statement: Statement, { prepare = false } = {}): Promise<number> {
     if (this.unsent.length > 0) return this.flush().then(() => this.execute(statement, { prepare }));
     const { text, values, name } = this.render(statement, prepare);
-    return this.wait(this.queries.execute(text, values, name));
+    return this.wait(this.queries.execute(text, values, name), !this.isInTransaction);
   }
 
   /** Runs a statement of a transaction. It may be kept back, to share a round trip with the next. */
@@ -126,12 +128,12 @@ export class Session {
     }
   }
 
-  /** Waits for a call to the server, unless `giveUp` comes first. */
-  wait<T>(answer: Promise<T>): Promise<T> {
+  /** Waits for a call to the server, unless `giveUp` comes first. `commits` says that the call makes a change last. */
+  wait<T>(answer: Promise<T>, commits = false): Promise<T> {
     this.silentTicks = 0;
     return new Promise((resolve, reject) => {
-      this.stopWaiting = reject;
-      answer.then(resolve, (error) => reject(this.interpret(error)));
+      this.stopWaiting = (error) => reject(this.interpret(error, commits));
+      answer.then(resolve, this.stopWaiting);
     });
   }
 
@@ -148,7 +150,7 @@ export class Session {
     try {
       for (const statement of begin) await this.send(statement);
       const result = await work();
-      await this.flush(commit);
+      await this.flush(commit).catch((error: unknown) => Promise.reject(this.interpret(error, true)));
       return result;
     } catch (error) {
       this.unsent = [];
@@ -158,21 +160,29 @@ export class Session {
     }
   }
 
-  private inDriversTransaction<T>(work: () => Promise<T>): Promise<T> {
-    return this.connection.transaction!((queries) => {
-      this.queries = queries;
-      return work();
-    }).catch((error) => Promise.reject(this.interpret(error)));
+  private async inDriversTransaction<T>(work: () => Promise<T>): Promise<T> {
+    let isCommitting = false;
+    try {
+      return await this.connection.transaction!(async (queries) => {
+        this.queries = queries;
+        const result = await work();
+        isCommitting = true;
+        return result;
+      });
+    } catch (error) {
+      throw this.interpret(error, isCommitting);
+    }
   }
 
-  private interpret(error: unknown): unknown {
-    if (error instanceof ConflictError) return error;
+  /** Turns a driver's error into the one that `Backend` asks for. `commits` is as for `wait`. */
+  private interpret(error: unknown, commits: boolean): unknown {
+    if (error instanceof ConflictError || error instanceof CommandSkippedError) return error;
     const kind = this.engine.kindOf(Object(error));
     // After a failover the old primary may live on as a replica. Only a new connection finds the new one.
     if (kind === 'readOnly') this.destroy();
-    return kind && kind !== 'readOnly'
-      ? new ERROR_CLASSES[kind](describeError(error), { cause: error })
-      : error;
+    else if (kind) return new ERROR_CLASSES[kind](describeError(error), { cause: error });
+    const mayBeApplied = commits && !kind && !this.engine.wasRolledBack?.(Object(error));
+    return mayBeApplied ? new UnconfirmedWriteError(error) : error;
   }
 
   private destroy(): void {

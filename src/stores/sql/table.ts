@@ -39,6 +39,7 @@ export class Table implements Backend<BudgetRows> {
           session.transaction(async () => {
             const guesses = decide(await locking.lock(session, keys));
             await locking.write(session, rowsToWrite(inKeyOrder([guesses])));
+            return [];
           }),
         ),
       findLocked: (keys) => retryConflicts(() => this.findLocked(locking, keys)),
@@ -66,14 +67,20 @@ export class Table implements Backend<BudgetRows> {
     const { writeIfUnchanged, prepare } = this.dialect;
     if (!writeIfUnchanged) return Promise.resolve(undefined);
     const keys = prepare ? groups.flat().map(({ key }) => key) : [];
-    return this.runForChecks(keys, terms.lockWaitMs, (session) => writeIfUnchanged(session, groups, terms));
+    return this.runForChecks(keys, terms.lockWaitMs, (session) => {
+      terms.assertAwaited();
+      return writeIfUnchanged(session, groups, terms);
+    });
   }
 
   increment(increments: readonly RowIncrement[], terms: WriteTerms): Promise<ReadonlyMap<string, number>> {
     const { increment } = this.dialect;
     const areCounts = increments.every(({ assumed, next }) => !assumed?.[0]?.state && !next[0].state);
     if (!increment || !areCounts) return Promise.resolve(new Map());
-    return this.runForChecks([], terms.lockWaitMs, (session) => increment(session, increments, terms));
+    return this.runForChecks([], terms.lockWaitMs, (session) => {
+      terms.assertAwaited();
+      return increment(session, increments, terms);
+    });
   }
 
   private runForChecks<T>(

@@ -1,5 +1,5 @@
 import { performance } from 'node:perf_hooks';
-import { isReply, type Script, type ScriptClient } from '../client.js';
+import { isReply, type IsUnbroken, type Script, type ScriptClient } from '../client.js';
 import type { Settings } from '../settings.js';
 
 /** How long a node may be silent, as a share of the timeout, while others answer. */
@@ -28,6 +28,10 @@ export class NodeWatch implements ScriptClient {
 
   nodeOf(key: string): string {
     return this.client.nodeOf(key);
+  }
+
+  watchConnection(key: string): IsUnbroken | undefined {
+    return this.client.watchConnection(key);
   }
 
   /** Any answer from the node, however late, ends this. */

@@ -22,6 +22,13 @@ import { conditionalWrite, increment } from './mysql-write.js';
 /** The server parses a `UNION` by recursion, so a longer one could overrun its stack. */
 const MAX_UNION_ROWS = 1024;
 
+/** Server errors that can follow a commit: a shutdown, a kill, a network fault, or a failure of the commit itself. */
+const INCONCLUSIVE = [1053, 1105, 1152, 1156, 1158, 1159, 1160, 1161, 1180, 1184, 1317, 1927, 3100, 3169];
+
+/** Clients and proxies number their own errors from 2000 to 2999, and from 5000. */
+const isFromServer = (errno: number): boolean =>
+  (errno >= 1000 && errno < 2000) || (errno >= 3000 && errno < 5000);
+
 const engine: Engine = {
   nowMs: NOW_MS,
   firstRows: limitClause,
@@ -53,6 +60,7 @@ const engine: Engine = {
     lockTimeout: [1205, 1969, 3024],
     readOnly: [1290, 1792, 1836],
   }),
+  wasRolledBack: ({ errno = 0 }) => isFromServer(errno) && !INCONCLUSIVE.includes(errno),
 };
 
 /** The `LIMIT` overrides any `sql_select_limit`, which would make rows look missing. */

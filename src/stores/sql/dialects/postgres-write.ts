@@ -1,5 +1,4 @@
 // PostgreSQL's writes that need no transaction. Each is one statement, and has one of a few fixed texts.
-import { describeError, StoreUnavailableError } from '../../../core/errors.js';
 import type { WriteResult, WriteTerms } from '../../optimistic/backend.js';
 import { FORMAT_VERSION } from '../../state-codec.js';
 import type { SqlRow } from '../driver.js';
@@ -47,19 +46,20 @@ export async function writeIfUnchanged(
     change
       ? loneStatement(session, change, terms, bind)
       : batchStatement(session, guesses, groupOf, terms, bind);
-  const [verdict] = await session.select(statement, { prepare: mayPrepare(session, guesses.length) });
+  const [verdict] = await session.select(statement, {
+    prepare: mayPrepare(session, guesses.length),
+    writes: true,
+  });
   noteSize(session, verdict);
 
   // Rows come as JSON in one column, since a client pays for each column even when there is no row.
   const wrong: SqlRow[] = verdict.wrong === null ? [] : JSON.parse(String(verdict.wrong));
   const wrongKeys = wrong.map(({ key }) => String(key));
-  // Other groups have been written, so a failure here must not pass for a conflict, which is tried again.
-  const found = await toBudgets(session, selectRows, wrongKeys, wrong).catch((cause: unknown) => {
-    throw new StoreUnavailableError(`a long log could not be read: ${describeError(cause)}`, { cause });
-  });
+  // Other groups have been written and must be answered. So if a long log cannot be fetched, the loop reads it.
+  const found = await toBudgets(session, selectRows, wrongKeys, wrong).catch(() => undefined);
   return {
     missed: new Set(verdict.is_untimely ? groups.keys() : wrongKeys.map((key) => groupOf.get(key)!)),
-    reading: { found, serverMs: Number(verdict.now_ms) },
+    reading: found && { found, serverMs: Number(verdict.now_ms) },
   };
 }
 
@@ -91,7 +91,7 @@ export async function increment(
          r.until_ms BETWEEN 0 AND ${bind(endedByMs(increments, terms))}::int8 OR r.until_ms = excluded.until_ms
            AND r.spent <= ${highestCount(bind)}::int4)
        RETURNING store_key, spent`,
-    PREPARED,
+    { ...PREPARED, writes: true },
   );
   return new Map(records.map(({ store_key, spent }) => [String(store_key), Number(spent)]));
 }

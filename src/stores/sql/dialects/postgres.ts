@@ -7,6 +7,12 @@ import { putOnConflict, TAKE_EXCLUDED } from './on-conflict.js';
 import { localSettings, NOW_MS, rowSource, setLocal } from './postgres-terms.js';
 import { increment, writeIfUnchanged } from './postgres-write.js';
 
+/**
+ * The SQLSTATEs of statements that the server refused or undid. Those of a connection that ends (classes 08 and
+ * 57P) are left out, since they can follow a commit, and so is 40003, "statement completion unknown".
+ */
+const ROLLED_BACK = /^(0A|2[0-9A-F]|3[DF]|40(?!003)|4[24]|5[345]|57(?=014)|P0)\w{3}$/;
+
 const engine: Engine = {
   nowMs: NOW_MS,
   firstRows: limitClause,
@@ -26,6 +32,7 @@ const engine: Engine = {
     readOnly: ['25006'],
     unprepared: ['26000', '42P05'],
   }),
+  wasRolledBack: ({ code }) => ROLLED_BACK.test(String(code)),
 };
 
 const amongKeys = (keys: readonly string[]): string => `= ANY('{${keys}}')`;
@@ -83,6 +90,7 @@ export const cockroach: Dialect = {
     transaction: { ...engine.transaction!, begin: ['BEGIN ISOLATION LEVEL SERIALIZABLE'] },
     joinsStatements: true,
     kindOf: engine.kindOf,
+    wasRolledBack: engine.wasRolledBack,
   },
   maxBatchSize: 256,
   runsTwoBatches: false,

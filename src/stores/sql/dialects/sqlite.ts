@@ -54,6 +54,8 @@ export const sqlite: Dialect = {
     sharesConnection: true,
     // SQLITE_BUSY is no conflict: the driver has already waited, with the event loop stopped.
     kindOf: () => undefined,
+    // The errors of sql.js have no code.
+    wasRolledBack: ({ code, message }) => /^SQLITE_|no such table/.test(String(code ?? message)),
   },
   maxBatchSize: 256,
   selectRows,

@@ -1,3 +1,4 @@
+import { notApplied } from '../../failures.js';
 import { wrongClient } from '../../wrong-client.js';
 import type { SqlConnection, SqlDriver, SqlRow, SqlValue } from '../driver.js';
 import { SUPPORTED_DRIVERS } from './supported.js';
@@ -50,5 +51,12 @@ function lend(connection: CallbackConnection): SqlConnection {
 }
 
 function called<T>(call: (callback: Callback<T>) => void): Promise<T> {
-  return new Promise((resolve, reject) => call((error, result) => (error ? reject(error) : resolve(result))));
+  return new Promise((resolve, reject) =>
+    call((error, result) => (error ? reject(markIfUnsent(error)) : resolve(result))),
+  );
+}
+
+/** This error has no code. The client gives it, and sends nothing, once it knows that its connection is lost. */
+function markIfUnsent(error: Error): Error {
+  return /connection is in closed state/.test(error.message) ? notApplied(error) : error;
 }

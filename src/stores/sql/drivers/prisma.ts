@@ -1,3 +1,4 @@
+import { notApplied } from '../../failures.js';
 import { wrongClient } from '../../wrong-client.js';
 import type { SqlConnection, SqlDriver, SqlQueries, SqlRow, SqlValue } from '../driver.js';
 import { checkDialect, SUPPORTED_DRIVERS } from './supported.js';
@@ -16,6 +17,14 @@ type Transact = <T>(work: (client: RawClient) => Promise<T>, options: object) =>
 const PLACE = 'prismaDriver()';
 /** The store limits its own waits. Prisma's 2 and 5 seconds would cut a longer `storeTimeoutMs` short. */
 const PATIENCE = { maxWait: 60_000, timeout: 60_000 };
+/**
+ * Prisma borrows a connection for each statement. These are its codes for getting none, those of its adapters, and
+ * that of the `mariadb` pool's timeout.
+ */
+const NO_CONNECTION: readonly unknown[] = [
+  ...['P1000', 'P1001', 'P1002', 'P1011', 'P2024', 'P2037', 'ECONNREFUSED'],
+  ...['DatabaseNotReachable', 'TlsConnectionError', 'TooManyConnections', '57P03', '45028'],
+];
 
 /** Lets `SqlStore` send its statements through a `PrismaClient`, whose database speaks `dialect`. */
 export function prismaDriver(prisma: PrismaClientLike, dialect: SqlDriver['dialect']): SqlDriver {
@@ -68,9 +77,13 @@ function queriesInTurn(transact: Transact): SqlQueries {
 
 /** Prisma's error has a code of its own, and the server's inside. */
 function rethrow(error: unknown): never {
-  const { meta } = Object(error);
-  const { originalCode: code = meta?.code, originalMessage: message = meta?.message } = Object(
-    meta?.driverAdapterError?.cause,
-  );
+  const { meta, code: prismaCode, errorCode } = Object(error);
+  const {
+    kind,
+    originalCode: code = meta?.code,
+    originalMessage: message = meta?.message,
+  } = Object(meta?.driverAdapterError?.cause);
+  if ([prismaCode, errorCode, kind, code].some((each) => NO_CONNECTION.includes(each)))
+    throw notApplied(error);
   throw code ? Object.assign(new Error(message, { cause: error }), { code, errno: Number(code) }) : error;
 }

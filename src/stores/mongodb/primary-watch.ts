@@ -1,0 +1,30 @@
+import type { EventEmitter } from 'node:events';
+import type { MongoDatabase } from './client.js';
+
+const EVENT = 'topologyDescriptionChanged';
+
+interface TopologyChange {
+  readonly newDescription: { readonly servers: ReadonlyMap<string, { readonly isWritable: boolean }> };
+}
+
+/**
+ * Follows whether the driver knows of a server that takes writes. Its errors do not tell: a write that found no
+ * server fails in the same way as one that was sent, lost its reply, and found no server for the retry.
+ */
+export class PrimaryWatch {
+  isMissing = false;
+  private readonly client: EventEmitter | undefined;
+
+  constructor(db: MongoDatabase) {
+    this.client = (db as { client?: EventEmitter }).client;
+    this.client?.on(EVENT, this.onChange);
+  }
+
+  stop(): void {
+    this.client?.off(EVENT, this.onChange);
+  }
+
+  private readonly onChange = ({ newDescription }: TopologyChange): void => {
+    this.isMissing = ![...newDescription.servers.values()].some(({ isWritable }) => isWritable);
+  };
+}
