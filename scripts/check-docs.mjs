@@ -3,20 +3,7 @@
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { marked } from 'marked';
-import ts from 'typescript';
-
-/** What `nest new` sets, with every strict check on. */
-const COMPILER_OPTIONS = {
-  target: ts.ScriptTarget.ES2023,
-  module: ts.ModuleKind.NodeNext,
-  types: ['node', 'jest'],
-  strict: true,
-  isolatedModules: true,
-  experimentalDecorators: true,
-  emitDecoratorMetadata: true,
-  skipLibCheck: true,
-  noEmit: true,
-};
+import { compileTogether } from './compile.mjs';
 
 /** A page's Markdown tokens of one type, at any depth. */
 function tokensOf(page, type) {
@@ -35,20 +22,16 @@ function examplesOf(page) {
     .map(({ text }, index) => ({ page, line: fences[index], text }));
 }
 
-/** The examples exist only in memory, inside this package, so that its name resolves through `exports`. */
+/** An example that declares `RateLimitTypes` would change the types of the others, so it is compiled alone. */
 function compile(examples) {
-  const byPath = new Map(examples.map((example, index) => [resolve(`example-${index}.mts`), example]));
-  const host = ts.createCompilerHost(COMPILER_OPTIONS);
-  host.readFile = (path) => byPath.get(resolve(path))?.text ?? ts.sys.readFile(path);
-  const program = ts.createProgram([...byPath.keys()], COMPILER_OPTIONS, host);
-
-  return ts.getPreEmitDiagnostics(program).map((diagnostic) => {
-    const { file, start, messageText } = diagnostic;
-    const example = file && byPath.get(resolve(file.fileName));
-    if (!example) return ts.formatDiagnostic(diagnostic, host);
-    const line = example.line + 1 + file.getLineAndCharacterOfPosition(start).line;
-    return `${example.page}:${line}: ${ts.flattenDiagnosticMessageText(messageText, '\n')}`;
-  });
+  const alone = examples.filter(({ text }) => text.includes('declare module'));
+  const groups = [
+    examples.filter((example) => !alone.includes(example)),
+    ...alone.map((example) => [example]),
+  ];
+  return groups.flatMap((group) =>
+    compileTogether(new Map(group.map((example, index) => [resolve(`example-${index}.mts`), example]))),
+  );
 }
 
 /** The anchors that GitHub gives a page's headings. A repeated one gets `-1`, `-2` and so on. */

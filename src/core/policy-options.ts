@@ -1,9 +1,9 @@
+import type { RateLimitRequest } from './app-types.js';
 import type { Period } from './calendar.js';
 import type { RateLimitStrategy } from './strategy.js';
 
 /** Computes a value from a request, at once or as a promise. `context` is absent in a manual check. */
-// eslint-disable-next-line @typescript-eslint/no-explicit-any -- the request's type is the app's own
-export type RequestFunction<T, Context> = (req: any, context: Context) => T | Promise<T>;
+export type RequestFunction<T, Context> = (req: RateLimitRequest, context: Context) => T | Promise<T>;
 
 /** How a request ended. */
 export interface RequestOutcome {
@@ -14,8 +14,7 @@ export interface RequestOutcome {
 }
 
 /** Tells whether a request that ended this way stays spent. */
-// eslint-disable-next-line @typescript-eslint/no-explicit-any -- the request's type is the app's own
-export type CountFunction = (outcome: RequestOutcome, req: any) => boolean | Promise<boolean>;
+export type CountFunction = (outcome: RequestOutcome, req: RateLimitRequest) => boolean | Promise<boolean>;
 
 /** One limit. Every field that is unset comes from the policy named `default`. */
 export interface Policy<Context = never> {

@@ -1,3 +1,4 @@
+import type { ByPolicy, RateLimitPolicyName } from '../core/app-types.js';
 import type { RateLimitDecision } from '../core/decision.js';
 import { RateLimitConfigError } from '../core/errors.js';
 import {
@@ -87,7 +88,7 @@ export abstract class ManualChecks<Context = never> {
   /** Replaces the estimate with the true cost, once for each limit. `{ req }` stands for what the guard charged. */
   async settle(
     charged: RateLimitDecision | { readonly req: object },
-    cost: number | bigint | Readonly<Record<string, number | bigint>>,
+    cost: number | bigint | Readonly<ByPolicy<number | bigint>>,
   ): Promise<void> {
     const bills = this.billsOf(charged);
     const lines = bills.length > 0 ? linesToSettle(bills, cost, this.place) : [];
@@ -120,7 +121,7 @@ export abstract class ManualChecks<Context = never> {
   /** Replaces a policy's maximum on every node, for one client or, with `null`, for all. Rejects when the store is down. */
   async override(
     client: RateLimitClient | RateLimitId | null,
-    policy: string,
+    policy: RateLimitPolicyName,
     options: RateLimitOverrideOptions<number | bigint>,
   ): Promise<void> {
     const { place } = this;
@@ -130,7 +131,10 @@ export abstract class ManualChecks<Context = never> {
   }
 
   /** Ends an override. `client` may also be as `overrides()` lists it. Rejects when the store is down. */
-  async clearOverride(client: RateLimitClient | RateLimitId | null, policy: string): Promise<void> {
+  async clearOverride(
+    client: RateLimitClient | RateLimitId | null,
+    policy: RateLimitPolicyName,
+  ): Promise<void> {
     const { overrides } = this.limiter;
     // One that is listed can be cleared even if its policy is no longer in the code.
     const target = overrides.targetListedAs(policy, client);

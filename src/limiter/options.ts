@@ -1,26 +1,31 @@
+import type { ByPolicy, RateLimitPolicyName } from '../core/app-types.js';
 import type { Policy } from '../core/policy-options.js';
 import type { RateLimitStore } from '../core/store.js';
 
 /** A limit written where it is used. */
 export interface LimitOptions<Context = never> extends Policy<Context> {
   /** Names this limit. In a decorator, that also registers it for other routes and the service. */
-  name?: string;
+  name?: RateLimitPolicyName;
   /** Spends from this named policy's budget. Other fields, such as `cost`, override the policy's here. */
-  policy?: string;
+  policy?: RateLimitPolicyName;
   /** In a decorator: adds to the limits of the controller or module, instead of replacing them. */
   inherit?: boolean;
 }
 
 /** A policy's name, a limit written in place, or several of either. */
-export type Limits<Context = never> =
-  string | LimitOptions<Context> | readonly (string | LimitOptions<Context>)[];
+export type Limits<Context = never> = string extends RateLimitPolicyName
+  ? string | LimitOptions<Context> | readonly (string | LimitOptions<Context>)[]
+  : // Every string has a method named `anchor`, so without `length` a misspelt name would pass for options.
+    | RateLimitPolicyName
+    | (LimitOptions<Context> & { length?: never })
+    | readonly (RateLimitPolicyName | (LimitOptions<Context> & { length?: never }))[];
 
 /** The policy named `default`, and the settings of the limiter. */
 export interface RateLimiterOptions<Context = never> extends Policy<Context> {
   /** Where budgets live: `'memory'` (the default), or a store. */
   storage?: 'memory' | RateLimitStore;
   /** Named policies. Routes and checks that name the same policy share its budget. */
-  policies?: Record<string, Policy<Context>>;
+  policies?: ByPolicy<Policy<Context>>;
   /** What an undecorated route, or a check that names no limit, gets. Default `['default']`. */
   limits?: Limits<Context>;
   /** How far to believe `X-Forwarded-For`: one hop, a number of hops, or these proxies. Unset: `req.ip`. */

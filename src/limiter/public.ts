@@ -3,6 +3,7 @@ export { byHeader, byIp } from './clients/key-functions.js';
 export { CommandSkippedError, RateLimitConfigError, type SkipReason } from '../core/errors.js';
 export { StoreUnavailableError, UnreadableBudgetError } from '../core/errors.js';
 
+export type { ByPolicy, RateLimitPolicyName, RateLimitRequest, RateLimitTypes } from '../core/app-types.js';
 export type { Period } from '../core/calendar.js';
 export type { LimitStatus, RateLimitDecision } from '../core/decision.js';
 export type { CountFunction, Policy, RequestFunction, RequestOutcome } from '../core/policy-options.js';

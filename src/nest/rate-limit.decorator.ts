@@ -1,4 +1,5 @@
 import { UseGuards } from '@nestjs/common';
+import type { RateLimitPolicyName } from '../core/app-types.js';
 import { isBlank, toNumber } from '../core/options.js';
 import type { RateLimitStrategy } from '../core/strategy.js';
 import type { RateLimits } from './options.js';
@@ -6,8 +7,17 @@ import { DecoratedHandlerGuard } from './rate-limit.guard.js';
 import { decorate } from './routes/metadata.js';
 
 /** Limits a controller or handler to `maxRequests` in `windowSeconds`, in place of the limits above it. */
-export function RateLimit(
-  maxRequests: number | bigint | string | undefined,
+export function RateLimit<Text extends string = string>(
+  // Once an app has declared its policies' names, a literal must be a number, or any misspelt name would pass here.
+  maxRequests:
+    | number
+    | bigint
+    | undefined
+    | (string extends RateLimitPolicyName
+        ? string
+        : string extends Text
+          ? Text
+          : Extract<Text, '' | 'Infinity' | `${number}` | `${number}${',' | '_'}${string}`>),
   windowSeconds?: number | bigint | string,
   strategy?: RateLimitStrategy,
 ): ClassDecorator & MethodDecorator;
@@ -27,6 +37,8 @@ export function RateLimit(...args: unknown[]): ClassDecorator & MethodDecorator 
 }
 
 /** Leaves a controller or handler out of all limits, or only those named. */
-export function SkipRateLimit(...names: (string | readonly string[])[]): ClassDecorator & MethodDecorator {
+export function SkipRateLimit(
+  ...names: (RateLimitPolicyName | readonly RateLimitPolicyName[])[]
+): ClassDecorator & MethodDecorator {
   return decorate({ skips: [names] });
 }

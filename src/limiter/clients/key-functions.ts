@@ -22,7 +22,7 @@ export function byIp(req: object): string | undefined {
 }
 
 /** A `keyFunction` that names the client by a request header. A request without it is limited by its IP. */
-export function byHeader(name: string): (req: { headers?: Record<string, unknown> }) => unknown {
+export function byHeader(name: string): (req: object & { headers?: Record<string, unknown> }) => unknown {
   const header = parseOption(text, 'header name', name, 'byHeader()').toLowerCase();
   const keyFunction: ReturnType<typeof byHeader> = (req) => req?.headers?.[header];
   descriptions.set(keyFunction, `byHeader(${JSON.stringify(header)})`);

@@ -1,3 +1,4 @@
+import type { RateLimitPolicyName } from '../../core/app-types.js';
 import { digest } from '../../core/digest.js';
 import { parseOptions, type Parsers, seconds, text, withoutBlanks } from '../../core/options.js';
 import { invalid } from '../../core/errors.js';
@@ -15,7 +16,7 @@ export interface RateLimitOverrideOptions<Amount = number> {
 
 /** An override that is in force. */
 export interface RateLimitOverride {
-  readonly policy: string;
+  readonly policy: RateLimitPolicyName;
   /** An address, `key:` and a fingerprint, or with `showKeys` the key. Null when it is for every client. */
   readonly client: string | null;
   readonly maxRequests: number;
