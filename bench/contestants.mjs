@@ -11,6 +11,8 @@ export const everyStrategy = (setUp) => STRATEGIES.map((strategy) => ours(strate
 export const FLEXIBLE = { library: 'rate-limiter-flexible' };
 export const HITLIMIT = { library: 'hitlimit' };
 export const THROTTLER = { library: '@nestjs/throttler' };
+export const OUR_STORAGE = { library: 'RateLimitThrottlerStorage' };
+export const NEST_LAB_STORAGE = { library: '@nest-lab/throttler-storage-redis' };
 export const SEMAPHORE = { library: 'redis-semaphore' };
 export const EXPRESS_RATE_LIMIT = { library: 'express-rate-limit' };
 export const HEADERS_ONLY = { library: 'a guard that only sets headers' };

@@ -23,6 +23,7 @@ const PACKAGES = [
   'rate-limiter-flexible',
   '@joint-ops/hitlimit',
   '@nestjs/throttler',
+  '@nest-lab/throttler-storage-redis',
   'express-rate-limit',
   'redis-semaphore',
   '@nestjs/core',

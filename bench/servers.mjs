@@ -44,6 +44,13 @@ export async function urlOf(store) {
   return (await servers.get(store)).url;
 }
 
+/** Suspends a running server until `work` has ended. Its connections stay open, and get no answers. */
+export async function whileFrozen(store, work) {
+  const server = await servers.get(store);
+  server.freeze();
+  return work().finally(server.thaw);
+}
+
 /** Room in a store that nobody has used: `name` is for a table or a key prefix. `url` may be a relay's. */
 export async function newPlace(store, url) {
   const name = `bench_${++places}`;

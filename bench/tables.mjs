@@ -16,6 +16,7 @@ export const TABLES = {
   peers: { label: FIRST_HEADING, columns: STRATEGY_TITLES, beside: 'Peers, a second', hidesSpread: true },
   http: { label: 'Platform, ours / theirs', columns: STRATEGY_TITLES, beside: 'Theirs, a second' },
   options: { label: 'This / that: store, in flight', columns: ONE_FIGURE, beside: 'That, a second' },
+  throttler: { label: 'Case', columns: ONE_FIGURE, beside: 'Theirs' },
   overload: { label: 'Store', columns: ONE_FIGURE, beside: 'The flood' },
   release: { label: FIRST_HEADING, columns: STRATEGY_TITLES },
   growth: { label: 'Case', columns: STRATEGY_TITLES, beside: 'Peers' },

@@ -5,12 +5,14 @@ import { OPTION_CASES } from './options.mjs';
 import { OVERLOAD_CASES } from './overload.mjs';
 import { PEER_CASES } from './peers.mjs';
 import { RELEASE_CASES } from './release.mjs';
+import { THROTTLER_CASES } from './throttler.mjs';
 
 /** A case is `{ name, needs, run(settings) }`, and `run` gives rows. The tables list them in this order. */
 export const CASES = [
   ...PEER_CASES,
   ...OPTION_CASES,
   ...HTTP_CASES,
+  ...THROTTLER_CASES,
   ...OVERLOAD_CASES,
   ...RELEASE_CASES,
   ...MEMORY_SIZE_CASES,

@@ -5,7 +5,7 @@ import { pathToFileURL } from 'node:url';
 import { dataSource, mongoDb, mysqlPool, pgPool, postgresJs, redisClient } from './clients.mjs';
 
 /** A busy machine should make a check slow, not degraded. */
-const STORE_TIMEOUT_MS = 30_000;
+export const STORE_TIMEOUT_MS = 30_000;
 
 const CLIENTS = { pgDriver: pgPool, postgresJsDriver: postgresJs, mysql2Driver: mysqlPool };
 
@@ -15,7 +15,7 @@ export function load({ packageFolder }, subpath = '') {
   return import(pathToFileURL(resolve(`nestjs-rate-limits${subpath}`)));
 }
 
-async function storageFor(contestant, { store, url, name }) {
+export async function storageFor(contestant, { store, url, name }) {
   if (store === 'memory') return 'memory';
   if (store === 'redis') {
     const { RedisStore } = await load(contestant, '/redis');
