@@ -49,6 +49,9 @@ const fullApp = (major, typescript, typeorm) =>
     dependencies: {
       ...nest(major, 'platform-fastify', 'microservices', 'swagger'),
       ...nest(major, 'websockets', 'platform-socket.io', 'platform-ws'),
+      '@nestjs/throttler': '6',
+      '@types/pg': '8',
+      pg: '8',
       '@opentelemetry/api': '1',
       '@opentelemetry/sdk-metrics': '2',
       '@types/ws': '8',
@@ -57,7 +60,7 @@ const fullApp = (major, typescript, typeorm) =>
       ws: '8',
     },
     entryPoints: ENTRY_POINTS,
-    checks: ['fastify', 'gateway', 'microservice', 'swagger', 'observability'],
+    checks: ['fastify', 'gateway', 'microservice', 'swagger', 'observability', 'throttler'],
   });
 
 /** Adds jest with ts-jest, and GraphQL, which the main suite runs only on the newest Nest. */

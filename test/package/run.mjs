@@ -57,7 +57,7 @@ const all = Object.keys(PARTS);
 const names = process.argv.length > 2 ? process.argv.slice(2) : all;
 for (const name of names) assert.ok(name in PARTS, `No part is named ${name}. Use: ${all.join(', ')}.`);
 
-const needsPostgres = names.some((name) => TARBALL_APPS[name]?.checks.includes('pg'));
+const needsPostgres = names.some((name) => TARBALL_APPS[name]?.dependencies.pg);
 const postgres = needsPostgres ? await testSupport('servers/start').startServer('postgres') : undefined;
 if (postgres) process.env.PACKAGE_POSTGRES_URL = postgres.url;
 
