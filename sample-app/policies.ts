@@ -25,7 +25,7 @@ export const POLICIES: Record<string, RateLimitPolicy> = {
     period: 'month',
     anchor: (req: ApiRequest) => req.account.subscribedAt,
     thresholds: [0.8],
-    message: "This month's tokens are used up.",
+    message: "Too few of this month's tokens are left to start a completion. See /api/usage.",
   },
   exports: {
     ...PER_ACCOUNT,

@@ -1,4 +1,5 @@
 import { Controller, Get, Header, UseGuards } from '@nestjs/common';
+import { ApiBasicAuth, ApiOkResponse, ApiOperation, ApiUnauthorizedResponse } from '@nestjs/swagger';
 import { RateLimit } from 'nestjs-rate-limits';
 import { DASHBOARD_POLICY } from 'nestjs-rate-limits/dashboard';
 import { prometheusContentType, Registry } from 'prom-client';
@@ -15,6 +16,10 @@ export class MetricsController {
 
   @Get()
   @Header('Content-Type', prometheusContentType)
+  @ApiOperation({ summary: 'Scrape the metrics, as admin' })
+  @ApiOkResponse({ description: 'The metrics, for Prometheus.' })
+  @ApiBasicAuth('admin')
+  @ApiUnauthorizedResponse({ description: "The admin's password is missing or wrong." })
   scrape(): Promise<string> {
     return this.registry.metrics();
   }

@@ -1,7 +1,9 @@
 import { Body, Controller, HttpCode, Post, UnauthorizedException } from '@nestjs/common';
+import { ApiBadRequestResponse, ApiOkResponse, ApiOperation, ApiUnauthorizedResponse } from '@nestjs/swagger';
 import { RateLimit } from 'nestjs-rate-limits';
 import { AccountsService } from '../accounts/accounts.service.js';
 import { Public } from '../accounts/public.decorator.js';
+import { ApiJsonBody } from './json-body.decorator.js';
 
 interface Credentials {
   username?: unknown;
@@ -33,6 +35,14 @@ export class LoginController {
     inherit: true,
     message: 'Too many wrong passwords for this account.',
   })
+  @ApiOperation({
+    summary: 'Log in, with limits on guessing',
+    description: 'Change the password to see wrong guesses counted.',
+  })
+  @ApiOkResponse({ description: 'The password is right.' })
+  @ApiJsonBody({ username: 'alice', password: 'wonderland' })
+  @ApiBadRequestResponse({ description: 'The body is not valid JSON.' })
+  @ApiUnauthorizedResponse({ description: 'The username or password is wrong.' })
   async login(@Body() body?: Credentials): Promise<object> {
     const account = accountOf(body);
     if (await this.accounts.isPassword(account, body?.password)) return { welcome: account };

@@ -2,7 +2,7 @@ import { ManualClock } from 'nestjs-rate-limits/testing';
 import type { Page } from 'playwright-core';
 import { serveApiDocs } from '../../sample-app/api-docs.js';
 import { AppModule } from '../../sample-app/app.module.js';
-import { startApp } from '../support/app.js';
+import { startApp, statusesOf } from '../support/app.js';
 import { describeInChromium, overflowOf } from '../support/browser.js';
 import { eventually } from '../support/eventually.js';
 import { startRelay } from '../support/relay.js';
@@ -69,6 +69,69 @@ describeInChromium('the home page', (visit) => {
   });
 });
 
+describe('the API docs', () => {
+  async function operationsOf() {
+    const { http } = await startSample();
+    const { body } = await http.get('/docs-json');
+    const operations = Object.entries<any>(body.paths).flatMap(([path, item]) =>
+      Object.entries<any>(item).map(([method, operation]) => ({ path, method, ...operation })),
+    );
+    return { http, operations, at: (path) => operations.find((each) => each.path === path) };
+  }
+
+  it('have a summary for each route, and a padlock exactly where a call without credentials gets 401', async () => {
+    const { http, operations } = await operationsOf();
+
+    expect(operations).toHaveLength(13);
+    for (const { path, method, summary, security, responses } of operations) {
+      const { status } = await http[method](path);
+      expect({ path, summary }).toEqual({ path, summary: expect.any(String) });
+      expect([path, Boolean(security)]).toEqual([path, status === 401 && path !== '/login']);
+      expect(responses).toHaveProperty(String(status));
+    }
+  });
+
+  it('say what is true of the limits', async () => {
+    const { http, at } = await operationsOf();
+
+    expect(JSON.stringify(at('/health'))).not.toMatch(/flood|429|RateLimit/);
+    expect(at('/').description).toContain('(flood)');
+    expect(at('/api/completions').description).toContain('needs 100 to start, and that estimate');
+    expect(at('/api/export').description).toContain('A request costs 10.');
+
+    const { maxRequests, policy } = at('/sms')['x-rate-limits'].at(-1);
+    const send = () => http.post('/sms').send({ phone: '1' });
+    await statusesOf(maxRequests, () => send().expect(201));
+    expect((await send()).body.policy).toBe(policy);
+    expect(at('/sms').description).toContain('3 requests per 10 minutes for each phone number');
+  });
+});
+
+describeInChromium('the API docs in a browser', (visit) => {
+  it('can try each route that takes a body', async () => {
+    const { url } = await startSample();
+    const { page, errors } = await visit(`${url}/docs`);
+    await page.getByRole('button', { name: 'Authorize', exact: true }).click();
+    await page.locator('#api_key_value').fill('free-key');
+    await page.getByRole('button', { name: 'Apply credentials' }).first().click();
+    await page.getByRole('button', { name: 'Close' }).first().click();
+
+    for (const [path, answer] of [
+      ['/login', '"welcome": "alice"'],
+      ['/sms', '"remaining": 2'],
+      ['/api/completions', 'one token for each word'],
+    ]) {
+      const block = page.locator('.opblock', { has: page.locator(`[data-path="${path}"]`) });
+      await block.locator('.opblock-summary-control').click();
+      await block.getByRole('button', { name: 'Try it out' }).click();
+      await block.locator('textarea').waitFor();
+      await block.getByRole('button', { name: 'Execute' }).click();
+      expect(await block.locator('.live-responses-table').innerText()).toContain(answer);
+    }
+    expect(errors).toEqual([]);
+  });
+});
+
 describeInChromium('the playground', (visit) => {
   /** The page and the app on one manual clock. */
   async function openOnClock() {
@@ -93,6 +156,39 @@ describeInChromium('the playground', (visit) => {
     await lane.getByText('Wait 3 s.').waitFor();
     await advance(3000);
     await lane.getByText('The wait is over.').waitFor();
+  });
+
+  it('clears the last answer with the chart', async () => {
+    const { page } = await openOnClock();
+    await press(page, 'Send one');
+    for (const id of STRATEGIES) await page.locator(`#${id}`).getByText('9 of 10 left').waitFor();
+    await press(page, 'Clear chart');
+
+    for (const id of STRATEGIES) await page.locator(`#${id}`).getByText('Nothing sent yet.').waitFor();
+  });
+
+  it('fits a screen of 1280 by 800 whole', async () => {
+    const { page } = await openOnClock();
+    await page.setViewportSize({ width: 1280, height: 800 });
+    await press(page, 'Burst');
+    await page.locator('#token-bucket').getByText('5 refused').waitFor();
+
+    expect(await page.evaluate('document.documentElement.scrollHeight')).toBe(800);
+  });
+
+  it('keeps its cards still on a phone, whatever they say', async () => {
+    const { page, advance } = await openOnClock();
+    await page.setViewportSize({ width: 360, height: 740 });
+    const heights = () => page.locator('section').evaluateAll((all) => all.map((card) => card.clientHeight));
+    await page.getByText('Nothing sent yet.').last().waitFor();
+    const atFirst = await heights();
+
+    await press(page, 'Burst');
+    for (const id of STRATEGIES) await page.locator(`#${id}`).getByText('10 admitted 5 refused').waitFor();
+    expect(await heights()).toEqual(atFirst);
+    await advance(10_000);
+    await page.locator('#sliding-window').getByText('The wait is over.').waitFor();
+    expect(await heights()).toEqual(atFirst);
   });
 
   it('draws a burst that was decided late where the limit had room for it', async () => {

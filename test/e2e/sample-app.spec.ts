@@ -97,7 +97,7 @@ describe('on embedded SQLite', () => {
     expect(logs).toEqual(["warn: alice has used 80% of this month's tokens."]);
 
     await spend(100);
-    await complete('more').expect(429, /tokens are used up/);
+    await complete('more').expect(429, /Too few of this month's tokens are left to start/);
     clock.set(Date.parse('2031-02-15T09:00Z'));
     await complete('more').expect(200);
   });

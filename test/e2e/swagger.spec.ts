@@ -156,6 +156,28 @@ describe('addRateLimitsToOpenApi', () => {
     expect(operation.description).toBe(`**Rate limits**\n\n- ${words}`);
   });
 
+  it.each<[string, (req: any) => unknown, string | undefined]>([
+    ['its path', (req) => req.url === '/items', undefined],
+    ['its method', ({ method }) => method === 'GET', undefined],
+    ['another path', (req) => req.url === '/health', ''],
+    ['a header', (req) => !req.headers?.key, ' Some requests may be exempt.'],
+    [
+      'a user, and throws without one',
+      (req) => req.url === '/items' && req.user.isAdmin,
+      ' Some requests may be exempt.',
+    ],
+    ['a look-up', async (req) => req.url === '/items' && req.user.isAdmin, ' Some requests may be exempt.'],
+    ['something besides the request', () => true, ' Some requests may be exempt.'],
+  ])('follows a skip that goes by %s', async (_title, skip, more) => {
+    const words = (own: string) =>
+      more === undefined ? undefined : `**Rate limits**\n\n- 60 requests per minute (default).${own}${more}`;
+
+    expect((await operationWith({ skip })).description).toBe(words(''));
+    expect((await operationWith({ skip, limits: [], edgeLimits: 'default' })).description).toBe(
+      words(' Other paths share this budget.'),
+    );
+  });
+
   it('promises no 429 and no headers for a limit that only counts', async () => {
     expect((await operationWith({ maxRequests: Infinity })).responses).toEqual({ 200: { description: '' } });
   });

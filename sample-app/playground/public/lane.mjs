@@ -23,6 +23,7 @@ export class Lane {
 
   clear() {
     this.answers = [];
+    this.last = undefined;
     this.counts = { admitted: 0, refused: 0 };
     this.drawMarks();
   }

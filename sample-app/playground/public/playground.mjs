@@ -69,7 +69,11 @@ byId('one').onclick = () => send(1);
 byId('burst').onclick = () => send(BURST);
 byId('stream').onclick = () => setStreaming(!stream);
 byId('rate').onchange = () => setStreaming(Boolean(stream));
-byId('clear').onclick = () => lanes.forEach((lane) => lane.clear());
+byId('clear').onclick = () => {
+  // An answer that is still on its way would otherwise be drawn on the empty chart.
+  abortRequests();
+  for (const lane of lanes) lane.clear();
+};
 byId('stop').onclick = () => {
   setStreaming(false);
   abortRequests();

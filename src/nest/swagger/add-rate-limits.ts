@@ -6,6 +6,7 @@ import { SETTINGS, type Settings } from '../settings.js';
 import { extensionOf, type OpenApiLimit } from './limits.js';
 import { matchOperations } from './operations.js';
 import { BODY_SCHEMA, BODY_SCHEMA_NAME, responsesWithLimits } from './responses.js';
+import { skipsOperation } from './skips.js';
 import { describeLimits } from './words.js';
 
 /**
@@ -21,24 +22,29 @@ export function addRateLimitsToOpenApi<Document extends OpenAPIObject>(
   if (!settings.enabled) return document;
 
   const table = app.get(RouteTable);
-  const atEdge = enforced(table.edgeLimits);
-  for (const { operation, route } of matchOperations(app, document, table.routes)) {
-    const limits = enforced(route.limits);
-    const entries = [
-      ...atEdge.map((limit): OpenApiLimit => ({ ...extensionOf(limit), edge: true })),
-      ...limits.map(extensionOf),
-    ];
-    if (entries.length === 0) continue;
-    const summary = describeLimits(entries);
+  for (const { operation, route, line } of matchOperations(app, document, table.routes)) {
+    const applies = (limit: Limit): boolean => !limit.shadow && skipsOperation(limit, line) !== true;
+    const atEdge = table.edgeLimits.filter(applies);
+    const limits = [...atEdge, ...route.limits.filter(applies)];
+    if (limits.length === 0) continue;
+    const entries = limits.map((limit, index): OpenApiLimit => ({
+      ...extensionOf(limit),
+      ...(index < atEdge.length && { edge: true }),
+    }));
+    const summary = describeLimits(
+      limits.map((limit, index) => ({
+        ...entries[index],
+        hasSkip: limit.skip !== undefined,
+        maySkipHere: skipsOperation(limit, line) === undefined,
+        // Nothing declares that a handler settles its cost, so its source is the only sign.
+        maySettle: String(route.method).includes('.settle('),
+      })),
+    );
     if (!operation.description?.includes(summary))
       operation.description = [operation.description, summary].filter(Boolean).join('\n\n');
     operation['x-rate-limits'] ??= entries;
-    operation.responses = responsesWithLimits(operation.responses, [...atEdge, ...limits], settings);
+    operation.responses = responsesWithLimits(operation.responses, limits, settings);
     ((document.components ??= {}).schemas ??= {})[BODY_SCHEMA_NAME] ??= structuredClone(BODY_SCHEMA);
   }
   return document;
-}
-
-function enforced(limits: readonly Limit[]): Limit[] {
-  return limits.filter(({ shadow }) => !shadow);
 }

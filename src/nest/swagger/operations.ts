@@ -2,6 +2,7 @@ import type { INestApplication, Type } from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
 import { DocumentBuilder, type OpenAPIObject, SwaggerModule } from '@nestjs/swagger';
 import type { Route } from '../routes/route.js';
+import type { RequestLine } from './skips.js';
 
 export type Operation = NonNullable<OpenAPIObject['paths'][string]['get']> & { 'x-rate-limits'?: unknown };
 
@@ -9,6 +10,8 @@ export type Operation = NonNullable<OpenAPIObject['paths'][string]['get']> & { '
 export interface Match {
   readonly operation: Operation;
   readonly route: Route;
+  /** Undefined if the URL varies, or the document leaves out the app's global prefix. */
+  readonly line?: RequestLine;
 }
 
 /** Operations by method and path. Handlers can share those, if they differ by host or by a version header. */
@@ -36,7 +39,7 @@ export function matchOperations(
       const found =
         candidates.findLast((each) => each.operation.operationId === operation.operationId) ??
         candidates.at(-1);
-      return found ? { operation, route: found.route } : [];
+      return found ? { ...found, operation } : [];
     });
 
   const httpRoutes = routes.filter(({ kind }) => kind === 'http');
@@ -69,9 +72,15 @@ function surveyApp(app: INestApplication, routes: readonly Route[], ignoreGlobal
   for (const [place, operation] of documents.flatMap(operationsOf)) {
     const marked = (operation.security ?? []).flatMap(Object.keys).map((index) => targets[Number(index)]);
     const route = routes.find(({ type, method }) => marked.includes(type) && marked.includes(method));
-    if (route) survey.set(place, [...(survey.get(place) ?? []), { operation, route }]);
+    const line = ignoreGlobalPrefix ? undefined : requestLineOf(place);
+    if (route) survey.set(place, [...(survey.get(place) ?? []), { operation, route, line }]);
   }
   return survey;
+}
+
+function requestLineOf(place: string): RequestLine | undefined {
+  const [method, url] = place.split(' ');
+  return url.includes('{') ? undefined : { method: method.toUpperCase(), url };
 }
 
 function pickId({ operationId }: Partial<Operation> = {}): Partial<Operation> {

@@ -1,19 +1,29 @@
 import type { OpenApiLimit } from './limits.js';
 
+/** A limit on one operation, with what its sentences need besides. */
+export interface DescribedLimit extends OpenApiLimit {
+  readonly hasSkip: boolean;
+  /** Whether its `skip` may exempt some of this operation's requests. */
+  readonly maySkipHere: boolean;
+  /** Whether the handler calls `settle`, which makes a cost an estimate. */
+  readonly maySettle: boolean;
+}
+
 /** The limits as Markdown, for an operation's description. */
-export function describeLimits(limits: readonly OpenApiLimit[]): string {
+export function describeLimits(limits: readonly DescribedLimit[]): string {
   return ['**Rate limits**', '', ...limits.map((limit) => `- ${describeLimit(limit)}`)].join('\n');
 }
 
-function describeLimit(limit: OpenApiLimit): string {
+function describeLimit(limit: DescribedLimit): string {
   const { policy, cost, count, resolutionSeconds, maxWaitMs, blockSeconds, blockStepsSeconds } = limit;
   const blocks = blockStepsSeconds ?? (blockSeconds ? [blockSeconds] : []);
   return [
     `${budgetOf(limit)} ${spanOf(limit)} (${escapeMarkdown(policy)}).`,
-    limit.edge && 'Every request to this server counts.',
+    limit.edge && (limit.hasSkip ? 'Other paths share this budget.' : 'Every request to this server counts.'),
+    limit.maySkipHere && 'Some requests may be exempt.',
     limit.period && startOf(limit),
     resolutionSeconds && `A request may count for up to ${duration(resolutionSeconds)} longer.`,
-    cost !== 1 && (cost === null ? 'The cost depends on the request.' : `A request costs ${cost}.`),
+    cost !== 1 && costOf(limit),
     count &&
       (count === 'custom' ? 'Whether a request counts depends on its outcome.' : `Only ${count} count.`),
     maxWaitMs && `A request waits up to ${duration(maxWaitMs / 1000)} for room.`,
@@ -21,6 +31,13 @@ function describeLimit(limit: OpenApiLimit): string {
   ]
     .filter(Boolean)
     .join(' ');
+}
+
+function costOf({ cost, maySettle }: DescribedLimit): string {
+  if (cost === null) return 'The cost depends on the request.';
+  return maySettle
+    ? `A request needs ${cost} to start, and that estimate may then be corrected to its true cost.`
+    : `A request costs ${cost}.`;
 }
 
 function budgetOf({ maxRequests, cost }: OpenApiLimit): string {
