@@ -1,5 +1,5 @@
 import { Catch, Controller, Get, HttpException, Inject, Injectable, Module, Scope } from '@nestjs/common';
-import { Post, UseFilters, UseGuards, UseInterceptors } from '@nestjs/common';
+import { applyDecorators, Post, UseFilters, UseGuards, UseInterceptors } from '@nestjs/common';
 import { APP_FILTER, APP_GUARD, NestFactory, REQUEST } from '@nestjs/core';
 import { ResolveField, Resolver } from '@nestjs/graphql';
 import { MessagePattern } from '@nestjs/microservices';
@@ -10,6 +10,7 @@ import { type RateLimitModuleAsyncOptions, SkipRateLimit } from 'nestjs-rate-lim
 import { createRateLimiter } from 'nestjs-rate-limits/limiter';
 import { PLATFORMS, startApp, startService, statusesOf } from '../support/app.js';
 import { eventually } from '../support/eventually.js';
+import { startOn, TRANSPORTS } from '../support/every-transport.js';
 
 @Injectable({ scope: Scope.REQUEST })
 class Tenant {
@@ -390,6 +391,27 @@ describe('a function that runs too early', () => {
     await statusesOf(40, () => http.get('/').set({ user: 'ann' }));
     // The 1st, 2nd, 4th, 8th, 16th and 32nd request with no key.
     expect(counted).toHaveBeenCalledTimes(50 + 6);
+    expect(logs).toEqual([]);
+  });
+
+  it.each(TRANSPORTS)('is found on %s', async (transport) => {
+    const users = new WeakMap();
+    const guard = { canActivate: (context) => !!users.set(context, 'ann') };
+    const limit = RateLimit({ keyFunction: (_req, context) => users.get(context) });
+    const { calls, logs } = await startOn(
+      transport,
+      {},
+      { onMethod: applyDecorators(limit, UseGuards(guard)) },
+    );
+
+    expect(await calls('a a')).toBe('ok ok');
+    expect(logs).toEqual(one(/On Host.say, keyFunction .* afterGuards: true/));
+  });
+
+  it('gets none for a login, which is rightly counted before its guard', async () => {
+    const { http, logs } = await startApp({ keyFunction }, controllerWith(Post(), UseGuards(auth)));
+    await http.post('/').set({ user: 'ann' }).send({ password: 'right' }).expect(201);
+
     expect(logs).toEqual([]);
   });
 

@@ -23,6 +23,7 @@ export interface GuardedCall {
 interface Request {
   readonly user?: unknown;
   readonly body?: unknown;
+  readonly query?: unknown;
   readonly headers?: IncomingHttpHeaders;
 }
 
@@ -177,10 +178,18 @@ function doubtAbout(
   const wasAnonymous =
     stage === 'edge' || (call.anonymousAt && (call.anonymousAt === stage || stage === 'beforeGuards'));
   if (isAheadOfGuards && wasAnonymous && req.user && (mentionsUser || gaveNoKey(suspect, call)))
-    return 'user';
+    return isLogin(req) ? undefined : 'user';
   const isMultipart = context.getType() === 'http' && req.headers?.['content-type']?.startsWith('multipart/');
   if (isMultipart && !hasBody(req) && (suspect.mentionsBody || gaveNoKey(suspect, call))) return 'multipart';
   return isAheadOfGuards && gaveNoKey(suspect, call) ? 'noKey' : undefined;
+}
+
+/**
+ * Whether a request brings a password or an OAuth code. Its guard makes it a user's, but it is rightly counted
+ * as anonymous: with `afterGuards`, the failed attempts would not be counted at all.
+ */
+function isLogin({ body, query }: Request): boolean {
+  return 'password' in Object(body) || 'code' in Object(query);
 }
 
 /** Express 4 starts each request with an empty object for a body. */
