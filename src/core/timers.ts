@@ -1,7 +1,7 @@
 import { AsyncResource } from 'node:async_hooks';
 
 /** Node takes a longer delay, which is 25 days, for 1 ms. */
-const MAX_DELAY_MS = 2 ** 31 - 1;
+export const MAX_DELAY_MS: number = 2 ** 31 - 1;
 
 /**
  * Makes timers in the async context in which it was itself made, at start-up. A timer made in a request's

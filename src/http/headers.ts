@@ -32,8 +32,6 @@ interface Reported extends LimitStatus {
 export class HeaderWriter {
   /** The names of the three headers, if they are written. */
   readonly names: HeaderNames | undefined;
-  /** Fastify would make these anew for each response. */
-  private readonly lowerCaseNames: HeaderNames | undefined;
   private readonly ietf: boolean;
   /** Made when the first response needs it. */
   private reported: WeakMap<object, Map<string, Reported>> | undefined;
@@ -41,12 +39,6 @@ export class HeaderWriter {
   constructor({ headerPrefix: prefix, ietfHeaders }: HeaderOptions) {
     if (prefix) {
       this.names = { limit: `${prefix}-Limit`, remaining: `${prefix}-Remaining`, reset: `${prefix}-Reset` };
-      const { limit, remaining, reset } = this.names;
-      this.lowerCaseNames = {
-        limit: limit.toLowerCase(),
-        remaining: remaining.toLowerCase(),
-        reset: reset.toLowerCase(),
-      };
     }
     this.ietf = ietfHeaders !== false;
   }
@@ -62,7 +54,7 @@ export class HeaderWriter {
     const binding = statuses.length > 0 ? bindingOf(statuses) : undefined;
     if (!binding || binding.shadow) return;
 
-    const names = 'setHeader' in response ? this.names : this.lowerCaseNames;
+    const { names } = this;
     if (names && binding.limit < Infinity) {
       setHeader(response, names.limit, String(binding.limit));
       setHeader(response, names.remaining, String(binding.remaining));
@@ -121,7 +113,9 @@ function structuredString(text: string): string {
   return JSON.stringify(text.replace(/[^ -~]+/g, encode));
 }
 
+/** Writes to Node's own response, because a Fastify handler that answers on `reply.raw` skips the reply's headers. */
 function setHeader(response: HttpResponse, name: string, value: string): void {
-  if (!('setHeader' in response)) response.header(name, value);
-  else if (!response.headersSent) response.setHeader(name, value);
+  const raw = rawOf<ServerResponse>(response) as HttpResponse;
+  if (!('setHeader' in raw)) raw.header(name, value);
+  else if (!raw.headersSent) raw.setHeader(name, value);
 }

@@ -6,11 +6,12 @@ import type { Limiter } from './limiter.js';
 
 /**
  * How a request ended. It `failed` if its handler threw or its status is 400 or above, was `turnedAway` if it
- * never reached its handler, and was `aborted` if its client left before the response was complete. Outside
- * HTTP, a call that an interceptor answered, as from a cache, has `bypassed` its handler.
+ * never reached its handler, and was `aborted` if its client left before the response was complete. A call that
+ * an interceptor answered, as from a cache, has `bypassed` its handler. The ending is `unknown` where nothing
+ * reports it: for a WebSocket handshake, and for a GraphQL field that runs no interceptors.
  */
 export interface Ending extends RequestOutcome {
-  readonly type: 'succeeded' | 'failed' | 'turnedAway' | 'bypassed' | 'aborted';
+  readonly type: 'succeeded' | 'failed' | 'turnedAway' | 'bypassed' | 'aborted' | 'unknown';
 }
 
 /** Gives back the places, refunds what does not count, and resets what a success clears. */
@@ -46,5 +47,7 @@ function isGivenBack({ strategy, count }: Limit, { type, status = 0 }: Ending): 
   if (strategy === 'concurrency') return true;
   // Only a status tells that a guard has failed the request. One that redirects has not.
   const hasFailed = type === 'failed' || (type === 'turnedAway' && status >= 400);
-  return count === 'failures' ? type === 'succeeded' : count === 'successes' && hasFailed;
+  return count === 'failures'
+    ? type === 'succeeded' || type === 'bypassed'
+    : count === 'successes' && hasFailed;
 }

@@ -1,5 +1,9 @@
 import { type CanActivate, type ExecutionContext, Inject, Injectable, Optional } from '@nestjs/common';
-import type { Gate } from './stages/gate.js';
+
+/** The part of the `Gate` that the guard calls. The gate's files import this one, so it does not import them. */
+interface Visitable {
+  visit(context: ExecutionContext): boolean | Promise<boolean>;
+}
 
 /**
  * The injection token of the `Gate`, once it is prepared.
@@ -14,7 +18,7 @@ export class RateLimitGuard implements CanActivate {
    * An empty mock, in a test that has `useMocker` and not the module.
    * @internal
    */
-  @Inject(GATE) private readonly gate!: Partial<Gate>;
+  @Inject(GATE) private readonly gate!: Partial<Visitable>;
 
   canActivate(context: ExecutionContext): boolean | Promise<boolean> {
     return this.gate.visit?.(context) ?? true;

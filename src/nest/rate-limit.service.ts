@@ -67,9 +67,7 @@ export class RateLimitService extends ManualChecks<ExecutionContext> {
     const response = responseTo(req);
     if (!response) return;
     const decisions = [...admissionsOf(req).flatMap((admission) => admission.decisions), decision];
-    // A Fastify handler may answer on Node's own response, which has none of the reply's headers.
-    for (const target of [response, (response as { raw?: unknown }).raw].filter(isResponse))
-      for (const each of decisions) this.headers.write(target, each, true);
+    for (const each of decisions) this.headers.write(response, each, true);
   }
 
   private async errorFor(decision: Decision): Promise<Error> {

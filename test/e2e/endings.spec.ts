@@ -6,6 +6,8 @@ import serverlessExpress from '@codegenie/serverless-express';
 import { type CallHandler, Controller, ForbiddenException, Get, Req, Res, Sse } from '@nestjs/common';
 import {
   applyDecorators,
+  type ArgumentsHost,
+  UseFilters,
   type ExecutionContext,
   StreamableFile,
   UseGuards,
@@ -114,6 +116,17 @@ describe.each(TRANSPORTS)('on %s', (transport) => {
     expect(await calls('a a wrong a')).toBe('ok ok failed refused');
   });
 
+  it("count: 'failures' refunds an interceptor's answer, which resets nothing", async () => {
+    const cache = {
+      intercept: (context, next: CallHandler) =>
+        inputOf(context) === 'cached' ? of(transport === 'gRPC' ? { text: 'ok' } : 'ok') : next.handle(),
+    };
+    const failures = limit({ maxRequests: 2, count: 'failures', resetOnSuccess: true });
+    const onMethod = applyDecorators(failures, UseInterceptors(cache));
+    const { calls } = await startOn(transport, {}, { onMethod, work: failOnWrong });
+    expect(await calls('wrong cached cached cached wrong cached')).toBe('failed ok ok ok failed refused');
+  });
+
   it("count: 'successes' refunds a call that a guard turned away, over HTTP only", async () => {
     const guard = { canActivate: (context) => inputOf(context) !== 'denied' };
     const onMethod = applyDecorators(limit({ count: 'successes' }), UseGuards(guard));
@@ -168,6 +181,12 @@ describe.each(TRANSPORTS)('on %s', (transport) => {
   });
 });
 
+class LoginPage {
+  catch(_error: unknown, host: ArgumentsHost) {
+    host.switchToHttp().getResponse().status(200).send('Try again.');
+  }
+}
+
 describe.each(PLATFORMS)('a response on %s', (platform) => {
   async function start(decorator: MethodDecorator, options = {}) {
     const body = new PassThrough();
@@ -181,6 +200,18 @@ describe.each(PLATFORMS)('a response on %s', (platform) => {
       @Get('own') @decorator own(@Res() res: any) {
         body.pipe(res.raw ?? res).write('start');
       }
+      @Get('drained') @decorator async drained(@Res() res: any) {
+        const raw = res.raw ?? res;
+        for (;;) if (!raw.write(Buffer.alloc(65_536))) await once(raw, 'drain');
+      }
+      @Get('late') @decorator async late(@Res() res: any) {
+        await once(res.raw ?? res, 'close');
+        await this.drained(res);
+      }
+      @Get('busy') @decorator busy() {
+        return once(body.resume(), 'end');
+      }
+      @Get('page') @decorator @UseGuards({ canActivate: () => false }) @UseFilters(new LoginPage()) page() {}
       @Sse('events') @decorator events() {
         return NEVER.pipe(startWith({ data: 'start' }));
       }
@@ -206,6 +237,63 @@ describe.each(PLATFORMS)('a response on %s', (platform) => {
     expect(await usedBy(service)).toBe(1);
     await response.body!.cancel();
     await untilUsed(service, 0);
+  });
+
+  describe('after its client has left', () => {
+    afterEach(() => jest.useRealTimers());
+
+    /** Asks for `path` and hangs up. Gives the places in use after two leases, and after four. */
+    async function abandon(path: string, options = {}, decorator = onePlace({ leaseSeconds: 10 })) {
+      const { url, app, service, clock } = await start(decorator, options);
+      jest.useFakeTimers({ doNotFake: ['nextTick', 'setImmediate', 'performance', 'hrtime', 'Date'] });
+      const socket = connect(Number(new URL(url).port), '127.0.0.1');
+      socket.write(`GET /${path} HTTP/1.1\r\nHost: shop\r\n\r\n`);
+      const [, response] = await once(app.getHttpServer(), 'request');
+      await untilUsed(service, 1);
+      socket.destroy();
+      await once(response, 'close');
+      const usedAfterTwoLeases = async () => {
+        for (let second = 0; second < 20; second++) {
+          clock.advance(1000);
+          await jest.advanceTimersByTimeAsync(1000);
+        }
+        return usedBy(service);
+      };
+      return [await usedAfterTwoLeases(), await usedAfterTwoLeases()];
+    }
+
+    it.each(['drained', 'late'])(
+      '/%s, which waits for drain, loses its place within four leases',
+      async (path) => {
+        expect(await abandon(path)).toEqual([1, 0]);
+      },
+    );
+
+    it('the same holds for a place at the edge', async () => {
+      const edgeLimits = {
+        name: 'calls',
+        strategy: 'concurrency',
+        leaseSeconds: 10,
+        keyFunction: () => 'ada',
+      };
+      expect(await abandon('drained', { edgeLimits }, RateLimit(5, 60))).toEqual([1, 0]);
+    });
+
+    it('a handler that is at work and has sent nothing keeps its place', async () => {
+      expect(await abandon('busy')).toEqual([1, 1]);
+    });
+  });
+
+  it('that is written to the raw response has the headers', async () => {
+    const { http, body } = await start(limit({ maxRequests: 5 }));
+    body.end();
+    await http.get('/own').expect(200).expect('X-RateLimit-Remaining', '4');
+  });
+
+  it('that a guard turned away counts as a failure, though a filter answers it with 200', async () => {
+    const { http } = await start(limit({ count: 'failures' }));
+    await http.get('/page').expect(200).expect('X-RateLimit-Remaining', '0');
+    await http.get('/plain').expect(429);
   });
 
   it('that is queued behind another on a connection that closes gives its place back', async () => {

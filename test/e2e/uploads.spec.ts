@@ -170,7 +170,8 @@ for (const name of ['nginx', 'haproxy'] as const) {
         const { url, nginxErrors } = await startProxy(name, upstreams, options);
         const floodOf = async (path: string) => {
           const statuses = new Set();
-          for (let count = 0; count < 5; count++) statuses.add(await uploadAndListen(url, path));
+          for (const send of [upload, uploadAndListen, upload, uploadAndListen])
+            statuses.add(await send(url, path));
           return [...statuses];
         };
         const flood = Promise.all(Object.keys(REFUSALS).map(floodOf));

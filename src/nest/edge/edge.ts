@@ -59,7 +59,7 @@ export class Edge {
     socket.on('error', () => socket.destroy()).once('close', abort);
     const handOn = (): void => {
       socket.off('close', abort);
-      admission?.end({ type: 'bypassed' });
+      admission?.end({ type: 'unknown' });
       if (!socket.destroyed) next();
     };
     this.check(

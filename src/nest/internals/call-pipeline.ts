@@ -46,6 +46,8 @@ function watchHandlers(consumer: { intercept: Intercept }): void {
     if (!lifetime) return intercept.call(this, interceptors, args, instance, callback, handler, type);
     const run = async (): Promise<unknown> => {
       if (lifetime.hasLostPlaces) throw new ForbiddenException('The client left before its turn came.');
+      // `outcomeInterceptor` has set this, unless Nest runs no interceptors for this handler.
+      if (type !== 'http') lifetime.handlerEnding ??= { type: 'unknown' };
       const endWork = lifetime.beginWork();
       return handler().finally(endWork);
     };
@@ -59,7 +61,12 @@ async function watchAnswer(answer: Promise<unknown>, lifetime: Lifetime): Promis
   const error = (cause: unknown): void => lifetime.fail('failed', cause);
   answer.catch(error);
   const value = await answer;
-  if (isObservable(value)) return value.pipe(tap({ complete, error, unsubscribe: () => lifetime.abort() }));
+  const next = (answered: unknown): void => {
+    // In GraphQL, an interceptor can fail a call by returning an error.
+    if (answered instanceof Error) lifetime.handlerEnding ??= { type: 'failed', error: answered };
+  };
+  if (isObservable(value))
+    return value.pipe(tap({ next, complete, error, unsubscribe: () => lifetime.abort() }));
   complete();
   return value;
 }

@@ -9,13 +9,17 @@ import { isOwnGuard } from './plan.js';
 
 /** Gives a handler what its limits need besides the global guard, and nothing that they do not. */
 export function bindEnhancers(route: Route, lateGuard: CanActivate, edgeLimits: readonly Limit[]): void {
-  const needsLateGuard = route.limits.some(({ afterGuards }) => afterGuards) || callsApp(route, edgeLimits);
-  if (needsLateGuard) bindOnce(route, lateGuard, UseGuards(lateGuard));
+  if (needsLateGuard(route) || callsApp(route, edgeLimits)) bindOnce(route, lateGuard, UseGuards(lateGuard));
   if (route.watchesOutcome) bindOnce(route, outcomeInterceptor, UseInterceptors(outcomeInterceptor));
   if (route.kind !== 'ws' && route.kind !== 'rpc') return;
   // Global guards may miss these, and the first stage must still come before the class's own guards.
   const guard = boundGuardsOf(route.type, route.method).declared.find(isOwnGuard);
   if (typeof guard === 'function') bindLeader(route.type, guard);
+}
+
+/** `count: 'failures'` refunds an interceptor's answer and not a guard's, which an HTTP status cannot tell apart. */
+function needsLateGuard({ kind, limits }: Route): boolean {
+  return limits.some(({ afterGuards, count }) => afterGuards || (kind === 'http' && count === 'failures'));
 }
 
 /** Whether the response and `outcomeInterceptor` are not enough to tell when a call of this route ends. */

@@ -34,16 +34,19 @@ interface Call extends GuardedCall {
   readonly transport: Transport;
   visitCount: number;
   anonymousAt: Stage | undefined;
+  /** Set if the call is followed to its end. */
+  lifetime: Lifetime | undefined;
 }
 
 /** All guards of a call share one context, which carries it from one to the next. Null if it is not limited. */
 const CALL = Symbol('RateLimitCall');
 type MarkedContext = ExecutionContext & { [CALL]?: Call | null };
 
-/** Bound at start-up, behind all other guards, to the handlers whose limits have `afterGuards` or a function. */
+/** Bound at start-up, behind all other guards, to the handlers that need it. See `bindEnhancers`. */
 const lateGuard: CanActivate = {
   canActivate(context: MarkedContext) {
     const call = context[CALL];
+    if (call?.lifetime) call.lifetime.hasPassedGuards = true;
     return call?.gate.check(call, context, 'afterGuards') ?? true;
   },
 };
@@ -125,6 +128,7 @@ export class Gate {
       address: group,
       visitCount: 1,
       anonymousAt: undefined,
+      lifetime: undefined,
     };
     context[CALL] = call;
     const atEdge = this.routes.edgeLimits.length > 0 ? edgeAdmissionOf(req) : undefined;
@@ -191,11 +195,12 @@ function pass(context: MarkedContext): true {
   return true;
 }
 
-function watchEnd({ admission, transport }: Call, context: ExecutionContext, outer?: Lifetime): void {
-  const lifetime = new Lifetime(admission, context.getArgs(), context.getType(), outer);
+function watchEnd(call: Call, context: ExecutionContext, outer?: Lifetime): void {
+  const lifetime = new Lifetime(call.admission, context.getArgs(), context.getType(), outer);
+  call.lifetime = lifetime;
   if (context.getType() === 'http')
     return lifetime.followResponse(rawOf(context.getArgByIndex(1)), 'turnedAway');
-  const stop = onHangUp(context, transport, () => lifetime.abort());
+  const stop = onHangUp(context, call.transport, (mayBeStuck) => lifetime.abort(mayBeStuck));
   if (stop) lifetime.cleanUps.push(stop);
 }
 

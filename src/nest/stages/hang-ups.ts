@@ -17,19 +17,21 @@ const WS_CLOSED = 3;
 
 /**
  * Calls `listener` if the client of a call outside HTTP leaves, or has left. A broker's message has no client
- * that could. Returns a function that stops the watching.
+ * that could. For a gRPC stream, `mayBeStuck` tells whether its handler waits for a `drain` that will never come.
+ * Returns a function that stops the watching.
  */
 export function onHangUp(
   context: ExecutionContext,
   transport: Transport,
-  listener: () => void,
+  listener: (mayBeStuck?: () => boolean) => void,
 ): (() => void) | undefined {
   const connection = connectionOf(context, transport);
   if (typeof connection?.once !== 'function') return undefined;
   const { disconnected, cancelled, destroyed, readyState } = connection;
   if (disconnected || cancelled || destroyed || readyState === WS_CLOSED) return void listener();
   if (disconnected !== undefined) return onceFor(connection, 'disconnect', listener);
-  return onceFor(connection, cancelled === undefined ? 'close' : 'cancelled', listener);
+  if (cancelled === undefined) return onceFor(connection, 'close', listener);
+  return onceFor(connection, 'cancelled', () => listener(() => connection.listenerCount('drain') > 0));
 }
 
 function connectionOf(context: ExecutionContext, transport: Transport): Connection | undefined {

@@ -1,9 +1,13 @@
 import type { ServerResponse } from 'node:http';
+import { MAX_DELAY_MS } from '../../core/timers.js';
 import { onResponseEnd, rawOf } from '../../http/exchange.js';
 import type { Admission } from '../../limiter/admission.js';
 import type { Ending } from '../../limiter/ending.js';
 
 const ABORTED: Ending = { type: 'aborted' };
+
+/** For how many leases a handler keeps its places while it may be waiting on a connection that has closed. */
+const LEASES_AFTER_HANG_UP = 3;
 
 /** By the request over HTTP, and else by the array of arguments: those are all that guards and interceptors share. */
 const lifetimes = new WeakMap<object, Lifetime>();
@@ -20,6 +24,8 @@ export function lifetimeOf(args: unknown[], contextType: string): Lifetime | und
 export class Lifetime {
   /** How the handler ended, if it ran. */
   handlerEnding: Ending | undefined;
+  /** Set by `lateGuard`, on the routes that have it. */
+  hasPassedGuards = false;
   /** Called at the end. */
   readonly cleanUps: (() => void)[] = [];
 
@@ -54,10 +60,12 @@ export class Lifetime {
   /** Over HTTP it takes both the handler and the status: a filter may turn a throw into a redirect. */
   followResponse(response: ServerResponse, typeWithoutHandler: Ending['type']): void {
     onResponseEnd(response, (isComplete) => {
-      if (!isComplete) return this.abort();
+      if (!isComplete) return this.abort(() => mayWaitOnClient(response));
       const status = response.statusCode;
       this.close(() => {
-        const { type = typeWithoutHandler, error } = this.handlerEnding ?? {};
+        // If every guard let it pass and the handler did not run, an interceptor answered or threw.
+        const isBypassed = this.hasPassedGuards && (status < 300 || status === 304);
+        const { type = isBypassed ? 'bypassed' : typeWithoutHandler, error } = this.handlerEnding ?? {};
         return { type: status >= 400 && type !== 'turnedAway' ? 'failed' : type, status, error };
       });
     });
@@ -73,19 +81,41 @@ export class Lifetime {
     this.close(() => ({ type, error: this.handlerEnding?.error ?? error }));
   }
 
-  abort(): void {
+  /**
+   * The client has left. Work in progress keeps its places, unless `mayBeStuck` says that it may be waiting on
+   * that client. Such work might never finish, so it keeps them for `LEASES_AFTER_HANG_UP` leases.
+   */
+  abort(mayBeStuck?: () => boolean): void {
     this.close(() => ABORTED);
+    if (!mayBeStuck || this.admission.hasEnded || !this.admission.tookPlaces) return;
+    const places = this.admission.decisions.flatMap(({ charges }) =>
+      charges.filter(({ leaseId }) => leaseId),
+    );
+    const leaseMs = Math.min(...places.map(({ windowMs }) => windowMs));
+    const timer = setInterval(
+      () => mayBeStuck() && this.end(),
+      Math.min(LEASES_AFTER_HANG_UP * leaseMs, MAX_DELAY_MS),
+    ).unref();
+    this.cleanUps.push(() => clearInterval(timer));
   }
 
-  /** The first word counts. The ending is worked out later, since the handler may still be at work. */
+  /** Only the first call sets the ending. `judge` runs later, since the handler may still be at work. */
   private close(judge: () => Ending): void {
     this.judge ??= judge;
     this.endIfIdle();
   }
 
   private endIfIdle(): void {
-    if (!this.judge || this.workCount > 0) return;
-    this.admission.end(this.judge());
+    if (this.judge && this.workCount === 0) this.end();
+  }
+
+  private end(): void {
+    this.admission.end(this.judge!());
     for (const cleanUp of this.cleanUps.splice(0)) cleanUp();
   }
+}
+
+/** Whether a handler may be waiting for `drain`, `finish` or the body's `end`. A closed connection emits none. */
+function mayWaitOnClient(response: ServerResponse): boolean {
+  return response.headersSent || response.listenerCount('drain') > 0 || !response.req.complete;
 }

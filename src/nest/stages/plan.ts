@@ -1,7 +1,7 @@
-import * as common from '@nestjs/common';
 import type { Limit } from '../../core/policy.js';
 import { type Stage, stageOf } from '../../limiter/stages.js';
 import { boundGuardsOf } from '../internals/bound-guards.js';
+import { GLOBAL_GUARDS_REACH_GATEWAYS } from '../internals/nest-version.js';
 import { DecoratedHandlerGuard, RateLimitGuard } from '../rate-limit.guard.js';
 import type { Route } from '../routes/route.js';
 import type { LeadingGuard } from './leading.guard.js';
@@ -35,8 +35,7 @@ export function isGuardedByDecorator({ type, method }: Route): boolean {
 
 /** Before Nest 12, global guards do not run on gateways. */
 export function isMissedByGuards(route: Route): boolean {
-  // Nest does not tell its version. This class came with 12.0.
-  return route.kind === 'ws' && !('StandardSchemaValidationPipe' in common) && !isGuardedByDecorator(route);
+  return route.kind === 'ws' && !GLOBAL_GUARDS_REACH_GATEWAYS && !isGuardedByDecorator(route);
 }
 
 /** Joins the stages that have none of the app's guards between them. Undefined if the call is not limited. */
