@@ -63,5 +63,24 @@ module.exports = {
     layer(['src/limiter/**'], [...ABOVE_LIMITER, ...SHARED_STORES], FRAMEWORK),
     layer(['src/http/**'], [...ABOVE_HTTP, 'stores', 'strategies'], FRAMEWORK),
     layer(['src/nest/**'], ['observability', 'testing', 'strategies']),
+    {
+      files: ['src/observability/dashboard/**'],
+      excludedFiles: ['limiter-port.ts'],
+      rules: {
+        'no-restricted-imports': [
+          'error',
+          {
+            patterns: [
+              { group: ['**/limiter/limiter.js', '**/limiter/ledger.js'], message: 'Use LimiterPort.' },
+              {
+                group: ['**/decision-counter.js'],
+                importNames: ['DecisionCounter'],
+                message: 'Use LimiterPort.',
+              },
+            ],
+          },
+        ],
+      },
+    },
   ],
 };

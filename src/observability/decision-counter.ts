@@ -101,10 +101,8 @@ export class DecisionCounter {
         counts.allowed++;
         if (isNearLimit(status)) counts.nearLimit++;
       } else if (status.shadow) counts.shadowRefused++;
-      else if (isUnavailable) {
-        counts.unavailable++;
-        continue;
-      } else counts.refused++;
+      else if (isUnavailable) counts.unavailable++;
+      else counts.refused++;
       for (const observer of this.observers) observer.observe(counts, decision, i, route, address);
     }
   }
@@ -125,7 +123,7 @@ export class DecisionCounter {
 }
 
 /** The names of the app's policies that start-up knows of. */
-export function declaredPolicies({ policies }: Limiter): string[] {
+function declaredPolicies({ policies }: Limiter): string[] {
   const names = new Set(policies.declared.map(({ name }) => name));
   return [...names].filter((name) => name !== DASHBOARD_POLICY);
 }

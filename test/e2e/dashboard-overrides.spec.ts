@@ -62,7 +62,7 @@ describeInChromium('overrides on the page', (visit) => {
     await page.getByRole('dialog').getByText('with its unit').waitFor();
     await page.getByLabel('Expires after').fill('1 hour and 30m');
     await press(page, 'Save');
-    await page.getByRole('dialog').getByText("Invalid maxRequests: 'lots'").waitFor();
+    await page.getByRole('dialog').getByText("The new maximum cannot be 'lots'").waitFor();
     await page.getByLabel('New maximum').fill('1,000');
     await press(page, 'Save');
 

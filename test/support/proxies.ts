@@ -1,3 +1,4 @@
+import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { connect } from 'node:net';
@@ -11,20 +12,24 @@ export interface ProxyOptions {
   keepAlive?: boolean;
   /** Whether nginx reads a whole body before it passes it on. Default: true. HAProxy never does. */
   buffers?: boolean;
+  /** Whether nginx serves HTTPS, with a certificate that it signs itself. Default: false. */
+  tls?: boolean;
 }
+
+const CERTIFICATE = 'req -x509 -newkey rsa:2048 -nodes -subj /CN=127.0.0.1 -keyout key.pem -out cert.pem';
 
 const running: TestServer[] = [];
 
 afterEach(() => Promise.all(running.splice(0).map((proxy) => proxy.stop())));
 
-function nginxConfig(port: number, hosts: string[], { keepAlive = true, buffers = true }: ProxyOptions) {
+function nginxConfig(port: number, hosts: string[], { keepAlive = true, buffers = true, tls }: ProxyOptions) {
   const paths = ['client_body', 'proxy', 'fastcgi', 'uwsgi', 'scgi'].map((use) => `${use}_temp_path .;`);
   return `daemon off; master_process off; pid nginx.pid; error_log errors.log; events {}
     http {
       access_log off; client_max_body_size 0; ${paths.join(' ')}
       upstream app { ${hosts.map((host) => `server ${host};`).join(' ')} ${keepAlive ? 'keepalive 16;' : ''} }
       server {
-        listen 127.0.0.1:${port};
+        listen 127.0.0.1:${port} ${tls ? 'ssl; ssl_certificate cert.pem; ssl_certificate_key key.pem' : ''};
         location / {
           proxy_pass http://app;
           proxy_request_buffering ${buffers ? 'on' : 'off'};
@@ -63,12 +68,13 @@ export async function startProxy(name: 'nginx' | 'haproxy', upstreams: string[],
     name,
     isInstalled: () => !!findProgram(name),
     async prepare(directory) {
+      if (options.tls) execFileSync('openssl', CERTIFICATE.split(' '), { cwd: directory, stdio: 'ignore' });
       const config = join(directory, 'proxy.conf');
       writeFileSync(config, (name === 'nginx' ? nginxConfig : haproxyConfig)(port, hosts, options));
       writeFileSync((errorLog = join(directory, 'errors.log')), '');
       const args = name === 'nginx' ? ['-p', directory, '-c', config, '-e', errorLog] : ['-db', '-f', config];
       const daemons = [{ command: findProgram(name)!, args, ping }];
-      return { url: `http://127.0.0.1:${port}`, ports: [port], daemons };
+      return { url: `${options.tls ? 'https' : 'http'}://127.0.0.1:${port}`, ports: [port], daemons };
     },
   });
   running.push(proxy);

@@ -70,8 +70,8 @@ describe('a key that was cut from a large body does not keep it alive', () => {
   });
 
   it("in the dashboard's list of blocks", async () => {
-    const limiter = { events: new EventEmitter(), ledger: { now: () => 1 }, policies: { declared: [LIMIT] } };
-    const recorder = new BlockRecorder({ limiter } as never);
+    const limiter = { events: new EventEmitter(), now: () => 1, declaredLimits: [LIMIT] };
+    const recorder = new BlockRecorder(limiter as never);
     const kept = await bodiesKeptBy((charge) =>
       limiter.events.emit('adjusted', 'block', [{ ...charge, key: charge.client, blockMs: 9000 }]),
     );

@@ -6,10 +6,12 @@ const MAX_CLIENT_LENGTH = 16_384;
 
 /** The body of a look-up, reset, block or unblock. */
 export interface ClientQuery {
-  /** An address, a key, or the fingerprint of a key that is being tracked. */
+  /** An address, a key, the fingerprint of a key that is being tracked, or a text for the `clientFinder`. */
   readonly client: string;
   /** Takes `client` as a key, to the letter, even if it looks like something else. */
   readonly asKey?: boolean;
+  /** `client` is a label from one of the page's lists, which names one client and needs no search. */
+  readonly listed?: boolean;
   /** The `id` of one budget to change. Default: all. */
   readonly budget?: string;
   /** How long to block. */
@@ -27,6 +29,7 @@ const PARSERS: Parsers<ClientQuery> = {
     );
   },
   asKey: flag,
+  listed: flag,
   budget: text,
   seconds: seconds(1),
 };

@@ -8,13 +8,15 @@ import { RateLimit } from '../../nest/rate-limit.decorator.js';
 import { RateLimitService } from '../../nest/rate-limit.service.js';
 import { DASHBOARD_POLICY } from '../dashboard-policy.js';
 import { BudgetActions } from './budgets/budget-actions.js';
+import { SharedFigures } from './figures/shared-figures.js';
+import { LimiterPort } from './limiter-port.js';
 import { OverrideActions } from './override-actions.js';
 import { Overviews } from './overviews.js';
 import { CONTENT_SECURITY_POLICY, PAGE } from './page/page.js';
-import { RouteList } from './route-list.js';
+import { RouteList, UNLISTED } from './route-list.js';
 import { byIpAndOrigin, sameOriginGuard } from './same-origin.js';
 
-/** Polling is free and guessing is not. Every field is set, so that the app's defaults cannot weaken it. */
+/** Counts only failed requests, to limit password guessing. Every field is set, so that the app's defaults cannot weaken it. */
 const FAILED_REQUESTS: RateLimitOptions = {
   ...(DEFAULT_POLICY as RateLimitOptions),
   name: DASHBOARD_POLICY,
@@ -49,10 +51,13 @@ export function createController(path: string, guards: readonly (Type<CanActivat
   @UseGuards(sameOriginGuard, ...guards)
   @RateLimit(FAILED_REQUESTS)
   @SetMetadata('swagger/apiExcludeController', [true])
+  @SetMetadata(UNLISTED, true)
   class RateLimitDashboardController {
     constructor(
       @Inject(HttpAdapterHost) private readonly host: HttpAdapterHost,
       @Inject(RateLimitService) private readonly rateLimits: RateLimitService,
+      @Inject(LimiterPort) private readonly limiter: LimiterPort,
+      @Inject(SharedFigures) private readonly figures: SharedFigures,
       @Inject(Overviews) private readonly overviews: Overviews,
       @Inject(RouteList) private readonly routeList: RouteList,
       @Inject(BudgetActions) private readonly budgets: BudgetActions,
@@ -71,7 +76,7 @@ export function createController(path: string, guards: readonly (Type<CanActivat
 
     @Get('routes')
     routes(@Req() req: HttpRequest, @Res() res: unknown): Promise<void> {
-      return this.answer(req, res, () => this.routeList.allBut(RateLimitDashboardController));
+      return this.answer(req, res, async () => this.routeList.all(await this.figures.all()));
     }
 
     @Post('lookup')
@@ -101,13 +106,13 @@ export function createController(path: string, guards: readonly (Type<CanActivat
 
     @Post('clear-override')
     clearOverride(@Req() req: HttpRequest, @Res() res: unknown): Promise<void> {
-      return this.answer(req, res, () => this.overrides.clear(req.body));
+      return this.answer(req, res, () => this.overrides.clear(req.body, req));
     }
 
     private async answer(req: HttpRequest, res: unknown, work: () => unknown): Promise<void> {
       // The guards have let it in, so it is no failed sign-in, whatever becomes of it.
       const refund = this.rateLimits.settle({ req }, { [DASHBOARD_POLICY]: 0 });
-      const [[status, body]] = await Promise.all([respondTo(work), refund]);
+      const [[status, body]] = await Promise.all([respondTo(work, this.limiter), refund]);
       this.send(res, status, 'application/json', JSON.stringify(body));
     }
 
@@ -121,13 +126,16 @@ export function createController(path: string, guards: readonly (Type<CanActivat
   return RateLimitDashboardController;
 }
 
-async function respondTo(work: () => unknown): Promise<[status: number, body: unknown]> {
+async function respondTo(
+  work: () => unknown,
+  { store }: LimiterPort,
+): Promise<[status: number, body: unknown]> {
   try {
     return [200, await work()];
   } catch (error) {
     if (error instanceof RateLimitConfigError) return [400, { message: error.message }];
     if (!(error instanceof StoreUnavailableError)) throw error;
-    return [503, { message: describeStoreFailure(error) }];
+    return [503, { message: describeStoreFailure(error), isStoreDown: !!store.outage }];
   }
 }
 

@@ -1,4 +1,5 @@
 import { type CanActivate, type DynamicModule, Module, type ModuleMetadata, type Type } from '@nestjs/common';
+import { DiscoveryModule } from '@nestjs/core';
 import { invalid, RateLimitConfigError } from '../../core/errors.js';
 import { flag, parseOptions, type Parsers } from '../../core/options.js';
 import { DecisionCounterModule } from '../decision-counter.js';
@@ -6,10 +7,19 @@ import { ActiveBlocks } from './budgets/active-blocks.js';
 import { BudgetActions } from './budgets/budget-actions.js';
 import { ClientReports } from './budgets/client-reports.js';
 import { Subjects } from './budgets/subjects.js';
+import {
+  FINDER_FIX,
+  FINDER_OPTION,
+  isFinder,
+  type RateLimitClientFinder,
+  StandIns,
+} from './client-finder.js';
 import { createController } from './dashboard.controller.js';
 import { BlockRecorder } from './figures/block-recorder.js';
+import { HandlerChecks } from './figures/handler-checks.js';
 import { IS_SHARED, SharedFigures } from './figures/shared-figures.js';
 import { TrafficRecorder } from './figures/traffic-recorder.js';
+import { LimiterPort } from './limiter-port.js';
 import { OverrideActions } from './override-actions.js';
 import { Overviews } from './overviews.js';
 import { RouteList } from './route-list.js';
@@ -23,7 +33,7 @@ export interface RateLimitDashboardOptions {
   guard: DashboardGuard | readonly DashboardGuard[];
   /** Where the page is served, below any global prefix. Default `'rate-limits'`. */
   path?: string;
-  /** The modules that export what the guard injects. */
+  /** The modules that export what the guard and the `clientFinder` inject. */
   imports?: ModuleMetadata['imports'];
   /** Applied to its controller, such as the app's `Public()`, so that a global guard lets `guard` decide. */
   decorators?: readonly ClassDecorator[];
@@ -32,6 +42,8 @@ export interface RateLimitDashboardOptions {
    * of top and blocked clients, for as long as the page shows them. Default `false`.
    */
   shared?: boolean;
+  /** Finds the customer that an operator means, so that each policy can compute its own key and terms for them. */
+  clientFinder?: Type<RateLimitClientFinder> | RateLimitClientFinder;
 }
 
 const PLACE = 'RateLimitDashboardModule.forRoot()';
@@ -57,12 +69,19 @@ const PARSERS: Parsers<Required<RateLimitDashboardOptions>> = {
       ? value
       : reject(DECORATORS_FIX),
   shared: flag,
+  clientFinder: (value, reject) =>
+    isFinder(value) || (typeof value === 'function' && value.prototype)
+      ? (value as Type)
+      : reject(FINDER_FIX),
 };
 
 /** Serves a page that shows who is being limited and why, and lets an operator block a client or change a limit. */
 @Module({
-  imports: [DecisionCounterModule],
+  imports: [DecisionCounterModule, DiscoveryModule],
   providers: [
+    LimiterPort,
+    StandIns,
+    HandlerChecks,
     TrafficRecorder,
     BlockRecorder,
     SharedFigures,
@@ -89,7 +108,10 @@ export class RateLimitDashboardModule {
       module: RateLimitDashboardModule,
       imports,
       controllers: [decorators.reduce(decorate, createController(path, [guard].flat()))],
-      providers: [{ provide: IS_SHARED, useValue: shared }],
+      providers: [
+        { provide: IS_SHARED, useValue: shared },
+        { provide: FINDER_OPTION, useValue: parsed.clientFinder ?? null },
+      ],
     };
   }
 }

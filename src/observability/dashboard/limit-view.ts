@@ -1,8 +1,9 @@
 import { anchorText } from '../../core/calendar.js';
 import type { Limit } from '../../core/policy.js';
 import { isByIp } from '../../limiter/clients/key-functions.js';
+import type { Override } from '../../limiter/overrides/override.js';
 import { DASHBOARD_POLICY } from '../dashboard-policy.js';
-import type { ClientKind, LimitView } from './views.js';
+import type { ClientKind, LimitView, OverrideView } from './views.js';
 
 /** `kinds` is what the limit counts, and `maximum` what it allows, where more is known than the limit says. */
 export function viewOfLimit(
@@ -21,6 +22,19 @@ export function viewOfLimit(
     windowSeconds: typeof windowSeconds === 'number' ? windowSeconds : null,
     period,
     terms: [describeKinds(kinds), ...termsOf(limit)].filter((term) => typeof term === 'string'),
+  };
+}
+
+export function viewOfOverride(
+  { policy, client, maxRequests, expiresAtMs, reason }: Override,
+  nowMs: number,
+): OverrideView {
+  return {
+    policy,
+    client,
+    maxRequests: maxRequests === Infinity ? null : maxRequests,
+    leftMs: expiresAtMs === undefined ? null : expiresAtMs - nowMs,
+    reason: reason ?? null,
   };
 }
 
@@ -49,6 +63,6 @@ function termsOf(limit: Limit): unknown[] {
     limit.beforeGuards && 'before guards',
     limit.afterGuards && 'after guards',
     limit.skip && name !== DASHBOARD_POLICY && 'may be skipped',
-    onStoreError !== 'local' && `${onStoreError} in an outage`,
+    onStoreError !== 'local' && `${onStoreError === 'deny' ? 'refuses' : 'admits'} all in an outage`,
   ];
 }

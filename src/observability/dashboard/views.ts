@@ -1,4 +1,4 @@
-// The JSON that the dashboard's routes answer and its page reads. A client is always its label, never its key.
+// The JSON that the dashboard's routes answer and its page reads. A client is its label: a key only under `showKeys`.
 import type { RateLimitStrategy } from '../../core/strategy.js';
 
 /** How a check ended. `unavailable` is a 503, because the store was down and a policy says `'deny'`. */
@@ -20,6 +20,8 @@ export interface Overview extends TrafficView {
   readonly store: StoreView;
   readonly blocks: BlockList;
   readonly overrides: OverrideList;
+  /** Changes whenever the list of routes does. */
+  readonly routesVersion: string;
 }
 
 /** The last hour, added up over processes. */
@@ -93,6 +95,8 @@ export interface OverrideList {
   /** Those for every client come first. */
   readonly listed: readonly OverrideView[];
   readonly total: number;
+  /** In the answer to a change, why it may not do what the operator meant. */
+  readonly warning?: string;
 }
 
 export interface OverrideView {
@@ -140,25 +144,65 @@ export interface RouteView {
 /** How a client stands under every limit. */
 export interface ClientReport {
   readonly client: string;
+  /** A `customer` is one that the app's `clientFinder` found. */
+  readonly kind: ClientKind | 'customer';
   readonly exempt: boolean;
   /** The store is down, and these figures are this process's stand-ins. */
   readonly degraded: boolean;
   /** This process knows the key only by its fingerprint, so it cannot reach all its budgets. */
   readonly partial: boolean;
   readonly budgets: readonly BudgetView[];
+  /** The policies whose budgets cannot be found from what was typed. */
+  readonly unreached: readonly string[];
+  /** Newest first. */
+  readonly refusals: readonly RefusalView[];
+  /** In the answer to a change, why it may not do what the operator meant. */
+  readonly warning?: string;
   /** For a key, where its refused requests most often came from. */
   readonly addresses: readonly AddressCount[];
 }
 
+/** Refusals of one client on one route, each within a minute of the one before. All but `count` is the last one's. */
+export interface RefusalView {
+  readonly policy: string;
+  readonly route: string | undefined;
+  readonly outcome: CheckOutcome;
+  readonly atMs: number;
+  readonly count: number;
+  readonly isBlock: boolean;
+  readonly cost: number;
+  readonly remaining: number;
+  /** Null for no limit. */
+  readonly limit: number | null;
+}
+
+/** Calls that cost more than a budget has left, though it is not empty. */
+export interface Shortfall {
+  /** The least that one of them costs. */
+  readonly cost: number;
+  readonly routes: readonly string[];
+  /** Whether no call is known that would fit. */
+  readonly isEveryCall: boolean;
+}
+
 export interface BudgetView extends LimitView {
   readonly id: string;
+  /** The label of the client that this policy counts. */
+  readonly client: string;
+  /** Nothing shows that the policy has counted this client. It may count the customer by another key. */
+  readonly isUnseen: boolean;
+  /** `maxRequests` is what a function returned for an earlier request, and may have changed. */
+  readonly isMaximumRemembered: boolean;
   /** The handler, for a `perRoute` budget. */
   readonly route: string | undefined;
   /** Null, like `maxRequests`, when only a request could tell. */
   readonly remaining: number | null;
   readonly spent: number | null;
+  /** Unix ms: when `remaining` next rises, or the period ends. Null if that is not known. */
+  readonly resetAtMs: number | null;
   /** Above 0 while the client is being refused. */
   readonly retryAfterMs: number;
+  readonly shortfall: Shortfall | undefined;
   /** Above 0 while it is blocked. */
   readonly blockedForMs: number;
   /** Why a block here would not stop this client, if it would not. */

@@ -1,11 +1,10 @@
 import { Inject, Injectable } from '@nestjs/common';
-import { DecisionCounter } from '../../decision-counter.js';
 import { groupBy } from '../figures/add-up.js';
 import type { KnownBlock } from '../figures/figures.js';
 import type { AllFigures } from '../figures/shared-figures.js';
+import { LimiterPort } from '../limiter-port.js';
 import type { BlockedClient, BlockList } from '../views.js';
 import { knownLimits } from './known-limits.js';
-import { blockOn } from './standing.js';
 import { Subjects } from './subjects.js';
 
 /** Each is a question to the store, every time that the page refreshes. */
@@ -15,26 +14,32 @@ const MAX_LISTED_BLOCKS = 200;
 @Injectable()
 export class ActiveBlocks {
   constructor(
-    @Inject(DecisionCounter) private readonly counter: DecisionCounter,
+    @Inject(LimiterPort) private readonly limiter: LimiterPort,
     @Inject(Subjects) private readonly subjects: Subjects,
   ) {}
 
   async list(figures: AllFigures): Promise<BlockList> {
-    const { limiter } = this.counter;
-    const nowMs = limiter.ledger.now();
-    const limits = knownLimits(this.counter, figures);
+    const { limiter } = this;
+    const nowMs = limiter.now();
+    const limits = knownLimits(limiter, figures);
     const known = figures.blocks
       .flatMap(({ blocks }) => blocks.filter(({ endsAtMs }) => endsAtMs > nowMs))
       .sort((a, b) => b.endsAtMs - a.endsAtMs);
     const candidates = groupBy(known, ({ scope, client }) => scope + client).map(([longest]) => longest);
 
-    const confirm = async ({ client, scope, endsAtMs }: KnownBlock) => {
+    const confirm = async ({ client, shown, scope, endsAtMs }: KnownBlock) => {
       const limit = limits.get(scope)?.limit;
-      const subject = this.subjects.published(client, figures);
-      const charge = limit && subject && (await this.subjects.chargeOn(subject, limit, 0));
+      const owner = this.subjects.published(client, figures);
+      const charge = limit && owner && (await this.subjects.chargeOn(owner, limit, 0));
       if (!charge || limit.shadow) return [];
-      const { leftMs, isConfirmed } = await blockOn(limiter, charge);
-      return { client, policy: limit.name, leftMs: isConfirmed ? leftMs : endsAtMs - nowMs, isConfirmed };
+      const { leftMs, isConfirmed } = await limiter.blockOn(charge);
+      return {
+        client,
+        shown,
+        policy: limit.name,
+        leftMs: isConfirmed ? leftMs : endsAtMs - nowMs,
+        isConfirmed,
+      };
     };
     const blocks = (await Promise.all(candidates.slice(0, MAX_LISTED_BLOCKS).map(confirm))).flat();
     const byClient = groupBy(
@@ -43,7 +48,7 @@ export class ActiveBlocks {
     );
     return {
       clients: byClient.map((group): BlockedClient => ({
-        client: group[0].client,
+        client: group.find(({ shown }) => shown)?.shown ?? group[0].client,
         blocks: group.map(({ policy, leftMs }) => ({ policy, leftMs })),
       })),
       isComplete:

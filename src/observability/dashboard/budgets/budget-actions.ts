@@ -7,19 +7,19 @@ import {
 } from '../../../core/errors.js';
 import { parseOption, seconds, toMs } from '../../../core/options.js';
 import type { Adjustment } from '../../../limiter/events.js';
-import { DecisionCounter } from '../../decision-counter.js';
 import { type ClientQuery, parseQuery, QUERY_PLACE } from '../client-query.js';
 import { SharedFigures } from '../figures/shared-figures.js';
-import { assertNoLockout } from '../lockout.js';
+import { LimiterPort } from '../limiter-port.js';
+import { assertBlockSparesOperator } from '../lockout.js';
 import type { ClientReport } from '../views.js';
-import { ClientReports } from './client-reports.js';
+import { ClientReports, labelOfSubject, warningAbout } from './client-reports.js';
 import { Subjects } from './subjects.js';
 
 /** Looks up, resets, blocks and unblocks a client, in the store. Each answers with how it then stands. */
 @Injectable()
 export class BudgetActions {
   constructor(
-    @Inject(DecisionCounter) private readonly counter: DecisionCounter,
+    @Inject(LimiterPort) private readonly limiter: LimiterPort,
     @Inject(SharedFigures) private readonly figures: SharedFigures,
     @Inject(Subjects) private readonly subjects: Subjects,
     @Inject(ClientReports) private readonly reports: ClientReports,
@@ -28,7 +28,7 @@ export class BudgetActions {
   async lookUp(body: unknown): Promise<ClientReport> {
     const query = parseQuery(body);
     const figures = await this.figures.all();
-    return this.reports.report(this.subjects.typed(query, figures), figures);
+    return this.reports.report(await this.subjects.find(query, figures), figures);
   }
 
   reset(body: unknown): Promise<ClientReport> {
@@ -42,7 +42,7 @@ export class BudgetActions {
   }
 
   unblock(body: unknown): Promise<ClientReport> {
-    this.counter.limiter.offer.require('unblock', 'lifting a block (a reset ends one too)');
+    this.limiter.offer.require('unblock', 'lifting a block (a reset ends one too)');
     return this.adjust('unblock', parseQuery(body), 'A lifted block');
   }
 
@@ -52,27 +52,21 @@ export class BudgetActions {
     action: string,
     block?: { readonly blockMs: number; readonly req: object },
   ): Promise<ClientReport> {
-    const { ledger, events } = this.counter.limiter;
     const figures = await this.figures.all();
-    const subject = this.subjects.typed(query, figures);
+    const subject = await this.subjects.find(query, figures);
     const budgets = (await this.reports.budgetsOf(subject, figures)).filter(
       ({ view }) => view.id === (query.budget ?? view.id),
     );
+    const label = labelOfSubject(subject, budgets);
     if (budgets.length === 0 && !query.budget)
-      throw new RateLimitConfigError(`No budget of ${subject.label} is known. Type the key itself.`);
+      throw new RateLimitConfigError(`No budget of ${label} is known. Type the key itself.`);
     if (budgets.length === 0) throw invalid('budget', query.budget, QUERY_PLACE, 'Look the client up again.');
-    if (block)
-      assertNoLockout(
-        this.counter.table,
-        block.req,
-        subject.label,
-        budgets.map(({ view }) => view.policy),
-      );
+    if (block) for (const { charge } of budgets) assertBlockSparesOperator(this.limiter, block.req, charge);
     if (block && budgets.every(({ view }) => view.blockObstacle))
       throw new RateLimitConfigError(`Not blocked. ${budgets[0].view.blockObstacle}`);
 
     const results = await Promise.allSettled(
-      budgets.map(({ charge }) => ledger.adjust(kind, [{ ...charge, blockMs: block?.blockMs ?? 0 }])),
+      budgets.map(({ charge }) => this.limiter.adjust(kind, { ...charge, blockMs: block?.blockMs ?? 0 })),
     );
     const errors = results.flatMap((result) =>
       result.status === 'rejected' ? [result.reason as unknown] : [],
@@ -81,11 +75,12 @@ export class BudgetActions {
       throw errors[0];
 
     const names = new Set(budgets.map(({ view }) => `policy ${JSON.stringify(view.policy)}`));
-    const where = query.budget || subject.budgetDigests ? [...names].join(', ') : 'all policies';
+    const isEvery = !query.budget && !subject.standIn && !subject.typed.budgetDigests;
+    const where = isEvery ? 'all policies' : [...names].join(', ');
     const doubt = errors.length > 0 ? ' The store did not confirm it.' : '';
-    events.emit('notice', `${action} from the dashboard: ${subject.label}, ${where}.${doubt}`);
+    this.limiter.events.emit('notice', `${action} from the dashboard: ${label}, ${where}.${doubt}`);
     if (errors.length > 0)
       throw new StoreUnavailableError('The store did not confirm every change.', { cause: errors[0] });
-    return this.reports.report(subject, figures);
+    return { ...(await this.reports.report(subject, figures)), warning: warningAbout(budgets) };
   }
 }

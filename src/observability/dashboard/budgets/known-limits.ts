@@ -1,47 +1,70 @@
-import { hasComputedWindow, type Limit } from '../../../core/policy.js';
+import { hasComputedWindow, type Limit, limitWithWindow } from '../../../core/policy.js';
 import { isByIp } from '../../../limiter/clients/key-functions.js';
 import { DASHBOARD_POLICY } from '../../dashboard-policy.js';
-import type { DecisionCounter } from '../../decision-counter.js';
 import { policyIn } from '../figures/add-up.js';
+import type { ManualLimit } from '../figures/figures.js';
 import { limitFrom } from '../figures/manual-limits.js';
 import type { AllFigures } from '../figures/shared-figures.js';
+import type { LimiterPort } from '../limiter-port.js';
 import type { ClientKind } from '../views.js';
 
 /** A limit under which a client can have a budget. */
 export interface KnownLimit {
-  readonly limit: Limit;
+  /** The policy as it is defined, unless every route that uses it changes its maximum or key. */
+  limit: Limit;
   /** The handler, for a `perRoute` budget. */
-  readonly route: string | undefined;
+  route: string | undefined;
   /** What it counts. Empty for a policy that is on no route, and that no manual check has used. */
   readonly kinds: Set<ClientKind>;
+  /** The form that it takes on each route, and at the edge. */
+  readonly uses: { readonly route: string | undefined; readonly limit: Limit }[];
+  /** Whether a manual check has used it with a key. */
+  hasManualKeys: boolean;
 }
 
 /** The limits that the app declares, and those that any process has met in a manual check, by scope. */
 export function knownLimits(
-  { limiter, table }: DecisionCounter,
+  { declaredLimits, table }: LimiterPort,
   figures: AllFigures,
 ): Map<string, KnownLimit> {
   const byScope = new Map<string, KnownLimit>();
-  const add = (limit: Limit, kinds: readonly ClientKind[], route?: string): void => {
-    // A computed window has a budget for each length. The figures list those in use among the manual limits.
-    if (limit.name === DASHBOARD_POLICY || hasComputedWindow(limit)) return;
-    const known = byScope.get(limit.scope) ?? { limit, route, kinds: new Set() };
+  const add = (limit: Limit, kinds: readonly ClientKind[]): KnownLimit => {
+    const fresh = { limit, route: undefined, kinds: new Set<ClientKind>(), uses: [], hasManualKeys: false };
+    const known = byScope.get(limit.scope) ?? fresh;
     for (const kind of kinds) known.kinds.add(kind);
-    byScope.set(limit.scope, known);
+    if (limit.name !== DASHBOARD_POLICY) byScope.set(limit.scope, known);
+    return known;
   };
-  const kindsOnRequests = (limit: Limit): ClientKind[] => {
-    if (isByIp(limit)) return ['address'];
-    return figures.traffic.some((each) => policyIn(each, limit.name)?.hasCountedAddress)
-      ? ['address', 'key']
-      : ['key'];
+  const addUse = (limit: Limit, route?: string): void => {
+    const hasKeyless = figures.traffic.some((each) => policyIn(each, limit.name)?.hasCountedAddress);
+    const known = add(limit, isByIp(limit) ? ['address'] : hasKeyless ? ['address', 'key'] : ['key']);
+    known.uses.push({ route, limit });
+    if (limit.perRoute) known.route = route;
   };
 
-  const { policies } = limiter;
-  for (const name of policies.names) add(policies.get(name, 'the dashboard'), []);
-  for (const limit of table.edgeLimits) add(limit, kindsOnRequests(limit));
-  for (const { name, limits } of table.routes)
-    for (const limit of limits) add(limit, kindsOnRequests(limit), limit.perRoute ? name : undefined);
-  for (const manual of [...figures.traffic, ...figures.blocks].flatMap(({ manualLimits }) => manualLimits))
-    add(byScope.get(manual.scope)?.limit ?? limitFrom(manual), manual.kinds);
+  for (const limit of declaredLimits) add(limit, []);
+  for (const limit of table.edgeLimits) addUse(limit);
+  for (const { name, limits } of table.routes) for (const limit of limits) addUse(limit, name);
+  for (const known of byScope.values()) {
+    const { limit: defined, uses } = known;
+    const isAsDefined = ({ limit }: (typeof uses)[number]): boolean =>
+      limit.maxRequests === defined.maxRequests && limit.keyFunction === defined.keyFunction;
+    if (uses.length > 0 && !uses.some(isAsDefined)) known.limit = uses[0].limit;
+  }
+  const computedWindows = [...byScope.values()].filter(({ limit }) => hasComputedWindow(limit));
+  for (const manual of [...figures.traffic, ...figures.blocks].flatMap(({ manualLimits }) => manualLimits)) {
+    const length = oneLengthOf(computedWindows, manual);
+    if (length && !byScope.has(manual.scope)) byScope.set(manual.scope, length);
+    const known = add(byScope.get(manual.scope)?.limit ?? limitFrom(manual), manual.kinds);
+    known.hasManualKeys ||= manual.kinds.includes('key') && !length?.uses.length;
+  }
   return byScope;
+}
+
+/** The figures list each length in use of a computed window as a manual limit. This gives it its policy's functions. */
+function oneLengthOf(computedWindows: readonly KnownLimit[], manual: ManualLimit): KnownLimit | undefined {
+  return computedWindows
+    .filter(({ limit }) => limit.name === manual.name)
+    .map((known) => ({ ...known, limit: limitWithWindow(known.limit, limitFrom(manual).windowMs / 1000) }))
+    .find(({ limit }) => limit.scope === manual.scope);
 }

@@ -1,6 +1,7 @@
 // Adds up the figures of several processes. Each counts back from the time at which it took them.
 import { addressIn, isPrivateAddress } from '../../../limiter/clients/address.js';
-import { kindOfLabel } from '../labels.js';
+import { isAddressLabel } from '../../../limiter/clients/labels.js';
+import { shortDigestIn } from '../labels.js';
 import type { AddressCount, CheckOutcome, ClientView, Crowding, Series, TrafficView } from '../views.js';
 import { OUTCOMES, type PolicyFigures, type Sighting, type TrafficFigures } from './figures.js';
 import { MAJORITY_MINUTES } from './majority-client.js';
@@ -113,12 +114,12 @@ function crowdingOf(
 }
 
 function crowdingKindOf(label: string): Crowding['kind'] {
-  if (kindOfLabel(label) === 'key') return 'key';
+  if (!isAddressLabel(label)) return 'key';
   // A peer on a Unix socket has no address.
   const address = addressIn(label);
   return !address || isPrivateAddress(address) ? 'privateAddress' : 'publicAddress';
 }
 
-const idOf = ({ policy, client }: ClientView): string => JSON.stringify([policy, client]);
+const idOf = ({ policy, client }: ClientView): string => shortDigestIn(client) + policy;
 
 const byCount = (a: { count: number }, b: { count: number }): number => b.count - a.count;

@@ -2,14 +2,14 @@ import { Inject, Injectable } from '@nestjs/common';
 import { budgetDigest, clientDigest } from '../../../core/digest.js';
 import { ownCopy } from '../../../core/own-copy.js';
 import { budgetKey, type LimitCharge } from '../../../limiter/charge.js';
-import { isAddress, labelOf } from '../../../limiter/clients/client.js';
+import { labelOf } from '../../../limiter/clients/client.js';
+import { labelUnder } from '../../../limiter/clients/labels.js';
 import type { Decision } from '../../../limiter/decision.js';
 import { DASHBOARD_POLICY } from '../../dashboard-policy.js';
-import { DecisionCounter } from '../../decision-counter.js';
-import { blockOn } from '../budgets/standing.js';
+import { kindOf, shortDigestOf } from '../labels.js';
+import { LimiterPort } from '../limiter-port.js';
 import { groupBy } from './add-up.js';
 import type { BlockFigures, KeyDigests } from './figures.js';
-import { shortDigestOf } from './key-digests.js';
 import { describeManualLimit } from './manual-limits.js';
 
 const MAX_BLOCKS = 200;
@@ -17,8 +17,10 @@ const MAX_BLOCKS = 200;
 interface Block {
   readonly charge: LimitCharge;
   readonly isByHand: boolean;
+  /** Its client's label under `showKeys`. */
+  readonly shown: string | undefined;
   endsAtMs: number;
-  /** Worked out when it is first shown, since that takes a hash. */
+  /** Its client's address or fingerprint. Worked out when it is first shown, since that takes a hash. */
   label?: string;
 }
 
@@ -33,12 +35,12 @@ export class BlockRecorder {
   /** Until then, none has ended that could make room. */
   private firstEndMs = Infinity;
 
-  constructor(@Inject(DecisionCounter) private readonly counter: DecisionCounter) {
-    const { events, ledger } = counter.limiter;
+  constructor(@Inject(LimiterPort) private readonly limiter: LimiterPort) {
+    const { events } = limiter;
     events.on('refused', (decision) => this.noteRefusal(decision));
     events.on('adjusted', (kind, charges) => {
       for (const charge of charges) {
-        if (kind === 'block') this.note(charge, ledger.now() + charge.blockMs, true);
+        if (kind === 'block') this.note(charge, limiter.now() + charge.blockMs, true);
         else this.blocks.delete(budgetKey(charge));
       }
     });
@@ -46,16 +48,16 @@ export class BlockRecorder {
 
   /** No list in it is longer than `longestList`. */
   figures(longestList = Infinity): BlockFigures {
-    const { ledger, policies } = this.counter.limiter;
-    this.forgetEnded(ledger.now());
+    this.forgetEnded(this.limiter.now());
     const all = [...this.blocks.values()].sort((a, b) => b.endsAtMs - a.endsAtMs);
     const blocks = all.slice(0, longestList);
     const charges = blocks.map(({ charge }) => charge);
-    const declared = new Set(policies.declared.map(({ scope }) => scope));
-    const ofKeys = blocks.filter(({ charge }) => !isAddress(charge.client));
+    const declared = new Set(this.limiter.declaredLimits.map(({ scope }) => scope));
+    const ofKeys = blocks.filter(({ charge }) => kindOf(charge) === 'key');
     return {
       blocks: blocks.map((block) => ({
         client: labelOfBlock(block),
+        shown: block.shown,
         scope: block.charge.scope,
         endsAtMs: block.endsAtMs,
       })),
@@ -64,7 +66,7 @@ export class BlockRecorder {
       manualLimits: groupBy(
         charges.filter(({ scope }) => !declared.has(scope)),
         ({ scope }) => scope,
-      ).map(([charge]) => describeManualLimit(charge, [isAddress(charge.client) ? 'address' : 'key'])),
+      ).map(([charge]) => describeManualLimit(charge, [kindOf(charge)])),
     };
   }
 
@@ -78,7 +80,7 @@ export class BlockRecorder {
   async forgetLifted(): Promise<void> {
     const check = async ([key, block]: [string, Block]): Promise<void> => {
       const { endsAtMs } = block;
-      const { leftMs, isConfirmed } = await blockOn(this.counter.limiter, block.charge);
+      const { leftMs, isConfirmed } = await this.limiter.blockOn(block.charge);
       if (isConfirmed && leftMs === 0 && block.endsAtMs === endsAtMs) this.blocks.delete(key);
     };
     await Promise.all([...this.blocks].map(check));
@@ -103,13 +105,19 @@ export class BlockRecorder {
 
     // A client's name may be a slice of a whole request, which it would keep alive.
     const copy = { ...charge, client: ownCopy(charge.client), key: undefined };
-    this.blocks.set(budgetKey(copy), { charge: copy, isByHand, endsAtMs: known?.endsAtMs ?? endsAtMs });
+    const shown = charge.policy.showKeys && !charge.digests ? labelUnder(charge) : known?.shown;
+    this.blocks.set(budgetKey(copy), {
+      charge: copy,
+      shown,
+      isByHand,
+      endsAtMs: known?.endsAtMs ?? endsAtMs,
+    });
     this.firstEndMs = Math.min(this.firstEndMs, endsAtMs);
   }
 
   /** No flood of blocks that a policy starts can push out one that was made by hand. */
   private makeRoom(isByHand: boolean): boolean {
-    this.forgetEnded(this.counter.limiter.ledger.now());
+    this.forgetEnded(this.limiter.now());
     if (this.blocks.size < MAX_BLOCKS) return true;
     if (!isByHand) return false;
     const all = [...this.blocks];

@@ -1,6 +1,6 @@
-// What a process knows, as JSON that another process can read. A client is its label, never its key.
+// What a process knows, as JSON that another process can read. A client is its label: a key only under `showKeys`.
 import type { PolicyFields } from '../../../core/policy.js';
-import type { CheckOutcome, ClientKind, ClientView } from '../views.js';
+import type { CheckOutcome, ClientKind, ClientView, RefusalView } from '../views.js';
 import type { History } from './minute-counts.js';
 
 export const OUTCOMES: readonly CheckOutcome[] = ['allowed', 'refused', 'shadowRefused', 'unavailable'];
@@ -17,6 +17,8 @@ export interface TrafficFigures {
   readonly refused: readonly Sighting[];
   readonly nearLimit: readonly Sighting[];
   readonly maxima: readonly ComputedMaximum[];
+  /** A process of an earlier release publishes none. */
+  readonly refusals?: readonly SharedRefusal[];
   readonly keys: readonly KeyDigests[];
   readonly manualLimits: readonly ManualLimit[];
 }
@@ -39,6 +41,9 @@ export interface Sighting extends Omit<ClientView, 'count'> {
 /** The maximum that a function last gave a client. `client` is the start of its digest. Null is no limit. */
 export type ComputedMaximum = readonly [policy: string, client: string, maximum: number | null, atMs: number];
 
+/** `client` is the start of the client's digest. */
+export type SharedRefusal = RefusalView & { readonly client: string };
+
 /** The names under which the store has a key's budgets, by which a process that never saw it can reach them. */
 export interface KeyDigests {
   readonly label: string;
@@ -56,6 +61,8 @@ export interface ManualLimit {
   readonly fields: Partial<PolicyFields>;
   /** Those that are functions. */
   readonly computed: readonly string[];
+  /** The HTTP routes whose requests have made those checks. */
+  readonly routes?: readonly string[];
 }
 
 /** The blocks that one process has made or met. They are kept apart, because they can outlast its traffic. */
@@ -69,7 +76,10 @@ export interface BlockFigures {
 
 /** It may have been lifted or lengthened since: only the store can tell. */
 export interface KnownBlock {
+  /** An address or a fingerprint. */
   readonly client: string;
+  /** The label to show in its place, under `showKeys`. */
+  readonly shown?: string;
   readonly scope: string;
   readonly endsAtMs: number;
 }

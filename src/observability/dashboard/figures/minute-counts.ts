@@ -30,6 +30,14 @@ export class MinuteCounts<Name extends string> {
     }
   }
 
+  /** Counts one under `to`. It is taken from the newest minute that has any under `from`, if that is given. */
+  move(from: Name | undefined, to: Name): void {
+    this.catchUp(0);
+    const age = from ? this.minutes[from].findIndex(Boolean) : -1;
+    if (from && age >= 0) this.minutes[from][age]--;
+    this.minutes[to][Math.max(0, age)]++;
+  }
+
   history(): History<Name> {
     return byName(this.names, (name) =>
       this.minutes[name].slice(0, this.minutes[name].findLastIndex(Boolean) + 1),

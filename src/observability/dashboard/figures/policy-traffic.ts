@@ -1,11 +1,13 @@
 import { isAddress, labelOf } from '../../../limiter/clients/client.js';
+import { labelUnder } from '../../../limiter/clients/labels.js';
 import type { Decision } from '../../../limiter/decision.js';
 import { isNearLimit, type PolicyCounts } from '../../decision-counter.js';
 import type { AddressCount, CheckOutcome } from '../views.js';
 import { topAddresses } from './add-up.js';
-import { OUTCOMES, type Sighting } from './figures.js';
+import { OUTCOMES, type PolicyFigures, type Sighting } from './figures.js';
 import { MajorityClient } from './majority-client.js';
 import { MinuteCounts } from './minute-counts.js';
+import { RefusalHistory } from './refusal-history.js';
 import { slotOf, TopClients, type Tracked } from './top-clients.js';
 
 const TRACKED_CLIENTS = 500;
@@ -14,7 +16,10 @@ const TRACKED_ADDRESSES = 16;
 /** How a client stood when it was last counted. */
 export class LastCheck {
   limit = 0;
-  isComputed = false;
+  /** What `maxRequests` last returned, if it is a function. An override's maximum is never kept here. */
+  computed: { readonly maximum: number; readonly atMs: number } | undefined = undefined;
+  /** Its label under `showKeys`. */
+  shown: string | undefined = undefined;
   shadow = false;
   remaining = 0;
   route: string | undefined = undefined;
@@ -29,28 +34,47 @@ export class PolicyTraffic {
   readonly majority = new MajorityClient();
   readonly refused = new TopClients(TRACKED_CLIENTS, () => new LastCheck());
   readonly nearLimit = new TopClients(TRACKED_CLIENTS, () => new LastCheck());
+  readonly history = new RefusalHistory();
   hasCountedAddress = false;
+  /** Whether all the limits that go by this policy's name have `showKeys`. */
+  private showKeys = true;
 
   constructor(readonly counts: PolicyCounts) {
     this.checks = new MinuteCounts(counts, OUTCOMES);
   }
 
   record(decision: Decision, index: number, route: string | undefined, address: string | undefined): void {
-    const { client, policy } = decision.charges[index];
+    const charge = decision.charges[index];
+    const { client, policy } = charge;
     const status = decision.limits[index];
+    if (!status.allowed) this.history.record(decision, index, route);
+    // A 503 says nothing of how much its client has used.
+    if (decision.authority === 'none') return;
+    this.showKeys &&= policy.showKeys;
     this.majority.count(client);
     this.hasCountedAddress ||= isAddress(client);
     if (status.allowed && !isNearLimit(status)) return;
 
     const last = (status.allowed ? this.nearLimit : this.refused).count(client);
     last.limit = status.limit;
-    last.isComputed = typeof policy.maxRequests === 'function';
+    if (policy.showKeys) last.shown ??= labelUnder(charge);
     last.shadow = policy.shadow;
     last.remaining = status.remaining;
     last.route = route;
     last.atMs = decision.nowMs;
     if (!status.allowed && address !== undefined && !isAddress(client))
       (last.addresses ??= new TopClients(TRACKED_ADDRESSES, () => undefined)).count(address);
+  }
+
+  /** The client that may have made most of the recent checks. */
+  leader(): PolicyFigures['leader'] {
+    const leader = this.majority.candidate();
+    return leader && { ...leader, client: labelUnder({ ...leader, policy: { showKeys: this.showKeys } }) };
+  }
+
+  /** What is kept of a client that has been refused or near its limit. */
+  lastChecksOf(client: string): LastCheck[] {
+    return [this.refused.get(client), this.nearLimit.get(client)].flatMap((each) => each?.detail ?? []);
   }
 
   /** Brings the counts up to date, as those of the minute `from`, and then moves on to the minute `to`. */
@@ -68,7 +92,7 @@ export class PolicyTraffic {
 export function sightingOf(policy: string, { client, slots, detail }: Tracked<LastCheck>): Sighting {
   const { limit, shadow, remaining, route, atMs } = detail;
   return {
-    client: labelOf(client),
+    client: detail.shown ?? labelOf(client),
     policy,
     limit,
     shadow,

@@ -4,8 +4,7 @@ import { digest } from '../../../core/digest.js';
 import { describeError } from '../../../core/errors.js';
 import type { RecordStore } from '../../../core/records.js';
 import { Timers } from '../../../core/timers.js';
-import type { Limiter } from '../../../limiter/limiter.js';
-import { DecisionCounter } from '../../decision-counter.js';
+import { LimiterPort } from '../limiter-port.js';
 import type { Overview } from '../views.js';
 import { BlockRecorder } from './block-recorder.js';
 import { decodeRecord, encodeRecord, type FiguresRecord } from './figures-record.js';
@@ -35,7 +34,6 @@ export interface AllFigures {
 /** With `shared: true`, publishes this process's figures to the store, and reads those of the others. */
 @Injectable()
 export class SharedFigures implements OnApplicationBootstrap, OnModuleDestroy {
-  private readonly limiter: Limiter;
   private readonly records: RecordStore | undefined;
   private readonly process = randomBytes(8).toString('hex');
   private readonly timers = new Timers();
@@ -53,13 +51,12 @@ export class SharedFigures implements OnApplicationBootstrap, OnModuleDestroy {
 
   constructor(
     @Inject(IS_SHARED) isShared: boolean,
-    @Inject(DecisionCounter) { limiter }: DecisionCounter,
+    @Inject(LimiterPort) private readonly limiter: LimiterPort,
     @Inject(TrafficRecorder) private readonly traffic: TrafficRecorder,
     @Inject(BlockRecorder) private readonly blocks: BlockRecorder,
   ) {
-    this.limiter = limiter;
     // With budgets in memory there is nobody to share with, as in an app's tests.
-    if (!isShared || !limiter.ledger.isShared) return;
+    if (!isShared || !limiter.store.isShared) return;
     this.records = limiter.records;
     if (!this.records)
       throw limiter.offer.lackOf('records', 'shared: true in RateLimitDashboardModule.forRoot()');
@@ -74,7 +71,7 @@ export class SharedFigures implements OnApplicationBootstrap, OnModuleDestroy {
     if (!this.records) return;
     this.isClosed = true;
     clearTimeout(this.timer);
-    void this.limiter.ledger.track(
+    this.limiter.finishBeforeClosing(
       this.attempt(() => Promise.all([this.publishBlocks(), this.publishTraffic()])),
     );
   }
@@ -101,7 +98,7 @@ export class SharedFigures implements OnApplicationBootstrap, OnModuleDestroy {
       const records = texts
         .flatMap((text) => decodeRecord(text) ?? [])
         .filter(({ process }) => process !== this.process);
-      this.others = { records, readAtMs: this.limiter.ledger.now() };
+      this.others = { records, readAtMs: this.limiter.now() };
       return true;
     } catch {
       return false;
@@ -126,7 +123,7 @@ export class SharedFigures implements OnApplicationBootstrap, OnModuleDestroy {
       this.isPublishingFailing = false;
     } catch (error) {
       // An outage has its own line in the log.
-      if (!this.isPublishingFailing && !this.limiter.ledger.outage)
+      if (!this.isPublishingFailing && !this.limiter.store.outage)
         this.limiter.events.emit(
           'warning',
           `Could not publish the dashboard's figures: ${describeError(error)}`,
@@ -139,7 +136,7 @@ export class SharedFigures implements OnApplicationBootstrap, OnModuleDestroy {
     const text = encodeRecord(this.process, LONGEST_LIST, (longestList) => ({
       traffic: { ...this.traffic.figures(longestList), isFinal: this.isClosed },
     }));
-    return this.put('traffic', text, this.limiter.ledger.now() + HOUR_MS);
+    return this.put('traffic', text, this.limiter.now() + HOUR_MS);
   }
 
   /** Resolves to whether there was anything to write. */

@@ -1,5 +1,5 @@
 import { describeError } from '../../../core/errors.js';
-import type { Limiter } from '../../../limiter/limiter.js';
+import type { LimiterPort } from '../limiter-port.js';
 import type { StoreView } from '../views.js';
 
 /** The store's answers in one minute. */
@@ -15,14 +15,14 @@ export class StoreHealth {
   private previous = new Answers();
   private outage: StoreView['outage'] = null;
 
-  constructor(private readonly limiter: Limiter) {
-    const { events, ledger } = limiter;
+  constructor(private readonly limiter: LimiterPort) {
+    const { events, store } = limiter;
     const noteOutage = (error: unknown): void => {
-      this.outage = { cause: describeError(error), startMs: ledger.now(), endMs: null };
+      this.outage = { cause: describeError(error), startMs: limiter.now(), endMs: null };
     };
-    if (ledger.outage) noteOutage(ledger.outage.cause);
+    if (store.outage) noteOutage(store.outage.cause);
     events.on('storeDown', noteOutage);
-    events.on('storeUp', () => (this.outage &&= { ...this.outage, endMs: ledger.now() }));
+    events.on('storeUp', () => (this.outage &&= { ...this.outage, endMs: limiter.now() }));
     events.on('storeAnswered', (latencyMs) => {
       this.current.count++;
       this.current.totalMs += latencyMs;
@@ -38,13 +38,13 @@ export class StoreHealth {
 
   view(): StoreView {
     const { current, previous } = this;
-    const { ledger, settings } = this.limiter;
+    const { store, settings } = this.limiter;
     const count = current.count + previous.count;
     const meanMs = (current.totalMs + previous.totalMs) / count;
     return {
-      shared: ledger.isShared,
-      up: !ledger.outage,
-      budgetsInMemory: ledger.budgetsInMemory,
+      shared: store.isShared,
+      up: !store.outage,
+      budgetsInMemory: store.budgetsInMemory,
       maxKeys: settings.maxKeys,
       latency: count > 0 ? { meanMs, maxMs: Math.max(current.maxMs, previous.maxMs) } : null,
       outage: this.outage,

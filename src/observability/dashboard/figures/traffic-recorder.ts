@@ -2,9 +2,19 @@ import { Inject, Injectable } from '@nestjs/common';
 import type { LimitCharge } from '../../../limiter/charge.js';
 import { isAddress, labelOf } from '../../../limiter/clients/client.js';
 import type { Decision } from '../../../limiter/decision.js';
-import { DecisionCounter, type DecisionObserver, type PolicyCounts } from '../../decision-counter.js';
-import { keyedScopes, keyDigestsOf, shortDigestOf } from './key-digests.js';
-import { type ComputedMaximum, type ManualLimit, OUTCOMES, type TrafficFigures } from './figures.js';
+import type { DecisionObserver, PolicyCounts } from '../../decision-counter.js';
+import { kindOf, shortDigestOf } from '../labels.js';
+import { LimiterPort } from '../limiter-port.js';
+import type { RefusalView } from '../views.js';
+import { HandlerChecks } from './handler-checks.js';
+import { keyedScopes, keyDigestsOf } from './key-digests.js';
+import {
+  type ComputedMaximum,
+  type ManualLimit,
+  OUTCOMES,
+  type SharedRefusal,
+  type TrafficFigures,
+} from './figures.js';
 import { describeManualLimit } from './manual-limits.js';
 import { MinuteCounts, minuteOf } from './minute-counts.js';
 import { type LastCheck, PolicyTraffic, sightingOf } from './policy-traffic.js';
@@ -12,9 +22,11 @@ import { StoreHealth } from './store-health.js';
 import type { Tracked } from './top-clients.js';
 
 const MAX_MANUAL_LIMITS = 100;
+const ROUTES_PER_MANUAL_LIMIT = 20;
 /** Three times what the page lists, since a client that is tenth overall can be lower in each process. */
 const SHARED_SIGHTINGS = 30;
 const SHARED_MAXIMA = 200;
+const SHARED_REFUSALS = 100;
 
 type PolicyClient = readonly [policy: string, tracked: Tracked<LastCheck>];
 
@@ -32,13 +44,21 @@ export class TrafficRecorder implements DecisionObserver {
   private readonly withoutStore;
   private minute: number;
 
-  constructor(@Inject(DecisionCounter) private readonly counter: DecisionCounter) {
-    this.store = new StoreHealth(counter.limiter);
-    this.requests = new MinuteCounts(counter.requests, OUTCOMES);
-    this.manualChecks = new MinuteCounts(counter.manualChecks, OUTCOMES);
-    this.withoutStore = new MinuteCounts(counter.withoutStore, ['degraded', 'shed']);
-    this.minute = minuteOf(counter.limiter.ledger.now());
-    counter.observers.push(this);
+  constructor(
+    @Inject(LimiterPort) private readonly limiter: LimiterPort,
+    @Inject(HandlerChecks) private readonly handlers: HandlerChecks,
+  ) {
+    const { counts } = limiter;
+    this.store = new StoreHealth(limiter);
+    this.requests = new MinuteCounts(counts.requests, OUTCOMES);
+    this.manualChecks = new MinuteCounts(counts.manualChecks, OUTCOMES);
+    this.withoutStore = new MinuteCounts(counts.withoutStore, ['degraded', 'shed']);
+    this.minute = minuteOf(limiter.now());
+    counts.observers.push(this);
+    handlers.onRecount = (counted, outcome) => {
+      this.advanceTo(limiter.now());
+      this.requests.move(counted, outcome);
+    };
   }
 
   advanceTo(nowMs: number): void {
@@ -47,16 +67,18 @@ export class TrafficRecorder implements DecisionObserver {
 
   observe(counts: PolicyCounts, decision: Decision, index: number, route?: string, address?: string): void {
     if (counts.index >= this.policies.length) this.addNewPolicies();
-    this.policies[counts.index].record(decision, index, route, address);
+    const traffic = this.policies[counts.index];
     const charge = decision.charges[index];
+    const handler = route === undefined ? this.handlers.currentRoute : undefined;
+    traffic.record(decision, index, route ?? handler, address);
+    if (typeof charge.policy.maxRequests === 'function') this.noteMaximum(traffic, charge, decision.nowMs);
     // The lengths of a computed window, like the limits of manual checks, are known only once they are used.
-    if (route === undefined || charge.policy.isOneLength) this.noteManualLimit(charge);
+    if (route === undefined || charge.policy.isOneLength) this.noteManualLimit(charge, handler);
   }
 
   /** No list in it is longer than `longestList`. */
   figures(longestList = Infinity): TrafficFigures {
-    const { limiter } = this.counter;
-    const atMs = limiter.ledger.now();
+    const atMs = this.limiter.now();
     this.catchUp(atMs);
     const top = (clients: PolicyClient[]): PolicyClient[] =>
       clients.sort(([, a], [, b]) => b.count - a.count).slice(0, Math.min(SHARED_SIGHTINGS, longestList));
@@ -71,7 +93,7 @@ export class TrafficRecorder implements DecisionObserver {
     const keys = [...new Set([...listed, ...leaders.flatMap((leader) => leader?.client ?? [])])].filter(
       (client) => !isAddress(client),
     );
-    const scopes = keyedScopes(limiter, manualLimits).slice(0, longestList);
+    const scopes = keyedScopes(this.limiter.declaredLimits, manualLimits).slice(0, longestList);
     return {
       atMs,
       requests: this.requests.history(),
@@ -81,11 +103,12 @@ export class TrafficRecorder implements DecisionObserver {
         policy: counts.policy,
         checks: checks.history(),
         hasCountedAddress,
-        leader: leaders[index] && { ...leaders[index], client: labelOf(leaders[index].client) },
+        leader: policies[index].leader(),
       })),
       refused: refused.map((each) => sightingOf(...each)),
       nearLimit: nearLimit.map((each) => sightingOf(...each)),
       maxima: this.latestMaxima(Math.min(SHARED_MAXIMA, longestList)),
+      refusals: this.latestRefusals(Math.min(SHARED_REFUSALS, longestList)),
       keys: keys.map((client) => keyDigestsOf(client, scopes)),
       manualLimits,
     };
@@ -99,10 +122,14 @@ export class TrafficRecorder implements DecisionObserver {
   }
 
   /** What each policy remembers of a client, if it was refused or near its limit. */
-  lastChecksOf(client: string): PolicyClient[] {
-    return this.tracked(({ refused, nearLimit }) =>
-      [refused.get(client), nearLimit.get(client)].filter((each) => !!each),
+  lastChecksOf(client: string): (readonly [policy: string, last: LastCheck])[] {
+    return this.policies.flatMap((traffic) =>
+      traffic.lastChecksOf(client).map((last) => [traffic.counts.policy, last] as const),
     );
+  }
+
+  refusalsOf(client: string): RefusalView[] {
+    return this.policies.flatMap(({ history }) => history.of(client));
   }
 
   private tracked(pick: (traffic: PolicyTraffic) => Tracked<LastCheck>[]): PolicyClient[] {
@@ -113,21 +140,45 @@ export class TrafficRecorder implements DecisionObserver {
 
   private latestMaxima(count: number): ComputedMaximum[] {
     return this.tracked(allTracked)
-      .filter(([, { detail }]) => detail.isComputed)
-      .sort(([, a], [, b]) => b.detail.atMs - a.detail.atMs)
+      .flatMap(([policy, { client, detail }]) =>
+        detail.computed ? { policy, client, ...detail.computed } : [],
+      )
+      .sort((a, b) => b.atMs - a.atMs)
       .slice(0, count)
-      .map(([policy, { client, detail }]) => [policy, shortDigestOf({ client }), detail.limit, detail.atMs]);
+      .map(({ policy, client, maximum, atMs }) => [policy, shortDigestOf({ client }), maximum, atMs]);
   }
 
-  private noteManualLimit(charge: LimitCharge): void {
-    const kind = isAddress(charge.client) ? 'address' : 'key';
+  /** The policies take turns to add a client, so that a flood under one does not crowd out the others. */
+  private latestRefusals(count: number): SharedRefusal[] {
+    return this.policies
+      .flatMap(({ history }) => history.latest(count).map((runs, turn) => ({ runs, turn })))
+      .sort((a, b) => a.turn - b.turn)
+      .flatMap(({ runs }) => runs)
+      .slice(0, count);
+  }
+
+  /** Every check of a tracked client brings its maximum up to date, so that a change of plan shows. */
+  private noteMaximum(traffic: PolicyTraffic, { policy, client, limit }: LimitCharge, atMs: number): void {
+    const tracked = traffic.lastChecksOf(client);
+    if (tracked.length === 0 || this.limiter.overrides.maximumOf(policy, client) !== undefined) return;
+    for (const last of tracked) last.computed = { maximum: limit, atMs };
+  }
+
+  private noteManualLimit(charge: LimitCharge, route: string | undefined): void {
     const known = this.manualLimits.get(charge.scope);
-    if (known ? known.kinds.includes(kind) : this.manualLimits.size >= MAX_MANUAL_LIMITS) return;
-    this.manualLimits.set(charge.scope, describeManualLimit(charge, [...(known?.kinds ?? []), kind]));
+    if (!known && this.manualLimits.size >= MAX_MANUAL_LIMITS) return;
+    const { kinds = [], routes = [] } = known ?? {};
+    const isNewRoute =
+      route !== undefined && routes.length < ROUTES_PER_MANUAL_LIMIT && !routes.includes(route);
+    if (!isNewRoute && kinds.includes(kindOf(charge))) return;
+    this.manualLimits.set(charge.scope, {
+      ...describeManualLimit(charge, [...new Set([...kinds, kindOf(charge)])]),
+      routes: isNewRoute ? [...routes, route] : routes,
+    });
   }
 
   private addNewPolicies(): void {
-    for (const counts of this.counter.policies.slice(this.policies.length))
+    for (const counts of this.limiter.counts.policies.slice(this.policies.length))
       this.policies.push(new PolicyTraffic(counts));
   }
 

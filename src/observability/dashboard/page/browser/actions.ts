@@ -5,23 +5,46 @@ import { CallError } from './server.js';
 const SUCCESS_SHOWN_MS = 15_000;
 
 let dismissal: number | undefined;
+/** Takes back the message that is shown, if that is about the store being down or the app being out of reach. */
+let retraction: { readonly waitsForStore: boolean; readonly run: () => void } | undefined;
 
 /** Shows a message until the next. Good news also leaves by itself. */
-export function tell(message: string, tone: 'good' | 'bad' | 'pending' = 'good'): void {
+export function tell(message: string, tone: 'good' | 'bad' | 'pending' | 'doubtful' = 'good'): void {
   clearTimeout(dismissal);
+  retraction = undefined;
   byId('toast').hidden = message === '';
   byId('toast').className = `notice ${tone}`;
   byId('outcome').textContent = message;
   if (message && tone === 'good') dismissal = setTimeout(tell, SUCCESS_SHOWN_MS, '');
 }
 
+/** Runs `run` once the outage that caused this error is over. It does nothing for any other error. */
+export function afterOutage(error: unknown, run: () => void): void {
+  if (error instanceof CallError && (error.isStoreDown || isUnanswered(error)))
+    retraction = { waitsForStore: error.isStoreDown, run };
+}
+
+/** Call it whenever the app has answered a poll. */
+export function noteAnswer(isStoreUp: boolean): void {
+  if (!retraction || (retraction.waitsForStore && !isStoreUp)) return;
+  const { run } = retraction;
+  retraction = undefined;
+  run();
+}
+
+/** The words for what a change did, and the app's reason to doubt that it had any effect. */
+export interface Result {
+  readonly message: string;
+  readonly warning: string | undefined;
+}
+
 /** Fired on the document when the operator has tried a change, so that the page shows its effect at once. */
 export const CHANGED = 'changed';
 
-/** Runs one change at a time. `change` resolves to the words for what it did. */
+/** Runs one change at a time. */
 export async function act(
   pending: string,
-  change: () => Promise<string>,
+  change: () => Promise<Result>,
   onFailure = (message: string): void => tell(message, 'bad'),
 ): Promise<void> {
   const { classList } = document.body;
@@ -29,19 +52,25 @@ export async function act(
   classList.add('busy');
   tell(pending, 'pending');
   try {
-    tell(await change());
+    const { message, warning } = await change();
+    if (warning) tell(`${message} ${warning}`.trim(), 'doubtful');
+    else tell(message);
   } catch (error) {
     tell('');
-    onFailure(describeFailure(error as Error));
+    const doubt = isUnanswered(error) ? ' The change may or may not have been made.' : '';
+    onFailure((error as Error).message + doubt);
+    const back = doubt ? 'The app answers again.' : 'The store is back.';
+    afterOutage(error, () =>
+      onFailure(`${back} Check your last change, and make it again if it is missing.`),
+    );
   }
   classList.remove('busy');
   document.dispatchEvent(new Event(CHANGED));
 }
 
 /** A call that nothing answered, or that a proxy gave up on, may still have arrived. */
-function describeFailure(error: Error): string {
-  const isFateUnknown = error instanceof CallError && [undefined, 502, 504].includes(error.status);
-  return isFateUnknown ? `${error.message} The change may or may not have been made.` : error.message;
+function isUnanswered(error: unknown): boolean {
+  return error instanceof CallError && [undefined, 502, 504].includes(error.status);
 }
 
 /** Runs `onConfirmed` if the operator says yes. */

@@ -29,7 +29,7 @@ function row({ client, blocks }: BlockedClient): HTMLElement {
       h('strong', duration(longestMs)),
       h(
         'span.actions',
-        button('', 'Lift', () => lift({ client })),
+        button('', 'Lift', () => lift({ client, listed: true })),
       ),
     ),
   );
@@ -41,8 +41,14 @@ export function lift(subject: Subject, budget?: BudgetView): Promise<void> {
     const { client, budgets } = await call<ClientReport>('unblock', { ...subject, budget: budget?.id });
     const usedUp = among(budgets, budget).filter(({ retryAfterMs }) => retryAfterMs > 0);
     const warning =
-      usedUp.length > 0 ? ` It has nothing left under ${policiesOf(usedUp)}: reset that to let it in.` : '';
-    return `Lifted ${budget ? `the block under ${budget.policy}` : 'every block'} of ${client}.${warning}`;
+      usedUp.length > 0
+        ? `It has too little left under ${policiesOf(usedUp)}: reset that to let it in.`
+        : undefined;
+    const whom = subject.listed ? subject.client : client;
+    return {
+      message: `Lifted ${budget ? `the block under ${budget.policy}` : 'every block'} of ${whom}.`,
+      warning,
+    };
   });
 }
 
@@ -56,8 +62,12 @@ export function block(subject: Subject, client: string, budget?: BudgetView): vo
   }
   const run = (): Promise<void> =>
     act('Blocking…', async () => {
-      const { budgets } = await call<ClientReport>('block', { ...subject, budget: budget?.id, seconds });
-      return describeBlock(client, among(budgets, budget), seconds * 1000);
+      const { budgets, warning } = await call<ClientReport>('block', {
+        ...subject,
+        budget: budget?.id,
+        seconds,
+      });
+      return { message: describeBlock(client, among(budgets, budget), seconds * 1000), warning };
     });
   if (budget) void run();
   else

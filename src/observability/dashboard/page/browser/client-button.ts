@@ -2,13 +2,16 @@ import type { AddressCount } from '../../views.js';
 import { button, byId, type Child, inputById } from './dom.js';
 import { number } from './words.js';
 
+/** Fired on the document with the label of a client that the operator has clicked. */
+export const PICKED = 'picked';
+
 /** A client's label, which looks it up when clicked. */
 export function clientButton(client: string): HTMLElement {
   return button('.client', client, () => {
     inputById('client').value = client;
     inputById('as-key').checked = false;
     byId('lookup').focus();
-    byId<HTMLFormElement>('query').requestSubmit();
+    document.dispatchEvent(new CustomEvent(PICKED, { detail: client }));
   });
 }
 

@@ -1,6 +1,7 @@
 // Looks up a client, and keeps its report fresh.
 import type { ClientReport } from '../../views.js';
-import { tell } from './actions.js';
+import { afterOutage, tell } from './actions.js';
+import { PICKED } from './client-button.js';
 import { byId, inputById } from './dom.js';
 import { show } from './render.js';
 import { showReport } from './report.js';
@@ -24,7 +25,9 @@ async function lookUp(subject: Subject): Promise<void> {
     showReport(report, subject);
     byId('lookup').scrollIntoView({ block: 'nearest' });
   } catch (error) {
-    if (thisCall === latestCall) tell((error as Error).message, 'bad');
+    if (thisCall !== latestCall) return;
+    tell((error as Error).message, 'bad');
+    afterOutage(error, () => tell(''));
   }
 }
 
@@ -41,6 +44,11 @@ export async function refreshReport(render: (update: () => void) => void): Promi
     show('report-trouble', `This report is not live. ${answer.message}`);
   });
 }
+
+document.addEventListener(
+  PICKED,
+  (event) => void lookUp({ client: (event as CustomEvent<string>).detail, listed: true }),
+);
 
 byId('query').onsubmit = (event) => {
   event.preventDefault();

@@ -1,6 +1,6 @@
 // Keeps the page live, and says so when it is not.
 import type { Overview, RouteView } from '../../views.js';
-import { CHANGED } from './actions.js';
+import { CHANGED, noteAnswer } from './actions.js';
 import { showBlocks } from './blocks.js';
 import { refreshReport } from './lookup.js';
 import { showOverrides } from './overrides.js';
@@ -14,18 +14,19 @@ const POLL_MS = 2000;
 const POLL_AFTER_REFUSAL_MS = 15_000;
 const SLOW_ANSWER_MS = 3000;
 
-/** The routes of one process. Another may run other code, as after a deploy. */
-let known: { readonly process: string; readonly routes: readonly RouteView[] } | undefined;
+/** The routes are fetched again only when they change, as after a deploy or a handler's first manual check. */
+let known: { readonly version: string; readonly routes: readonly RouteView[] } | undefined;
 let refreshedAt: Date | undefined;
 let latestRefresh = 0;
 
 async function refresh(render: (update: () => void) => void): Promise<void> {
   const thisRefresh = ++latestRefresh;
   const overview = await call<Overview>('overview');
-  const routes = known?.process === overview.process ? known.routes : await call<RouteView[]>('routes');
+  const routes = known?.version === overview.routesVersion ? known.routes : await call<RouteView[]>('routes');
   if (thisRefresh !== latestRefresh) return;
-  known = { process: overview.process, routes };
+  known = { version: overview.routesVersion, routes };
   refreshedAt = new Date();
+  noteAnswer(overview.store.up);
   render(() => {
     showOverview(overview);
     showBlocks(overview.blocks);

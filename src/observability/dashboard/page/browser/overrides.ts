@@ -1,6 +1,6 @@
 // Lists overrides, and sets and removes them.
 import type { OverrideList, OverrideView } from '../../views.js';
-import { act, tell } from './actions.js';
+import { act, type Result, tell } from './actions.js';
 import { clientButton } from './client-button.js';
 import { button, byId, h, inputById, keyed } from './dom.js';
 import { show } from './render.js';
@@ -8,9 +8,11 @@ import { call, type Subject } from './server.js';
 import { dotted, duration, number, parseSeconds } from './words.js';
 
 let overridable: readonly string[] = [];
+let forEveryone: readonly OverrideView[] = [];
 
 export function showOverrides({ policies, listed, total }: OverrideList): void {
   overridable = policies;
+  forEveryone = listed.filter(({ client }) => client === null);
   show('overrides', ...listed.map(row));
   show(
     'overrides-note',
@@ -20,6 +22,7 @@ export function showOverrides({ policies, listed, total }: OverrideList): void {
 
 function row(override: OverrideView): HTMLElement {
   const { policy, client } = override;
+  const subject = client === null ? undefined : { client, listed: true };
   return keyed(
     [client, policy],
     h(
@@ -33,7 +36,8 @@ function row(override: OverrideView): HTMLElement {
       ),
       h(
         'span.actions',
-        button('', 'Remove', () => removeOverride(policy, client === null ? undefined : { client })),
+        button('', 'Edit', () => editOverride({ subject, client, policy, override })),
+        button('', 'Remove', () => removeOverride(override)),
       ),
     ),
   );
@@ -47,41 +51,72 @@ export function describeOverride({ maxRequests, leftMs, reason }: OverrideView):
   );
 }
 
-/** With no subject, it is the override for everyone. */
-export function removeOverride(policy: string, subject: Subject | undefined): Promise<void> {
+export function removeOverride({ policy, client }: OverrideView): Promise<void> {
   return act('Removing…', async () => {
-    await call('clear-override', { ...(subject ?? { client: null }), policy });
-    return `Removed the override of ${policy}.`;
+    const { warning } = await call<OverrideList>('clear-override', { client, policy, listed: true });
+    return { message: warning ? '' : `Removed the override of ${policy}.`, warning };
   });
 }
 
-/** Opens the form, for one client's budget or else for everyone. */
-export function editOverride(target?: { subject: Subject; client: string; policy: string }): void {
-  const dialog = byId<HTMLDialogElement>('override');
-  const form = byId<HTMLFormElement>('override-form');
-  const valueOf = (field: string): string => inputById(`override-${field}`).value.trim();
-  const whom = target?.client ?? 'everyone';
+/** One policy's override. With no `subject` and a `client` of null, it is everyone's. */
+interface Target {
+  readonly subject: Subject | undefined;
+  readonly client: string | null;
+  readonly policy: string;
+  /** The one in force, if there is one. */
+  readonly override: OverrideView | undefined;
+}
 
-  const save = async (): Promise<string> => {
+/** Opens the form. With no target it is for everyone, and the operator picks the policy. */
+export function editOverride(target?: Target): void {
+  const dialog = byId<HTMLDialogElement>('override');
+  const field = (name: string): HTMLInputElement => inputById(`override-${name}`);
+  const whom = target?.client ?? 'everyone';
+  /** The form shows an expiry rounded, so one that the operator leaves alone is sent from here. */
+  let expiry: { readonly text: string; readonly atMs: number } | undefined;
+
+  const fill = (override: OverrideView | undefined): void => {
+    const { maxRequests, leftMs, reason } = override ?? {};
+    expiry = leftMs ? { text: duration(leftMs), atMs: Date.now() + leftMs } : undefined;
+    field('maximum').value = maxRequests === null ? 'unlimited' : String(maxRequests ?? '');
+    field('length').value = expiry?.text ?? '';
+    field('reason').value = reason ?? '';
+  };
+  const fillForPolicy = (): void => fill(forEveryone.find(({ policy }) => policy === field('policy').value));
+  const secondsIn = (length: string): number | undefined => {
+    if (length === expiry?.text) return Math.max(1, Math.round((expiry.atMs - Date.now()) / 1000));
+    return /^(never)?$/i.test(length) ? undefined : parseSeconds(length);
+  };
+  const save = async (): Promise<Result> => {
     show('override-trouble');
-    const policy = inputById('override-policy').value;
-    const maximum = valueOf('maximum');
-    await call('override', {
+    const policy = field('policy').value;
+    const maximum = field('maximum').value.trim();
+    const { warning } = await call<OverrideList>('override', {
       ...(target?.subject ?? { client: null }),
       policy,
       maxRequests: /^(unlimited|no limit|infinity|∞)$/i.test(maximum) ? 'Infinity' : maximum,
-      seconds: /^(never)?$/i.test(valueOf('length')) ? undefined : parseSeconds(valueOf('length')),
-      reason: valueOf('reason') || undefined,
+      seconds: secondsIn(field('length').value.trim()),
+      reason: field('reason').value.trim() || undefined,
     });
     dialog.close();
-    return `Overrode ${policy} for ${whom}.`;
+    return { message: `Overrode ${policy} for ${whom}.`, warning };
   };
 
   show('override-title', `Override a maximum for ${whom}`);
-  show('override-policy', ...(target ? [target.policy] : overridable).map((name) => new Option(name, name)));
+  byId('override-policy').replaceChildren(
+    ...(target ? [target.policy] : overridable).map((name) => new Option(name, name)),
+  );
   show('override-trouble');
-  form.reset();
-  form.onsubmit = (event) => {
+  if (target) fill(target.override);
+  else fillForPolicy();
+  // What the operator has typed stays, unless the policy that they pick has values of its own.
+  let hadValues = field('maximum').value !== '';
+  field('policy').onchange = () => {
+    const hasValues = forEveryone.some(({ policy }) => policy === field('policy').value);
+    if (hadValues || hasValues) fillForPolicy();
+    hadValues = hasValues;
+  };
+  byId('override-form').onsubmit = (event) => {
     event.preventDefault();
     void act('Saving…', save, (message) =>
       dialog.open ? show('override-trouble', message) : tell(message, 'bad'),

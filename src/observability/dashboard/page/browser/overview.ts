@@ -8,10 +8,10 @@ import { dotted, duration, number, plural, sum } from './words.js';
 
 const ADVICE: Record<Crowding['kind'], string> = {
   privateAddress:
-    'That is a private address. If it is your proxy, all its clients share one budget: set trustProxy.',
+    'That is a private address. If it is your proxy, all its clients share one budget: have the app’s developers set trustProxy.',
   publicAddress:
-    'That may be one heavy client, many behind one NAT, or a CDN that trustProxy does not cover.',
-  key: 'That may be one heavy client, an attack on one account, or a keyFunction that gives many clients the same key.',
+    'That may be one heavy client, many behind one NAT, or a CDN that the app takes for a client.',
+  key: 'That may be one heavy client, an attack on one account, or many clients that the app gives the same key.',
 };
 
 export function showOverview(overview: Overview): void {
@@ -62,7 +62,7 @@ function tiles({ requests, manualChecks, store, nowMs }: Overview): Child[] {
   const outcomeTile = (outcome: CheckOutcome, title: string, isBad = false): HTMLElement => {
     const [count, manual] = [sum(requests[outcome]), sum(manualChecks[outcome])];
     const share = `${number((100 * count) / (totalOf(requests) || 1))}% of requests`;
-    const detail = dotted(share, manual > 0 && `also ${plural(manual, 'manual check')}`);
+    const detail = dotted(share, manual > 0 && `manual checks: ${number(manual)}`);
     return keyed([outcome], tile(isBad && count + manual > 0 ? '.bad' : '', title, number(count), detail));
   };
   return [
@@ -92,9 +92,14 @@ function hints({ enabled, store, sharing, degraded, shed, crowded }: Overview): 
     );
   };
   return [
-    !enabled && h('p.notice', 'The limiter is off (enabled: false), so every request is admitted.'),
+    !enabled && h('p.notice', 'The limiter is switched off, so every request is admitted.'),
     !store.up &&
-      h('p.notice.bad', h('b', 'The store is down, and onStoreError decides: '), store.outage?.cause),
+      h(
+        'p.notice.bad',
+        h('b', 'The store is down. '),
+        'Until it is back, each process counts for itself, unless a policy admits or refuses all in an outage. ',
+        h('small', store.outage?.cause),
+      ),
     sharing === 'failing' &&
       h('p.notice', 'The figures of other processes cannot be read, so they are out of date or missing.'),
     degraded > 0 &&

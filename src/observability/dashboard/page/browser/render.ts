@@ -25,7 +25,7 @@ export function steadily(refresh: () => void): void {
 export function inPlace(refresh: () => void): void {
   const anchor = controlsInUse().find(isInView);
   const topBefore = anchor?.getBoundingClientRect().top ?? 0;
-  refresh();
+  keepingFocus(refresh);
 
   const { style } = document.documentElement;
   if (!anchor?.checkVisibility()) return void (style.cssText = '');
@@ -34,6 +34,20 @@ export function inPlace(refresh: () => void): void {
   style.minHeight = `${scrollY + drift() + innerHeight}px`;
   scrollBy(0, drift());
   style.paddingTop = `${Math.max(0, parseFloat(style.paddingTop || '0') - drift())}px`;
+}
+
+/**
+ * An action can take its own button away, or move its row. The focus then goes to a harmless button in that
+ * row, or else to the section, so that the keyboard does not start again from the top of the page.
+ */
+function keepingFocus(refresh: () => void): void {
+  const focused = document.activeElement as HTMLElement;
+  const [row, section] = ['li', 'section'].map((tag) => focused.closest<HTMLElement>(tag));
+  refresh();
+  if (!section || (document.activeElement === focused && focused.checkVisibility())) return;
+  const sameRow = [...section.querySelectorAll('li')].find((each) => row && keyOf(each) === keyOf(row));
+  const harmless = sameRow?.querySelector<HTMLElement>('.harmless');
+  [focused, harmless, section].find((each) => each?.checkVisibility())?.focus({ preventScroll: true });
 }
 
 function isInView(element: Element): boolean {

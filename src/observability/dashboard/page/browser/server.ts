@@ -1,10 +1,16 @@
 const TIMEOUT_SECONDS = 15;
+const FIELD_LABELS: Partial<Record<string, string>> = {
+  maxRequests: 'The new maximum',
+  seconds: 'The number of seconds',
+};
 const BASE_URL = location.origin + location.pathname.replace(/\/+$/, '');
 
 /** Whom a call is about: an address, a key or a fingerprint, as the operator gave it. */
 export interface Subject {
   readonly client: string;
   readonly asKey?: boolean;
+  /** `client` is a label from one of the page's lists. */
+  readonly listed?: boolean;
 }
 
 /** A call that failed, in words for the operator. */
@@ -13,6 +19,7 @@ export class CallError extends Error {
     message: string,
     /** Undefined if nothing answered. */
     readonly status?: number,
+    readonly isStoreDown = false,
   ) {
     super(message);
   }
@@ -42,11 +49,20 @@ export async function call<Answer>(path: string, body?: object): Promise<Answer>
   const answer = parse(await response.text().catch(unanswered));
   if (response.ok && answer) return answer as Answer;
   const { status } = response;
-  if (typeof answer?.message === 'string') throw new CallError(answer.message, status);
+  if (typeof answer?.message === 'string')
+    throw new CallError(inPageWords(answer.message), status, answer.isStoreDown === true);
   throw new CallError(`The app, or a proxy before it, answered ${status} with no message.`, status);
 }
 
-function parse(text: string): { message?: unknown } | undefined {
+/** The app names a bad value by its field in the JSON. The operator knows it by its label on the page. */
+function inPageWords(message: string): string {
+  return message.replace(
+    /^Invalid (\w+): (.*) in the dashboard\./,
+    (_, field: string, value: string) => `${FIELD_LABELS[field] ?? `The ${field}`} cannot be ${value}.`,
+  );
+}
+
+function parse(text: string): { message?: unknown; isStoreDown?: unknown } | undefined {
   try {
     return JSON.parse(text);
   } catch {

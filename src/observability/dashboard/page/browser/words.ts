@@ -40,6 +40,10 @@ export function parseSeconds(typed: string): number {
   throw new Error('Give a length of at least a second, with its unit: 90 s, 2 h 30 min, or 7 d.');
 }
 
+/** A moment in the operator's own time zone, which it names. */
+export const moment = (ms: number): string =>
+  new Date(ms).toLocaleString('en-GB', { dateStyle: 'medium', timeStyle: 'long' });
+
 export const plural = (count: number, one: string, many = `${one}s`): string =>
   `${number(count)} ${count === 1 ? one : many}`;
 

@@ -1,0 +1,55 @@
+// What the processes remember of one client: this one in full, and the others as far as they have published it.
+import { topAddresses } from '../figures/add-up.js';
+import { addressesOf } from '../figures/policy-traffic.js';
+import { REFUSALS_KEPT_MS } from '../figures/refusal-history.js';
+import type { AllFigures } from '../figures/shared-figures.js';
+import type { TrafficRecorder } from '../figures/traffic-recorder.js';
+import { shortDigestIn } from '../labels.js';
+import type { AddressCount, RefusalView } from '../views.js';
+import type { Owner } from './subjects.js';
+
+export class Memories {
+  constructor(
+    private readonly own: TrafficRecorder,
+    private readonly figures: AllFigures,
+  ) {}
+
+  /** What the policy's `maxRequests` function last returned for this client. */
+  maximumOf({ client, digest }: Owner, name: string): number | undefined {
+    const own = this.own
+      .lastChecksOf(client)
+      .flatMap(([policy, { computed }]) => (policy === name && computed ? computed : []));
+    const published = this.figures.traffic
+      .flatMap(({ maxima }) => maxima)
+      .flatMap(([policy, start, maximum, atMs]) =>
+        policy === name && digest.startsWith(start) ? { maximum: maximum ?? Infinity, atMs } : [],
+      );
+    return [...own, ...published].sort(newestFirst).at(0)?.maximum;
+  }
+
+  /** Newest first. */
+  refusalsOf({ client, digest }: Owner, name: string): RefusalView[] {
+    const [{ atMs: nowMs }, ...others] = this.figures.traffic;
+    const published = others
+      .flatMap(({ refusals = [] }) => refusals)
+      .flatMap(({ client: start, ...refusal }) => (digest.startsWith(start) ? refusal : []));
+    return [...this.own.refusalsOf(client), ...published]
+      .filter(({ policy, atMs }) => policy === name && nowMs - atMs < REFUSALS_KEPT_MS)
+      .sort(newestFirst);
+  }
+
+  /** Where the refused requests of these keys most often came from. */
+  addressesBehind(owners: readonly Owner[]): AddressCount[] {
+    const published = this.figures.traffic.slice(1).flatMap(({ refused }) => refused);
+    return topAddresses(
+      owners.flatMap(({ client, digest }) => [
+        ...this.own.lastChecksOf(client).map(([, last]) => ({ addresses: addressesOf(last) })),
+        ...published.filter((sighting) => digest.startsWith(shortDigestIn(sighting.client))),
+      ]),
+    );
+  }
+}
+
+export function newestFirst(a: { atMs: number }, b: { atMs: number }): number {
+  return b.atMs - a.atMs;
+}

@@ -1,0 +1,90 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
+import type { ServerResponse } from 'node:http';
+import { type ExecutionContext, Inject, Injectable } from '@nestjs/common';
+import { DiscoveryService } from '@nestjs/core';
+import { onResponseEnd, rawOf } from '../../../http/exchange.js';
+import type { Decision } from '../../../limiter/decision.js';
+import { RateLimitService } from '../../../nest/rate-limit.service.js';
+import type { Route } from '../../../nest/routes/route.js';
+import { DASHBOARD_POLICY } from '../../dashboard-policy.js';
+import { LimiterPort } from '../limiter-port.js';
+import type { CheckOutcome } from '../views.js';
+
+/** An HTTP request that has reached a route. */
+interface Call {
+  readonly route: string;
+  readonly req: object;
+  readonly response: ServerResponse;
+  /** The outcome that its route's limits counted it under. */
+  counted?: CheckOutcome;
+  hasManualCheck?: boolean;
+  /** How a manual check refused it. */
+  refusal?: CheckOutcome;
+}
+
+/**
+ * Ties manual checks to the HTTP request that makes them. A call such as `enforce('555-0100')` names no
+ * request, so this takes an async context, which slows every promise a little. It is therefore used only in
+ * an app that injects the service, or has made a manual check.
+ */
+@Injectable()
+export class HandlerChecks {
+  /** Told when a request that made a manual check has ended. `counted` is undefined if no limit has counted it. */
+  onRecount: (counted: CheckOutcome | undefined, outcome: CheckOutcome) => void = () => undefined;
+
+  private readonly calls = new AsyncLocalStorage<Call | undefined>();
+
+  constructor(
+    @Inject(LimiterPort) private readonly limiter: LimiterPort,
+    @Inject(DiscoveryService) discovery: DiscoveryService,
+  ) {
+    const hosts = [...discovery.getControllers(), ...discovery.getProviders()];
+    const isApps = ({ host }: (typeof hosts)[number]): boolean => !host?.hasProvider(HandlerChecks);
+    if (hosts.some((each) => isApps(each) && injectsService(each))) this.followCalls();
+    for (const outcome of ['allowed', 'refused', 'shadowRefused'] as const)
+      limiter.events.on(outcome, (decision, route) => this.note(outcome, decision, route));
+  }
+
+  /** The route whose request is running. Work that outlives its request, such as a timer's, has none. */
+  get currentRoute(): string | undefined {
+    return this.currentCall()?.route;
+  }
+
+  private currentCall(): Call | undefined {
+    const call = this.calls.getStore();
+    return call?.response.writableEnded ? undefined : call;
+  }
+
+  private followCalls(): void {
+    this.limiter.table.onCall ??= (route, context) => this.enter(route, context);
+  }
+
+  private enter({ name, kind, limits }: Route, context: ExecutionContext): void {
+    if (kind !== 'http' || limits.some((limit) => limit.name === DASHBOARD_POLICY)) return;
+    const [req, response] = context.getArgs<object[]>();
+    this.calls.enterWith({ route: name, req, response: rawOf(response) });
+  }
+
+  private note(outcome: CheckOutcome, decision: Decision, route: string | undefined): void {
+    if (route === undefined) this.followCalls();
+    const call = this.currentCall();
+    if (!call) return;
+    if (route === call.route) call.counted = outcome;
+    if (route !== undefined) return;
+    if (!decision.allowed) call.refusal = decision.authority === 'none' ? 'unavailable' : 'refused';
+    if (!call.hasManualCheck) onResponseEnd(call.response, () => this.recount(call));
+    call.hasManualCheck = true;
+  }
+
+  /** A handler may answer a refused check with a success, as from a cache. Its request then stays allowed. */
+  private recount({ req, response, counted, refusal }: Call): void {
+    counted ??= this.limiter.edgeDecisionOf(req) && 'allowed';
+    const outcome = (response.statusCode >= 400 ? refusal : undefined) ?? counted ?? 'allowed';
+    if (counted !== 'refused' && counted !== outcome) this.onRecount(counted, outcome);
+  }
+}
+
+function injectsService({ metatype, inject }: { metatype: unknown; inject?: unknown[] | null }): boolean {
+  const types = Reflect.getMetadata('design:paramtypes', Object(metatype) as object) as unknown[] | undefined;
+  return [...(inject ?? []), ...(types ?? [])].includes(RateLimitService);
+}
