@@ -226,7 +226,8 @@ describe('behind a proxy on a Unix socket', () => {
     return statusesOf(3, (i) => http.get('/').set(header, addresses[i])).finally(() => server.close());
   }
 
-  it.each([
+  // On Windows, Node cannot listen on a socket file.
+  (process.platform === 'win32' ? it.skip : it).each([
     [{ trustProxy: 'loopback' }, 'X-Forwarded-For', [200, 200, 429]],
     [{ trustProxy: '::1', clientIpHeader: 'X-Real-IP' }, 'X-Real-IP', [200, 200, 429]],
     [{ trustProxy: '10.0.0.0/8' }, 'X-Forwarded-For', [200, 429, 429]],
