@@ -415,6 +415,17 @@ describe('a function that runs too early', () => {
     expect(logs).toEqual([]);
   });
 
+  it("gets a warning if Fastify's middleware left the user on the raw request", async () => {
+    const configure = (app) =>
+      app.use((req, _res, next) => ((req.user = req.headers.user && { id: 1 }), next()));
+    const app = () => ({ ...controllerWith(Get()), platform: 'fastify', configure });
+
+    expect(await logsAfterVisits({ keyFunction }, app())).toEqual(
+      one(/On Orders.list, .* read req.raw.user/),
+    );
+    expect(await logsAfterVisits({ keyFunction: (req) => req.raw.user?.orgId }, app())).toEqual([]);
+  });
+
   it('cannot fail a request by throwing when it is asked again', async () => {
     const throwing = (req) => req.user?.missing.id;
 

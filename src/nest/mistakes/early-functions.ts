@@ -24,6 +24,7 @@ interface Request {
   readonly user?: unknown;
   readonly body?: unknown;
   readonly query?: unknown;
+  readonly raw?: { readonly user?: unknown };
   readonly headers?: IncomingHttpHeaders;
 }
 
@@ -98,6 +99,7 @@ export class EarlyFunctions {
   inspect(call: GuardedCall, req: unknown, context: ExecutionContext): true | Promise<true> {
     let pending: Promise<unknown> | undefined;
     for (const suspect of this.suspects) {
+      if (missesRawUser(suspect, call, Object(req))) this.warnOfRawUser(suspect);
       const doubt = doubtAbout(suspect, call, Object(req), context);
       if (!doubt || !Number.isInteger(Math.log2(++suspect.doubts[doubt]))) continue;
       const charge = chargeUnder(suspect.limit, call);
@@ -142,6 +144,14 @@ export class EarlyFunctions {
     }
   }
 
+  private warnOfRawUser({ limit }: Suspect): void {
+    const policy = JSON.stringify(limit.name);
+    this.limiter.mistakes.checkOnce(`${policy} raw`, () => [
+      `On ${this.route.name}, keyFunction of the policy ${policy} finds no req.user, so different users share one ` +
+        'budget. On Fastify, what middleware sets is on req.raw: read req.raw.user.',
+    ]);
+  }
+
   private warn({ limit, field, stage }: Suspect, doubt: Doubt): void {
     const harm =
       field === 'keyFunction'
@@ -182,6 +192,13 @@ function doubtAbout(
   const isMultipart = context.getType() === 'http' && req.headers?.['content-type']?.startsWith('multipart/');
   if (isMultipart && !hasBody(req) && (suspect.mentionsBody || gaveNoKey(suspect, call))) return 'multipart';
   return isAheadOfGuards && gaveNoKey(suspect, call) ? 'noKey' : undefined;
+}
+
+/** On Fastify, middleware gets Node's own request, and a policy's functions get Fastify's. */
+function missesRawUser(suspect: Suspect, call: GuardedCall, { user, raw }: Request): boolean {
+  if (user || !raw?.user || !suspect.mentionsUser || !gaveNoKey(suspect, call)) return false;
+  const source = String(suspect.limit.keyFunction);
+  return /\.user\b/.test(source) && !/\braw\b/.test(source);
 }
 
 /**
