@@ -13,7 +13,7 @@ export interface BudgetState {
    * Token bucket: progress towards the next token, in parts of which `windowMs` make one. A bucket in debt
    * adds the whole windows, in ms, by which the debt has put off `untilMs`. It is always less than `untilMs`.
    *
-   * Calendar period: the time until which the budget must be kept, half a period after `untilMs`.
+   * Calendar period: the time until which the budget must be kept, at least half a period after `untilMs`.
    */
   credit: number;
   /** Sliding window: pairs of (when an entry lapses, `spent` before it), oldest first. */

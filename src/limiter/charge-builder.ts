@@ -10,7 +10,7 @@ import { misreadSettings } from './mistakes/misread-settings.js';
 import type { Mistakes } from './mistakes/mistakes.js';
 import { unusableKey } from './mistakes/unusable-keys.js';
 import type { Overrides } from './overrides/overrides.js';
-import { ANCHOR } from './policies/anchors.js';
+import { ANCHOR, isImplausibleTime } from './policies/anchors.js';
 import { withWindow } from './policies/computed-windows.js';
 import { COST, MAXIMUM, TIME_ZONE, WINDOW_SECONDS } from './policies/policy-parsers.js';
 import { Schedule } from './schedule.js';
@@ -156,6 +156,10 @@ export class ChargeBuilder {
     if (timeZone?.length === 3 && typeof limit.timeZone === 'function')
       this.mistakes.checkOnce(timeZone, () => misreadSettings([[{ timeZone }, placeOfResult(limit)]]));
     const anchor = await valueOf(limit, 'anchor', optional(ANCHOR), owner, context);
+    if (typeof limit.anchor === 'function' && typeof anchor === 'number' && isImplausibleTime(anchor))
+      this.mistakes.checkOnce(`anchor of ${limit.name}`, () =>
+        misreadSettings([[{ anchor }, placeOfResult(limit)]]),
+      );
     return this.build(limit, owner, maximum, cost, this.createSchedule(limit, timeZone, anchor));
   }
 

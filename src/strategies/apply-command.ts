@@ -4,7 +4,7 @@ import type { RateLimitStrategy, Rule } from '../core/strategy.js';
 import { block, blockOnRefusal, forgetOldBlock, resetAfterBlock, unblock } from './blocks.js';
 import { concurrency, renewLease } from './concurrency.js';
 import { fixedWindow } from './fixed-window.js';
-import { continuePeriod, countsUntilMs } from './periods.js';
+import { followSchedule } from './periods.js';
 import { slidingWindow } from './sliding-window.js';
 import type { Strategy } from './strategy.js';
 import { tokenBucket } from './token-bucket.js';
@@ -79,7 +79,10 @@ function checkAll(
   nowMs: number,
   live: boolean,
 ): Outcome[] {
-  charges.forEach((charge, i) => resetAfterBlock(states[i], charge, nowMs));
+  charges.forEach((charge, i) => {
+    if (live && charge.periodsMs) followSchedule(states[i], charge, nowMs);
+    resetAfterBlock(states[i], charge, nowMs);
+  });
   const spends = live && allFit(charges, states, nowMs);
   return charges.map((charge, i) => checkOne(states[i], charge, nowMs, live, spends));
 }
@@ -96,7 +99,7 @@ export function checkOne(
   spends: boolean,
 ): Outcome {
   const strategy = STRATEGIES[charge.strategy];
-  if (live && charge.periodsMs) continuePeriod(state, charge, nowMs);
+  if (charge.periodsMs) state = onSchedule(state, charge, nowMs, live);
   resetAfterBlock(state, charge, nowMs);
   const used = usedAt(strategy, state, charge, nowMs);
   if (!fits(state, charge, used, nowMs)) {
@@ -109,10 +112,17 @@ export function checkOne(
   return outcome(strategy, state, charge, used + cost, nowMs, true, 0, lapsesAtMs);
 }
 
+/** The state with its end where the charge's periods put it. A peek gets a copy, since it must change nothing. */
+function onSchedule(stored: BudgetState, charge: Charge, nowMs: number, live: boolean): BudgetState {
+  const state = live ? stored : { ...stored };
+  followSchedule(state, charge, nowMs);
+  return state;
+}
+
 /** Records a cost whether or not it fits. */
 export function spend(state: BudgetState, charge: Charge, nowMs: number): Outcome {
   const strategy = STRATEGIES[charge.strategy];
-  if (charge.periodsMs) continuePeriod(state, charge, nowMs);
+  if (charge.periodsMs) followSchedule(state, charge, nowMs);
   const lapsesByMs = charge.lapsesAtMs || undefined;
   resetAfterBlock(state, charge, nowMs);
   const cost = countable(charge, usedAt(strategy, state, charge, nowMs));
@@ -137,7 +147,7 @@ function reset(state: BudgetState): void {
 }
 
 function usedAt(strategy: Strategy, state: BudgetState, rule: Rule, nowMs: number): number {
-  return nowMs < countsUntilMs(state, rule) ? strategy.spentAt(state, rule, nowMs) : 0;
+  return nowMs < state.untilMs ? strategy.spentAt(state, rule, nowMs) : 0;
 }
 
 /** A total stops at the largest whole number that a double holds exactly. */

@@ -7,7 +7,7 @@ export const fixedWindow: Strategy = {
 
   spentAt: (state) => state.spent,
 
-  fallsTo: countsUntilMs,
+  fallsTo: (state) => state.untilMs,
 
   spend(state, charge, cost, nowMs) {
     const { windowMs, periodsMs } = charge;
@@ -17,12 +17,13 @@ export const fixedWindow: Strategy = {
       else state.untilMs = (Math.floor(nowMs / windowMs) + 1) * windowMs;
     }
     state.spent += cost;
-    return countsUntilMs(state, charge);
+    return state.untilMs;
   },
 
   refund(state, charge, nowMs) {
     const { cost, lapsesAtMs } = charge;
-    const isSameWindow = lapsesAtMs === state.untilMs || lapsesAtMs === countsUntilMs(state, charge);
+    // A period's end may have been moved since the charge. Under the charge's own periods it is the same.
+    const isSameWindow = lapsesAtMs === state.untilMs || lapsesAtMs === countsUntilMs(state, charge, nowMs);
     if (nowMs < lapsesAtMs && isSameWindow) state.spent = Math.max(0, state.spent - cost);
   },
 };

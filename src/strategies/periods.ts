@@ -1,5 +1,9 @@
-// How a budget that counts in calendar periods follows a change of `anchor` or `timeZone`. The state holds only
-// the end of its period, so a change shows as an `untilMs` that is not among the charge's `periodsMs`.
+// How a budget that counts in calendar periods follows a change of `anchor` or `timeZone`. The state does not
+// hold its schedule, so a change shows as an `untilMs` that is not among the charge's `periodsMs`.
+//
+// `credit` says how long stores must keep the budget: half a period after `untilMs`, since a change can continue
+// it until then. If a change has moved `untilMs` later, `credit` is later again by the same amount. That is how
+// the original end is known, should the change be taken back.
 import type { BudgetState } from '../core/state.js';
 import type { Rule } from '../core/strategy.js';
 
@@ -13,32 +17,48 @@ export function middleOfPeriod(periodsMs: readonly number[], endMs: number): num
   return Math.floor((periodsMs[periodsMs.indexOf(endMs) - 1] + endMs) / 2);
 }
 
-/**
- * When what the budget has spent stops counting. If its stored period covers more than half of one of the
- * rule's periods, that one continues it to its own end. Otherwise the stored end holds, and the next quota
- * then has at least half a period to run.
- */
-export function countsUntilMs({ untilMs }: BudgetState, { periodsMs }: Rule): number {
-  if (!periodsMs) return untilMs;
-  for (let i = 1; i < periodsMs.length; i++) {
-    if (untilMs <= periodsMs[i])
-      return 2 * untilMs > periodsMs[i - 1] + periodsMs[i] ? periodsMs[i] : untilMs;
-  }
-  return untilMs;
-}
-
-/**
- * Records that a period is continued, once its stored end has passed. Until then the state keeps that end, so
- * a change that is taken back leaves no trace. Even a refused check calls this, because the next change must
- * be measured from the period that the client was last told about.
- */
-export function continuePeriod(state: BudgetState, rule: Rule, nowMs: number): void {
-  const endMs = countsUntilMs(state, rule);
-  if (nowMs < endMs) setPeriodEnd(state, rule, nowMs < state.untilMs ? state.untilMs : endMs);
-}
-
-/** Sets the end, and has stores keep the budget for half a period more, since a change can continue it until then. */
-export function setPeriodEnd(state: BudgetState, { windowMs }: Rule, endMs: number): void {
+/** Sets the end of the budget's period. `movedByMs` is how much of that end is due to a change of schedule. */
+export function setPeriodEnd(state: BudgetState, rule: Rule, endMs: number, movedByMs = 0): void {
   state.untilMs = endMs;
-  state.credit = endMs + Math.ceil(windowMs / 2);
+  state.credit = endMs + halfOf(rule) + movedByMs;
+}
+
+/**
+ * Moves the budget's end to where the rule's periods put it. A refused check does this too, so that the next
+ * change is measured from the end that the client was told.
+ */
+export function followSchedule(state: BudgetState, rule: Rule, nowMs: number): void {
+  const lastEndMs = lastEndMsOf(state, rule, nowMs);
+  const endMs = continuedEndMs(lastEndMs, rule.periodsMs!);
+  if (nowMs < endMs) setPeriodEnd(state, rule, endMs, nowMs < lastEndMs ? endMs - lastEndMs : 0);
+}
+
+/** The `untilMs` that `followSchedule` would give the budget. For a window that is no period, the one it has. */
+export function countsUntilMs(state: BudgetState, rule: Rule, nowMs: number): number {
+  return rule.periodsMs ? continuedEndMs(lastEndMsOf(state, rule, nowMs), rule.periodsMs) : state.untilMs;
+}
+
+/**
+ * The end from which a change is measured. That is the original end while it is still ahead, so that a change
+ * which is taken back leaves no trace, and an anchor that keeps moving does not put off the reset for ever.
+ */
+function lastEndMsOf({ untilMs, credit }: BudgetState, rule: Rule, nowMs: number): number {
+  const movedByMs = credit - untilMs - halfOf(rule);
+  return movedByMs > 0 && nowMs < untilMs - movedByMs ? untilMs - movedByMs : untilMs;
+}
+
+/**
+ * If more than half of a period lies before `lastEndMs`, it continues the last one to its own end. Otherwise
+ * `lastEndMs` holds, and the quota that starts then has at least half a period to run.
+ */
+function continuedEndMs(lastEndMs: number, periodsMs: readonly number[]): number {
+  for (let i = 1; i < periodsMs.length; i++) {
+    if (lastEndMs <= periodsMs[i])
+      return 2 * lastEndMs > periodsMs[i - 1] + periodsMs[i] ? periodsMs[i] : lastEndMs;
+  }
+  return lastEndMs;
+}
+
+function halfOf({ windowMs }: Rule): number {
+  return Math.ceil(windowMs / 2);
 }

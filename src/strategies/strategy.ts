@@ -9,7 +9,7 @@ import type { Rule } from '../core/strategy.js';
 export interface Strategy {
   /** The least wait that a refusal quotes. It is a hint, for a strategy that cannot know the wait. */
   readonly minRetryMs: number;
-  /** Whole units that count against the limit. Asked only before `countsUntilMs`. */
+  /** Whole units that count against the limit. Asked only before `state.untilMs`. */
   spentAt(state: BudgetState, rule: Rule, nowMs: number): number;
   /** The first moment at which at most `units` count, or 0 if it is unknown. Asked only while more do. */
   fallsTo(state: BudgetState, rule: Rule, units: number): number;

@@ -67,6 +67,12 @@ export function itAppliesPolicies({ start, errorWith, refused, unavailable }: Tr
     expect(await subject.call()).toBe('ok');
   });
 
+  it('says when a cost can never fit', async () => {
+    const { call } = await start({}, limit({ cost: 3 }));
+    const message = expect.stringMatching(/Waiting will not help/);
+    expect(await call()).toMatchObject({ ...refused, message, exceedsMaximum: true, retryAfterSeconds: 60 });
+  });
+
   it('charges a call once, though the guard is also bound by hand', async () => {
     const subject = await start({}, applyDecorators(limit(), UseGuards(RateLimitGuard)));
     expect(await outcomesOf(subject, 'a a a')).toBe('ok ok refused');

@@ -5,11 +5,10 @@ import type { Proposal } from './decide.js';
 /** The proposals as increments, if every one can be. */
 export function asIncrements<Stored>(
   proposals: readonly Proposal<Stored>[],
-  codec: Codec<Stored>,
 ): Increment<Stored>[] | undefined {
   const increments = [];
   for (const proposal of proposals) {
-    const increment = asIncrement(proposal, codec);
+    const increment = asIncrement(proposal);
     if (!increment) return undefined;
     increments.push(increment);
   }
@@ -17,10 +16,7 @@ export function asIncrements<Stored>(
 }
 
 /** A proposal as an increment, if all that it does is admit checks of one fixed window. */
-function asIncrement<Stored>(
-  { jobs, answers, guesses }: Proposal<Stored>,
-  codec: Codec<Stored>,
-): Increment<Stored> | undefined {
+function asIncrement<Stored>({ jobs, answers, guesses }: Proposal<Stored>): Increment<Stored> | undefined {
   const { key, assumed, next } = guesses[0];
   if (guesses.length > 1 || next === undefined) return undefined;
   const increment = {
@@ -44,7 +40,7 @@ function asIncrement<Stored>(
     if (periodsMs) {
       // After a change of anchor, the stored end can differ from the period's. Only the strategy handles that.
       const endMs = periodEndMs(periodsMs, answer.nowMs);
-      if (endMs !== lapsesAtMs || endMs !== codec.decode(next, answer.nowMs).untilMs) return undefined;
+      if (endMs !== lapsesAtMs) return undefined;
       increment.replacesUpToMs = Math.min(increment.replacesUpToMs, middleOfPeriod(periodsMs, endMs));
     }
     increment.cost += cost;

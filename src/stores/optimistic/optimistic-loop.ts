@@ -117,8 +117,7 @@ export class OptimisticLoop<Stored> {
       isLikelyRight: this.contention.isMemoryTrusted,
       assertAwaited: batch.assertAwaited,
     };
-    const increments =
-      this.backend.increment && !batch.isConfirmed && asIncrements(proposals, this.backend.codec);
+    const increments = this.backend.increment && !batch.isConfirmed && asIncrements(proposals);
     if (increments) {
       const counts = await this.backend.increment!(increments, terms);
       proposals = proposals.filter(

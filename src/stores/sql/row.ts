@@ -55,18 +55,20 @@ export function emptyRow(key: string): Row {
 }
 
 /** The row of a budget that is only a count. */
-export function plainRow(key: string, spent: number, untilMs: number, keptUntilMs = untilMs): Row {
-  return makeRow(key, FORMAT_VERSION, spent, untilMs, null, keptUntilMs);
+export function plainRow(key: string, spent: number, untilMs: number): Row {
+  return makeRow(key, FORMAT_VERSION, spent, untilMs, null, untilMs);
 }
 
 /** The rows that hold a budget: one, unless its sliding log is very long. */
 export function toRows(key: string, budget: BudgetState): Row[] {
   const format_version = formatOf(budget);
-  // A period's `credit` only says how long to keep it, which `purge_at_ms` can hold.
-  const hasBucketCredit = budget.credit > 0 && budget.credit <= budget.untilMs;
-  const isOnlyACount = budget.blockedUntilMs === 0 && !hasBucketCredit && !budget.log?.length;
-  if (format_version === FORMAT_VERSION && isOnlyACount && budget.spent <= MAX_INTEGER)
-    return [plainRow(key, budget.spent, budget.untilMs, expiresAtMs(budget))];
+  const { spent, untilMs, credit } = budget;
+  const isOnlyACount =
+    format_version === FORMAT_VERSION && budget.blockedUntilMs === 0 && !budget.log?.length;
+  if (isOnlyACount && spent <= MAX_INTEGER) {
+    if (credit === 0) return [plainRow(key, spent, untilMs)];
+    if (isPeriodCredit(credit, untilMs)) return [{ ...plainRow(key, spent, untilMs), purge_at_ms: credit }];
+  }
   const text = serializeState(budget);
   const rows: Row[] = [];
   for (let start = 0; start < text.length; start += PART_LENGTH) {
@@ -84,13 +86,21 @@ function fromRows(rows: BudgetRows, nowMs: number): BudgetState {
   if (!hasSoundNumbers(row)) throw outOfRange();
   if (row.state === null) {
     const state = countState(row.spent, row.until_ms);
-    if (row.purge_at_ms - row.until_ms >= PURGE_GRAIN_MS) state.credit = row.purge_at_ms;
+    if (isPeriodCredit(row.purge_at_ms, row.until_ms)) state.credit = row.purge_at_ms;
     return state;
   }
 
   // The purge may take the parts of an expired budget in any order.
   if (continues(rows.at(-1)!) && row.purge_at_ms <= nowMs) return emptyState();
   return parseState(rows.length === 1 ? row.state : rows.map((part) => part.state).join(''));
+}
+
+/**
+ * A period's `credit` says how long to keep it, so `purge_at_ms` holds it, and the row stays one that SQL alone
+ * can count. It is further from the end than a bucket's `credit` or a rounded `purge_at_ms` can be.
+ */
+function isPeriodCredit(ms: number, untilMs: number): boolean {
+  return ms - untilMs >= PURGE_GRAIN_MS;
 }
 
 /** Whether the numeric columns hold what the store could have written. */

@@ -105,13 +105,16 @@ const CALENDAR_CASES: Cases = {
     });
     await trial.at(1000).expect('consume', shiftedBy(0), { lapsesAtMs: 60_000 });
 
-    // Before the stored end, a change only shows in the answers, and can be taken back.
+    // Before the stored end, a change can be taken back.
     const { lapsesAtMs } = await trial.expect('consume', shiftedBy(29_999), { lapsesAtMs: 89_999 });
     await trial.expect('peek', shiftedBy(0), { remaining: 1, risesAtMs: 60_000 });
     await trial.expect('peek', shiftedBy(30_000), { remaining: 1, risesAtMs: 60_000 });
 
-    await trial.at(70_000).expect('peek', shiftedBy(0), { remaining: 3 });
+    await trial.expect('consume', { ...shiftedBy(0), cost: 2 }, { retryAtMs: 60_000 });
     await trial.execute('refund', { ...shiftedBy(29_999), lapsesAtMs });
+
+    await trial.at(70_000).expect('peek', shiftedBy(20_000), { remaining: 2, risesAtMs: 80_000 });
+    await trial.expect('peek', shiftedBy(0), { remaining: 3 });
     await trial.expect('consume', shiftedBy(20_000), { remaining: 1, lapsesAtMs: 80_000 });
     await trial.at(80_000).expect('consume', { ...shiftedBy(45_000), cost: 2 }, { retryAtMs: 105_000 });
     // That refusal moved the stored end, so this period too lies mostly within it.

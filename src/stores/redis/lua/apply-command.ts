@@ -3,7 +3,7 @@ import type { RateLimitStrategy } from '../../../core/strategy.js';
 import { concurrency as concurrencyRules } from '../../../strategies/concurrency.js';
 import { BLOCK, BLOCK_ON_REFUSAL, FORGET_OLD_BLOCK, RESET_AFTER_BLOCK, UNBLOCK } from './blocks.js';
 import { concurrency, RENEW_LEASE } from './concurrency.js';
-import { CONTINUE_PERIOD, COUNTS_UNTIL, fixedWindow } from './fixed-window.js';
+import { fixedWindow, FOLLOW_SCHEDULE } from './fixed-window.js';
 import { slidingWindow } from './sliding-window.js';
 import { type LuaStrategy, switchOn } from './strategy.js';
 import { tokenBucket } from './token-bucket.js';
@@ -27,7 +27,7 @@ const fallsTo = (variable: string, units: string): string => `
   ${strategyDoes('fallsTo')}
   ${variable} = atMs`;
 
-const USED_AT = `if nowMs < countsUntilMs then ${strategyDoes('spentAt')} end`;
+const USED_AT = `if nowMs < untilMs then ${strategyDoes('spentAt')} end`;
 
 /** Spends the cost, unless a condition fails or the total has no room left in a double. */
 const spendIf = (condition: string, lapsesByMs: string, first: string): string => `
@@ -57,7 +57,7 @@ const REFUSAL = `
   end`;
 
 const CHECK = `
-  if kind == 'consume' then ${CONTINUE_PERIOD} end
+  ${FOLLOW_SCHEDULE}
   ${RESET_AFTER_BLOCK}
   ${USED_AT}
   fits = nowMs >= blockedUntilMs and limit > 0 and used + cost <= limit
@@ -73,7 +73,7 @@ const COMMANDS: Readonly<Record<CommandKind, string>> = {
   peek: CHECK,
   refund: strategyDoes('refund'),
   spend: `
-    ${CONTINUE_PERIOD}
+    ${FOLLOW_SCHEDULE}
     ${RESET_AFTER_BLOCK}
     ${USED_AT}
     ${spendIf('(lapsesAtMs == 0 or nowMs < lapsesAtMs)', 'lapsesAtMs > 0 and lapsesAtMs', FORGET_OLD_BLOCK)}
@@ -95,5 +95,4 @@ const COMMANDS: Readonly<Record<CommandKind, string>> = {
  */
 export const APPLY_CHARGE = `
   local oldest, rebasedBy, oldestLapsesAtMs, oldestSpentBefore = length, 0
-  ${COUNTS_UNTIL}
   ${switchOn('kind', COMMANDS)}`;

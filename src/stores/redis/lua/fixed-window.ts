@@ -1,30 +1,37 @@
 import type { LuaStrategy } from './strategy.js';
 
-const setPeriodEnd = (endMs: string): string => `
-  untilMs = ${endMs}
-  credit = untilMs + math.ceil(windowMs / 2)`;
+const HALF_MS = 'math.ceil(windowMs / 2)';
 
-/** The twin of `countsUntilMs` in `strategies/periods.ts`. It declares a variable of that name. */
-export const COUNTS_UNTIL = `
-  local countsUntilMs = untilMs
+/** The twin of `countsUntilMs` in `strategies/periods.ts`. It declares that variable, and `lastEndMs`. */
+const COUNTS_UNTIL = `
+  local lastEndMs, countsUntilMs = untilMs, untilMs
   if periodsMs then
+    local movedByMs = credit - untilMs - ${HALF_MS}
+    if movedByMs > 0 and nowMs < untilMs - movedByMs then lastEndMs = untilMs - movedByMs end
+    countsUntilMs = lastEndMs
     for n = 2, #periodsMs do
-      if untilMs <= periodsMs[n] then
-        if 2 * untilMs > periodsMs[n - 1] + periodsMs[n] then countsUntilMs = periodsMs[n] end
+      if lastEndMs <= periodsMs[n] then
+        if 2 * lastEndMs > periodsMs[n - 1] + periodsMs[n] then countsUntilMs = periodsMs[n] end
         break
       end
     end
   end`;
 
-/** The twin of `continuePeriod` in `strategies/periods.ts`. */
-export const CONTINUE_PERIOD = `
-  if periodsMs and nowMs < countsUntilMs then ${setPeriodEnd('nowMs < untilMs and untilMs or countsUntilMs')} end`;
+/** The twin of `followSchedule` in `strategies/periods.ts`. */
+export const FOLLOW_SCHEDULE = `
+  if periodsMs then
+    ${COUNTS_UNTIL}
+    if nowMs < countsUntilMs then
+      untilMs = countsUntilMs
+      credit = untilMs + ${HALF_MS} + (nowMs < lastEndMs and untilMs - lastEndMs or 0)
+    end
+  end`;
 
 /** The twin of `strategies/fixed-window.ts`. */
 export const fixedWindow: LuaStrategy = {
   spentAt: `used = spent`,
 
-  fallsTo: `atMs = countsUntilMs`,
+  fallsTo: `atMs = untilMs`,
 
   spend: `
     if nowMs >= untilMs then
@@ -32,16 +39,17 @@ export const fixedWindow: LuaStrategy = {
       if periodsMs then
         local boundary = 1
         while periodsMs[boundary] <= nowMs do boundary = boundary + 1 end
-        ${setPeriodEnd('periodsMs[boundary]')}
+        untilMs = periodsMs[boundary]
+        credit = untilMs + ${HALF_MS}
       else
         untilMs = (floor(nowMs / windowMs) + 1) * windowMs
       end
-      countsUntilMs = untilMs
     end
     spent = spent + cost
-    used, atMs = spent, countsUntilMs`,
+    used, atMs = spent, untilMs`,
 
   refund: `
+    ${COUNTS_UNTIL}
     if nowMs < lapsesAtMs and (lapsesAtMs == untilMs or lapsesAtMs == countsUntilMs) then
       spent = max(0, spent - cost)
     end`,
