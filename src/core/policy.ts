@@ -53,6 +53,8 @@ export interface Limit extends Readonly<PolicyFields> {
   readonly blockStepsMs: readonly number[] | undefined;
   /** What it needs of a store, and the field that asks for each. */
   readonly needs: readonly (readonly [feature: StoreFeature, field: keyof PolicyFields])[];
+  /** Whether the app gave it a `cost`, even of 1. `settle` with a bare number looks for such a limit. */
+  readonly setsCost: boolean;
   /** Whether its charges have nothing but their basic fields. */
   readonly isBasic: boolean;
 }
@@ -127,7 +129,13 @@ export function assertMaximumSuits(fields: PolicyFields, maximum: number, place:
  * A budget goes by name, strategy and window, so a named policy keeps what was spent when its maximum
  * changes. An unnamed one has only its numbers to be known by, so its maximum counts too.
  */
-export function createLimit(name: string, fields: PolicyFields, naming: Naming, place: string): Limit {
+export function createLimit(
+  name: string,
+  fields: PolicyFields,
+  naming: Naming,
+  place: string,
+  setsCost = false,
+): Limit {
   const { maxRequests, strategy, resolutionSeconds, blockSeconds, thresholds } = fields;
   const isComputed = typeof maxRequests === 'function';
   if (!isComputed) assertMaximumSuits(fields, maxRequests, place);
@@ -147,6 +155,7 @@ export function createLimit(name: string, fields: PolicyFields, naming: Naming, 
     blockMs: blocksMs[0],
     blockStepsMs: blocksMs.length > 1 ? blocksMs : undefined,
     needs,
+    setsCost,
     isBasic: needs.length === 0 && thresholds.length === 0 && !fields.showKeys,
   };
 }

@@ -27,18 +27,19 @@ export function sendJson(response: HttpResponse, status: number, body: unknown):
 export class UpgradeResponse {
   statusCode = 200;
   readonly headersSent = false;
-  private readonly lines = ['Connection: close'];
+  /** By lower-case name, so that a header which is set twice is sent once. */
+  private readonly lines = new Map([['connection', 'Connection: close']]);
 
   constructor(private readonly socket: Socket) {}
 
   setHeader(name: string, value: string): void {
-    this.lines.push(`${name}: ${value}`);
+    this.lines.set(name.toLowerCase(), `${name}: ${value}`);
   }
 
   end(body: string): void {
     this.setHeader('Content-Length', String(Buffer.byteLength(body)));
     const statusLine = `HTTP/1.1 ${this.statusCode} ${STATUS_CODES[this.statusCode]}`;
-    this.socket.end([statusLine, ...this.lines, '', body].join('\r\n'));
+    this.socket.end([statusLine, ...this.lines.values(), '', body].join('\r\n'));
     // Discard what the client still sends until it closes its side, since unread data would reset the connection.
     this.socket.resume();
     if (!this.socket.destroyed) destroyLater(this.socket);

@@ -2,6 +2,7 @@ import type { ServerResponse } from 'node:http';
 import { bindingOf, bindsTighter, type LimitStatus } from '../core/decision.js';
 import type { Decision } from '../limiter/decision.js';
 import { windowMsAt } from '../limiter/schedule.js';
+import type { CustomHeaders } from './custom-headers.js';
 import { rawOf } from './exchange.js';
 import { retryAfterSeconds } from './refusal-body.js';
 import { discardBodyAfter } from './refused-uploads.js';
@@ -36,15 +37,27 @@ export class HeaderWriter {
   /** Made when the first response needs it. */
   private reported: WeakMap<object, Map<string, Reported>> | undefined;
 
-  constructor({ headerPrefix: prefix, ietfHeaders }: HeaderOptions) {
+  constructor(
+    { headerPrefix: prefix, ietfHeaders }: HeaderOptions,
+    private readonly custom?: CustomHeaders,
+  ) {
     if (prefix) {
       this.names = { limit: `${prefix}-Limit`, remaining: `${prefix}-Remaining`, reset: `${prefix}-Reset` };
     }
     this.ietf = ietfHeaders !== false;
   }
 
+  /** Writes the standard headers, and then those of the `headers` option, which may replace them. */
+  write(response: HttpResponse, decision: Decision, req: unknown, amongOthers = false): void {
+    if (!this.custom) return this.writeStandard(response, decision, amongOthers);
+    const { current, outdated } = this.custom.update(rawOf(response), decision, req);
+    for (const [name, value] of outdated) removeIfUnchanged(response, name, value);
+    this.writeStandard(response, decision, amongOthers);
+    for (const [name, value] of current) setHeader(response, name, value);
+  }
+
   /** `amongOthers` is for a response that has several decisions: it reports the tightest of them all. */
-  write(response: HttpResponse, decision: Decision, amongOthers = false): void {
+  writeStandard(response: HttpResponse, decision: Decision, amongOthers: boolean): void {
     const raw = rawOf<ServerResponse>(response);
     if (!decision.allowed) discardBodyAfter(raw);
 
@@ -118,4 +131,10 @@ function setHeader(response: HttpResponse, name: string, value: string): void {
   const raw = rawOf<ServerResponse>(response) as HttpResponse;
   if (!('setHeader' in raw)) raw.header(name, value);
   else if (!raw.headersSent) raw.setHeader(name, value);
+}
+
+/** Removes a header that an earlier decision wrote, unless the app has since given it a value of its own. */
+function removeIfUnchanged(response: HttpResponse, name: string, value: string): void {
+  const raw: Partial<ServerResponse> = rawOf<ServerResponse>(response);
+  if (!raw.headersSent && raw.getHeader?.(name) === value) raw.removeHeader?.(name);
 }

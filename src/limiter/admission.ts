@@ -42,6 +42,10 @@ export class Admission {
     this.#route = route;
   }
 
+  get isManual(): false {
+    return false;
+  }
+
   get limits(): readonly Limit[] {
     return this.#limits;
   }
@@ -54,11 +58,6 @@ export class Admission {
   /** Whether a stage of its own took a concurrency place, which `end` gives back. */
   get tookPlaces(): boolean {
     return this.#admitted.some(({ charges }) => charges.some(({ leaseId }) => leaseId));
-  }
-
-  /** What the edge decided. An admission that has entered no route is the edge's own. */
-  get edgeDecision(): Decision | undefined {
-    return (this.#limits.length === 0 ? this : this.#edge)?.decisions[0];
   }
 
   get hasEnded(): boolean {

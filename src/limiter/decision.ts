@@ -1,7 +1,7 @@
 import { bindingOf, type LimitStatus, type RateLimitDecision } from '../core/decision.js';
 import { DEFAULT_POLICY } from '../core/policy.js';
 import type { Charge, Outcome, StoreResult } from '../core/store.js';
-import { canNeverFit, type LimitCharge } from './charge.js';
+import { budgetKey, canNeverFit, type LimitCharge } from './charge.js';
 import { Receipt } from './receipt.js';
 import { windowMsAt } from './schedule.js';
 
@@ -64,6 +64,29 @@ export class Decision implements RateLimitDecision {
       authority,
       true,
     );
+  }
+
+  /**
+   * Several decisions about one request, oldest first, as one that the app can read, refund or settle. A budget
+   * that several of them checked has its latest status, except that a refusal is never hidden.
+   */
+  static combine(parts: readonly Decision[]): Decision {
+    if (parts.length === 1) return parts[0];
+    const byBudget = new Map<string, [LimitCharge, Outcome]>();
+    for (const { charges, outcomes } of parts) {
+      charges.forEach((charge, i) => {
+        const key = budgetKey(charge);
+        if (byBudget.get(key)?.[1].fits !== false) byBudget.set(key, [charge, outcomes[i]]);
+      });
+    }
+    const entries = [...byBudget.values()];
+    const combined = new Decision(
+      entries.map(([charge]) => charge),
+      { nowMs: parts.at(-1)!.nowMs, outcomes: entries.map(([, outcome]) => outcome) },
+      parts.some(({ degraded }) => degraded) ? 'fallback' : 'store',
+    );
+    combined.#receipt = { lines: parts.flatMap(({ receipt }) => receipt?.lines ?? []) };
+    return combined;
   }
 
   /** In the order of `limits`. */

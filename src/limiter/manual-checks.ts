@@ -10,11 +10,14 @@ import {
   toMs,
 } from '../core/options.js';
 import type { Limit } from '../core/policy.js';
+import type { Caller } from './charge-builder.js';
 import { createCharge, distinct, type LimitCharge, takesPlace } from './charge.js';
 import { Decision, uncounted } from './decision.js';
 import type { Adjustment } from './events.js';
 import type { Limiter } from './limiter.js';
+import { ManualCall } from './manual-call.js';
 import { type ManualChecksHost, ManualClients } from './manual-clients.js';
+import { ignoredEndings } from './mistakes/ignored-endings.js';
 import type {
   Limits,
   RateLimitCheckOptions,
@@ -30,8 +33,8 @@ import {
 import { type OverrideTarget, targetOf } from './overrides/overrides.js';
 import { ManualLimits } from './policies/manual-limits.js';
 import { COST, MAX_WAIT_MS } from './policies/policy-parsers.js';
-import { admissionsOf } from './request-admissions.js';
-import { type Bill, billOfAdmission, billOfDecision, linesToSettle } from './settlement.js';
+import { associateAdmission, decisionsOf } from './request-admissions.js';
+import { type Bill, billOfDecision, billOfRequest, linesToSettle } from './settlement.js';
 
 const CHECK_PARSERS: Parsers<RateLimitCheckOptions> = {
   cost: COST,
@@ -40,11 +43,26 @@ const CHECK_PARSERS: Parsers<RateLimitCheckOptions> = {
     value instanceof AbortSignal ? value : reject("Use an AbortController's signal."),
 };
 
+/** One `consume` or `peek`, once its arguments have been read. */
+interface Check {
+  readonly kind: 'consume' | 'peek';
+  readonly limits: readonly Limit[];
+  /** Undefined if the client is exempt, or the limiter is disabled. */
+  readonly caller: Caller | undefined;
+  readonly options: RateLimitCheckOptions | undefined;
+  readonly req: object | undefined;
+}
+
+/** The limits that a check asked for, kept only for a decision in which some of them skipped the client. */
+const limitsAskedFor = new WeakMap<Decision, readonly Limit[]>();
+
 /** Checks made by the app's own code, on the same budgets as the guard. `limits` defaults to the option `limits`. */
 export abstract class ManualChecks<Context = never> {
   private readonly limits: ManualLimits;
   private readonly clients: ManualClients;
   private readonly place: string;
+  private readonly hasGuard: boolean;
+  private readonly checkedForEndings = new WeakSet<Limit>();
 
   /** @internal */
   protected constructor(
@@ -53,6 +71,7 @@ export abstract class ManualChecks<Context = never> {
     host: ManualChecksHost,
   ) {
     this.place = host.place;
+    this.hasGuard = host.hasGuard ?? false;
     this.clients = new ManualClients(limiter.addresses, host);
     this.limits = new ManualLimits(limiter.policies, limiter.defaultLimits, host.place);
   }
@@ -75,6 +94,12 @@ export abstract class ManualChecks<Context = never> {
     return this.check('peek', client, limits, options);
   }
 
+  /** Every limit that has charged this request so far, as it stood when it was checked. It asks no store. */
+  decisionOf(req: object): RateLimitDecision | undefined {
+    const decisions = decisionsOf(req);
+    return decisions.length > 0 ? Decision.combine(decisions) : undefined;
+  }
+
   /** Gives back what a decision spent: once, and never into a later window. */
   async refund(decision: RateLimitDecision): Promise<void> {
     await this.limiter.ledger.refund(original(decision, 'refund'));
@@ -85,13 +110,12 @@ export abstract class ManualChecks<Context = never> {
     await this.limiter.ledger.refund(original(decision, 'release'), takesPlace);
   }
 
-  /** Replaces the estimate with the true cost, once for each limit. `{ req }` stands for what the guard charged. */
+  /** Replaces the estimate with the true cost, once for each limit. `{ req }` reaches the limits of `decisionOf`. */
   async settle(
     charged: RateLimitDecision | { readonly req: object },
     cost: number | bigint | Readonly<ByPolicy<number | bigint>>,
   ): Promise<void> {
-    const bills = this.billsOf(charged);
-    const lines = bills.length > 0 ? linesToSettle(bills, cost, this.place) : [];
+    const lines = linesToSettle(this.billOf(charged), cost, this.limiter.policies, this.place);
     if (lines.some(([line, trueCost]) => trueCost > line.cost))
       this.limiter.offer.require('spend', `settle() with a cost above the estimate, in ${this.place}`);
     await Promise.all(lines.map(([line, trueCost]) => this.limiter.ledger.settle(line, trueCost)));
@@ -191,34 +215,41 @@ export abstract class ManualChecks<Context = never> {
     const options = given === undefined ? undefined : parseOptions(CHECK_PARSERS, given, this.place);
     options?.signal?.throwIfAborted();
     const caller = this.limiter.settings.enabled ? this.clients.limitedCallerOf(client) : undefined;
-    if (!caller) return this.unlimited(limits);
+    const check = { kind, limits, caller, options, req: (client as { req?: object } | null)?.req };
+    if (!caller) return this.conclude(check, this.unlimited(limits), false);
 
     const charges = this.limiter.charges.forCheck(limits, caller, undefined, options?.cost);
-    return Array.isArray(charges)
-      ? this.decide(kind, limits, caller.address, options, charges)
-      : charges.then(this.decide.bind(this, kind, limits, caller.address, options));
+    return Array.isArray(charges) ? this.decide(check, charges) : charges.then(this.decide.bind(this, check));
   }
 
-  private decide(
-    kind: 'consume' | 'peek',
-    limits: readonly Limit[],
-    address: string | undefined,
-    options: RateLimitCheckOptions | undefined,
-    charges: readonly LimitCharge[],
-  ): Decision | Promise<Decision> {
+  private decide(check: Check, charges: readonly LimitCharge[]): Decision | Promise<Decision> {
     const { waitingRoom } = this.limiter;
-    if (charges.length === 0) return this.unlimited(limits);
-    if (kind === 'peek') return waitingRoom.peek(distinct(charges));
-    const decision = waitingRoom.consume(distinct(charges), options);
+    if (charges.length === 0) return this.conclude(check, this.unlimited(check.limits), false);
+    if (check.kind === 'peek') return waitingRoom.peek(distinct(charges));
+    const decision = waitingRoom.consume(distinct(charges), check.options);
     return decision instanceof Decision
-      ? this.announce(address, decision)
-      : decision.then(this.announce.bind(this, address));
+      ? this.conclude(check, decision, true)
+      : decision.then((decided) => this.conclude(check, decided, true));
   }
 
-  private announce(address: string | undefined, decision: Decision): Decision {
-    this.limiter.announce(decision, undefined, address);
+  /** Records a `consume` for `settle` and `decisionOf`, and reports it if any limit decided it. */
+  private conclude(check: Check, decision: Decision, wasDecided: boolean): Decision {
+    const { kind, limits, caller, options, req } = check;
+    if (kind === 'peek') return decision;
+    if (req) associateAdmission(req, new ManualCall(limits, decision, options?.cost !== undefined));
+    if (!wasDecided) return decision;
+    if (decision.charges.length < limits.length) limitsAskedFor.set(decision, limits);
+    for (let i = 0; i < limits.length; i++)
+      if (limits[i].count !== 'all' || limits[i].resetOnSuccess) this.warnIfEndingIsIgnored(limits[i]);
+    this.limiter.announce(decision, undefined, caller?.address);
     this.limiter.reportThresholds(decision);
     return decision;
+  }
+
+  private warnIfEndingIsIgnored(limit: Limit): void {
+    if (this.checkedForEndings.has(limit)) return;
+    this.checkedForEndings.add(limit);
+    this.limiter.mistakes.report(ignoredEndings(limit, this.limiter.policies, this.place));
   }
 
   /** Nothing limits this client, so every budget is reported as full. */
@@ -243,17 +274,18 @@ export abstract class ManualChecks<Context = never> {
     );
   }
 
-  /** Empty for a request that the guard let through unchecked, which has nothing to settle. */
-  private billsOf(charged: RateLimitDecision | { readonly req: object }): Bill[] {
+  private billOf(charged: RateLimitDecision | { readonly req: object }): Bill {
     const { req } = Object(charged) as { req?: object };
-    if (!req) return [billOfDecision(original(charged, 'settle'))];
-    const bills = admissionsOf(req)
-      .map(billOfAdmission)
-      .filter(({ policies }) => policies.length > 0);
-    if (bills.length > 0 || !this.limiter.settings.enabled || !this.clients.limitedCallerOf({ req }))
-      return bills;
+    if (!req) {
+      const decision = original(charged, 'settle');
+      return billOfDecision(decision, limitsAskedFor.get(decision));
+    }
+    const bill = billOfRequest(req);
+    const { enabled } = this.limiter.settings;
+    if (bill.names.length > 0 || this.hasGuard || !enabled || !this.clients.limitedCallerOf({ req }))
+      return bill;
     throw new RateLimitConfigError(
-      'settle({ req }) was given a request that the guard has not checked. Put @RateLimit() on its route, or pass a decision.',
+      'settle({ req }) was given a request that the guard has not checked, and nor has consume({ req }). Pass a decision.',
     );
   }
 

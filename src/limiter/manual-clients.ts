@@ -9,6 +9,8 @@ import type { RateLimitClient, RateLimitId } from './options.js';
 export interface ManualChecksHost {
   /** Where a call was made, for error messages. */
   readonly place: string;
+  /** Whether a guard checks requests. One that reaches `settle` unchecked was then skipped, and is no mistake. */
+  readonly hasGuard?: boolean;
   /** Throws if the request has lost its address. */
   addressOf(req: object): string;
 }

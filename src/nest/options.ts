@@ -1,4 +1,5 @@
 import type { ExecutionContext } from '@nestjs/common';
+import type { RateLimitRequest } from '../core/app-types.js';
 import type { RateLimitDecision } from '../core/decision.js';
 import type { Policy } from '../core/policy-options.js';
 import type { RateLimitStore } from '../core/store.js';
@@ -23,6 +24,11 @@ export interface RateLimitModuleOptions extends Omit<RateLimiterOptions<Executio
   headerPrefix?: string | false;
   /** `'draft-10'` adds the IETF `RateLimit` and `RateLimit-Policy` headers. */
   ietfHeaders?: 'draft-10' | false;
+  /** More headers for each decision, admitted or refused. They replace standard ones of the same name. */
+  headers?: (
+    decision: RateLimitDecision,
+    req: RateLimitRequest,
+  ) => Record<string, string | number | bigint | undefined>;
   /** Makes the error thrown in place of the standard refusal, if any. `context` is absent in a manual check. */
   exceptionFactory?: (decision: RateLimitDecision, context: ExecutionContext) => Error | undefined;
 }

@@ -6,6 +6,7 @@ import {
 import { Global, Inject, Injectable, Logger, Module } from '@nestjs/common';
 import type { OnApplicationShutdown, OnModuleDestroy, OnModuleInit } from '@nestjs/common';
 import { APP_GUARD, DiscoveryModule, DiscoveryService } from '@nestjs/core';
+import { CustomHeaders } from '../http/custom-headers.js';
 import { HeaderWriter } from '../http/headers.js';
 import { Limiter } from '../limiter/limiter.js';
 import { DefaultDatabaseStore } from './default-database.store.js';
@@ -39,6 +40,11 @@ function createLimiter(settings: Settings, discovery: DiscoveryService): Limiter
   return new Limiter(settings, storage, new Logger('RateLimit'));
 }
 
+function createHeaderWriter(settings: Settings, { events }: Limiter): HeaderWriter {
+  const logFault = (message: string): void => void events.emit('fault', message);
+  return new HeaderWriter(settings, settings.headers && new CustomHeaders(settings.headers, logFault));
+}
+
 /** Ties the limiter to the app's start and end. */
 @Injectable()
 class Lifecycle implements OnModuleInit, OnModuleDestroy, OnApplicationShutdown {
@@ -65,11 +71,7 @@ class Lifecycle implements OnModuleInit, OnModuleDestroy, OnApplicationShutdown 
   providers: [
     { provide: SETTINGS, inject: [MODULE_OPTIONS_TOKEN], useFactory: parseModuleSettings },
     { provide: Limiter, inject: [SETTINGS, DiscoveryService], useFactory: createLimiter },
-    {
-      provide: HeaderWriter,
-      inject: [SETTINGS],
-      useFactory: (settings: Settings) => new HeaderWriter(settings),
-    },
+    { provide: HeaderWriter, inject: [SETTINGS, Limiter], useFactory: createHeaderWriter },
     { provide: GATE, inject: [Gate], useFactory: (gate: Gate) => gate.prepare() },
     { provide: APP_GUARD, useExisting: RateLimitGuard },
     ...[Lifecycle, RouteTable, Handshakes, Transports, RateLimitService],

@@ -7,7 +7,7 @@ import type { Decision } from '../limiter/decision.js';
 import { Limiter } from '../limiter/limiter.js';
 import { ManualChecks } from '../limiter/manual-checks.js';
 import type { RateLimitCheckOptions, RateLimitClient, RateLimitId } from '../limiter/options.js';
-import { admissionsOf } from '../limiter/request-admissions.js';
+import { decisionsOf } from '../limiter/request-admissions.js';
 import type { RateLimitEvent } from '../limiter/subscriptions.js';
 import { observeEvents } from './events.js';
 import { markThrown } from './internals/thrown-refusals.js';
@@ -36,6 +36,7 @@ export class RateLimitService extends ManualChecks<ExecutionContext> {
   ) {
     super(limiter, {
       place: 'a call to RateLimitService',
+      hasGuard: true,
       addressOf(req: IncomingMessage) {
         const isHandshake = req.socket && req.headers && !('ip' in req);
         const address = limiter.addresses.addressOf(isHandshake ? handshakes.originOf(req) : req);
@@ -66,8 +67,8 @@ export class RateLimitService extends ManualChecks<ExecutionContext> {
   private report(decision: Decision, req: object): void {
     const response = responseTo(req);
     if (!response) return;
-    const decisions = [...admissionsOf(req).flatMap((admission) => admission.decisions), decision];
-    for (const each of decisions) this.headers.write(response, each, true);
+    for (const each of decisionsOf(req)) this.headers.writeStandard(response, each, true);
+    this.headers.write(response, decision, req, true);
   }
 
   private async errorFor(decision: Decision): Promise<Error> {
@@ -77,7 +78,9 @@ export class RateLimitService extends ManualChecks<ExecutionContext> {
       writeHeaders: (host) => {
         const transport = this.transports.of(host.getType());
         const response = transport?.responseOf(host);
-        if (isResponse(response)) this.headers.write(response, decision, transport?.sharesResponse);
+        if (!transport || !isResponse(response)) return;
+        const req = transport.requestOf(host as ExecutionContext);
+        this.headers.write(response, decision, req, transport.sharesResponse);
       },
       translate: async (host) => {
         const transport = this.transports.of(host.getType());

@@ -2,6 +2,7 @@ import type { ExecutionContext } from '@nestjs/common';
 import type { RateLimitDecision } from '../core/decision.js';
 import { callback, oneOf, type Parser, toFlag } from '../core/options.js';
 import type { RateLimitStore } from '../core/store.js';
+import type { HeadersFunction } from '../http/custom-headers.js';
 import type { HeaderOptions } from '../http/headers.js';
 import { type HostOptions, type LimiterSettings, parseSettings, storageParser } from '../limiter/settings.js';
 
@@ -15,6 +16,7 @@ type ExceptionFactory = (decision: RateLimitDecision, context?: ExecutionContext
 interface ModuleFields extends HeaderOptions {
   readonly storage: 'memory' | 'database' | RateLimitStore;
   readonly edgeLimits: unknown;
+  readonly headers: HeadersFunction | undefined;
   readonly exceptionFactory: ExceptionFactory | undefined;
 }
 
@@ -42,6 +44,7 @@ const MODULE: HostOptions<ModuleFields> = {
     edgeLimits: (value) => value,
     headerPrefix: orFalse(headerPrefix),
     ietfHeaders: orFalse(oneOf(['draft-10'])),
+    headers: callback(),
     exceptionFactory: callback(),
   },
   defaults: {
@@ -49,6 +52,7 @@ const MODULE: HostOptions<ModuleFields> = {
     edgeLimits: [],
     headerPrefix: DEFAULT_HEADER_PREFIX,
     ietfHeaders: false,
+    headers: undefined,
     exceptionFactory: undefined,
   },
 };

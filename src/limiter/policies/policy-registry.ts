@@ -15,7 +15,7 @@ export function assertFewEnough(limits: readonly Limit[], place: string): void {
 
 /** Knows the named policies and the limits on routes, and is the one way from a spec to a limit. */
 export class PolicyRegistry {
-  private readonly defaults: PolicyFields;
+  private readonly defaults: PolicyFields & Pick<Limit, 'setsCost'>;
   private readonly named = new Map<string, { readonly limit: Limit; readonly place: string }>();
   /** Definitions that build on a policy which is not defined yet. If it never is, `resolve` says so. */
   private readonly waiting: [spec: LimitSpec, place: string][] = [];
@@ -30,7 +30,11 @@ export class PolicyRegistry {
     const own = { ...defaultPolicy };
     const handedDown = Object.fromEntries(HANDED_DOWN.map((field) => [field, own[field]]));
     for (const field of HANDED_DOWN) delete own[field];
-    this.defaults = { ...inherit({ ...DEFAULT_POLICY, ...handedDown }, own, place), ...handedDown };
+    this.defaults = {
+      ...inherit({ ...DEFAULT_POLICY, ...handedDown }, own, place),
+      ...handedDown,
+      setsCost: own.cost !== undefined,
+    };
     this.define({ name: 'default' }, place);
     for (const [name, policy] of Object.entries(policies)) {
       const where = `policies.${name} of ${place}`;
@@ -133,7 +137,8 @@ export class PolicyRegistry {
 
   private create(name: string, base: string, own: LimitSpec, naming: Naming, place: string): Limit {
     const inherited = base === 'default' ? this.defaults : this.get(base, place);
-    const limit = createLimit(name, inherit(inherited, own, place), naming, place);
+    const setsCost = own.cost !== undefined || inherited.setsCost;
+    const limit = createLimit(name, inherit(inherited, own, place), naming, place, setsCost);
     for (const [feature, field] of limit.needs)
       this.offer.require(feature, `${field} of the policy ${JSON.stringify(name)} in ${place}`);
     return limit;

@@ -83,7 +83,7 @@ export class Edge {
     watchEnd: (admission: Admission) => void,
   ): void {
     const conclude = (decision: Decision | undefined): void => {
-      if (decision) this.headers.write(response, decision, true);
+      if (decision) this.headers.write(response, decision, req, true);
       if (!decision || decision.allowed) return next();
       const status = decision.authority === 'none' ? 503 : 429;
       sendJson(response, status, refusalBody(decision, status, refusalMessageOf(decision)));
@@ -94,6 +94,7 @@ export class Edge {
     if (address === undefined) return sendException(response, new ForbiddenException());
     if (addresses.isExempt(address) || this.override.isActive) return next();
     const admission = new Admission(this.limiter, req, addresses.groupOf(address), EDGE);
+    admission.enter(EDGE, this.routes.edgeLimits, req);
     watchEnd(admission);
     const decision = admission.check(this.routes.edgeLimits, undefined);
     if (!(decision instanceof Promise)) return conclude(decision);

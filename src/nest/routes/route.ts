@@ -26,6 +26,8 @@ export interface Route extends Handler {
   readonly limits: readonly Limit[];
   /** Whether a limit needs to know how the request ends. */
   readonly watchesOutcome: boolean;
+  /** Whether `@SkipRateLimit` takes away a limit that sets a `cost`, which `settle` must then not give to another. */
+  readonly skipsCost: boolean;
 }
 
 export function placeOf(owner: string): string {
@@ -47,8 +49,8 @@ export function resolveRoute(
   const kind = kindOf(method, type);
 
   const ofType = applyDecorators(type, typeName, moduleLimits, policies);
-  const ofMethod = applyDecorators(method, name, ofType, policies);
-  const limits = isLimited(kind, handler) ? ofMethod.map((limit) => limitOnRoute(limit, name)) : [];
+  const ofMethod = applyDecorators(method, name, ofType.kept, policies);
+  const limits = isLimited(kind, handler) ? ofMethod.kept.map((limit) => limitOnRoute(limit, name)) : [];
   assertFewEnough(limits, placeOf(name));
   if (kind === 'rpc') limits.forEach((limit) => assertKeyed(limit, name));
 
@@ -59,6 +61,7 @@ export function resolveRoute(
     isDecorated: hasLimits(method) || hasLimits(type),
     limits,
     watchesOutcome: limits.some(needsEnding),
+    skipsCost: [...ofType.skipped, ...ofMethod.skipped].some(({ setsCost }) => setsCost),
   };
 }
 
@@ -73,7 +76,7 @@ function applyDecorators(
   owner: string,
   above: readonly Limit[],
   policies: PolicyRegistry,
-): readonly Limit[] {
+): { kept: readonly Limit[]; skipped: readonly Limit[] } {
   const { limits: decorators, skips } = decorationOf(target);
   const specs = specsOn(target, owner);
   const inherited = decorators.length === 0 || specs.some(({ inherit }) => inherit) ? above : [];
@@ -85,11 +88,12 @@ function applyDecorators(
       throw invalid('policy name', name, place, 'Give names, or nothing to skip all.');
     return all.some((limit) => limit.name === name) ? name : policies.get(name, place).name;
   });
-  if (skips.some((names) => names.length === 0)) return [];
+  if (skips.some((names) => names.length === 0)) return { kept: [], skipped: all };
   // A policy that is named twice for one key is charged once, on the terms nearest to the handler.
-  return all.filter(
+  const kept = all.filter(
     (limit) => !skipped.includes(limit.name) && all.findLast((other) => sameBudget(other, limit)) === limit,
   );
+  return { kept, skipped: all.filter(({ name }) => skipped.includes(name)) };
 }
 
 function sameBudget(a: Limit, b: Limit): boolean {

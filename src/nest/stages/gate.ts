@@ -4,7 +4,12 @@ import { HeaderWriter } from '../../http/headers.js';
 import { Admission, RequestEndedError } from '../../limiter/admission.js';
 import type { Decision } from '../../limiter/decision.js';
 import { Limiter } from '../../limiter/limiter.js';
-import { associateAdmission, attachAdmission, edgeAdmissionOf } from '../../limiter/request-admissions.js';
+import {
+  associateAdmission,
+  attachAdmission,
+  edgeAdmissionOf,
+  noteSkippedCost,
+} from '../../limiter/request-admissions.js';
 import type { Stage } from '../../limiter/stages.js';
 import { watchCallPipeline } from '../internals/call-pipeline.js';
 import { GuardOverride } from '../internals/guard-override.js';
@@ -103,6 +108,7 @@ export class Gate {
     if (!transport || !this.settings.enabled || this.override.isActive) return pass(context);
     const route = this.routes.routeOf(context.getClass(), context.getHandler());
     this.routes.onCall?.(route, context);
+    if (route.skipsCost && transport.covers(route, context)) noteSkippedCost(transport.requestOf(context));
     if (route.limits.length === 0 || !transport.covers(route, context)) return pass(context);
     const plan = this.planFor(route, LeadingGuard.of(context));
     if (!plan) return pass(context);
@@ -164,7 +170,8 @@ export class Gate {
   private conclude(call: Call, context: ExecutionContext, stage: Stage, decision?: Decision): Verdict {
     const { admission, plan, transport } = call;
     const response = decision && transport.responseOf(context);
-    if (response) this.headers.write(response, decision, transport.sharesResponse || plan.isSplit);
+    const amongOthers = transport.sharesResponse || plan.isSplit;
+    if (response) this.headers.write(response, decision, transport.requestOf(context), amongOthers);
     if (decision && !decision.allowed) return this.refuse(transport, context, decision);
     if (stage === plan.last) admission.admit();
     return leave(call, context, stage);
