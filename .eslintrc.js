@@ -64,7 +64,7 @@ module.exports = {
     layer(['src/http/**'], [...ABOVE_HTTP, 'stores', 'strategies'], FRAMEWORK),
     layer(['src/nest/**'], ['observability', 'testing', 'strategies']),
     {
-      files: ['src/observability/dashboard/**'],
+      files: ['src/observability/dashboard/**/*.ts'],
       excludedFiles: ['limiter-port.ts'],
       rules: {
         'no-restricted-imports': [

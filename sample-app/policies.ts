@@ -3,7 +3,12 @@ import { PLANS } from './accounts/accounts.service.js';
 import type { ApiRequest } from './accounts/api-key.guard.js';
 
 /** Checked once the key is known to be real, so that made-up keys get no budgets of their own. */
-const PER_ACCOUNT: RateLimitPolicy = { keyFunction: (req: ApiRequest) => req.account.id, afterGuards: true };
+const PER_ACCOUNT: RateLimitPolicy = {
+  keyFunction: (req: ApiRequest) => req.account.id,
+  afterGuards: true,
+  // An account's id is no secret, unlike the API key that `plan` counts by.
+  showKeys: true,
+};
 
 export const POLICIES: Record<string, RateLimitPolicy> = {
   // At the edge, where it also sees requests for paths that do not exist. Decorators do not reach it.

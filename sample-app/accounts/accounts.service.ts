@@ -24,6 +24,10 @@ export class AccountsService {
     return ACCOUNTS_BY_KEY.get(apiKey);
   }
 
+  async keyOf(accountId: string): Promise<unknown> {
+    return [...ACCOUNTS_BY_KEY].find(([, { id }]) => id === accountId)?.[0];
+  }
+
   async isPassword(username: string, password: unknown): Promise<boolean> {
     return username === 'alice' && password === 'wonderland';
   }

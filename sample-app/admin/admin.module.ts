@@ -2,7 +2,9 @@ import { type DynamicModule, Module } from '@nestjs/common';
 import { RateLimitDashboardModule } from 'nestjs-rate-limits/dashboard';
 import { RateLimitPrometheusModule } from 'nestjs-rate-limits/prometheus';
 import { Registry } from 'prom-client';
+import { AccountsModule } from '../accounts/accounts.module.js';
 import { Public } from '../accounts/public.decorator.js';
+import { AccountFinder } from './account-finder.js';
 import { ADMIN_PASSWORD, AdminGuard } from './admin.guard.js';
 import { MetricsController } from './metrics.controller.js';
 
@@ -24,7 +26,8 @@ export class AdminModule {
       // It takes the admin's password in place of an API key.
       decorators: [Public()],
       shared: true,
-      imports: [passwords],
+      clientFinder: AccountFinder,
+      imports: [passwords, AccountsModule],
     });
     const registry = new Registry();
     return {

@@ -481,7 +481,7 @@ describeInChromium('a support task on the page', (visit) => {
       await page.locator('#refused').getByRole('button', { name: 'ann' }).waitFor();
       await lookUp(page, 'ann@example.com');
       await row.getByText(/70 of 270 left Refused for.*needs 100.*200 spent · renews 15 /).waitFor();
-      await page.locator('#refusals').getByText('Needed 100, with 70 of 270 left').waitFor();
+      await page.locator('#refusals').getByText('Needed 100, and had 70 of 270').waitFor();
       expect(await overflowOf(page)).toBe(0);
 
       await pressInRow('Reset');

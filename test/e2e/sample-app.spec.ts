@@ -19,6 +19,29 @@ async function startSample(options = {}) {
 }
 
 describe('on embedded SQLite', () => {
+  it("answers for a customer on the dashboard, by API key or by account's id", async () => {
+    const { http } = await startSample();
+    const act = (action, body) =>
+      http.post(`/admin/rate-limits/${action}`).auth('admin', 'secret').send(body);
+    const complete = () =>
+      http.post('/api/completions').set('X-API-Key', 'pro-key').send({ prompt: 'a b c' });
+    await complete().expect(200);
+    const { used, limit, renewsAt } = (await http.get('/api/usage').set('X-API-Key', 'pro-key')).body;
+    for (const client of ['pro-key', 'bob']) {
+      expect((await act('lookup', { client })).body.budgets).toContainEqual(
+        expect.objectContaining({
+          client: 'bob',
+          spent: used,
+          maxRequests: limit,
+          resetAtMs: Date.parse(renewsAt),
+        }),
+      );
+    }
+    await act('override', { client: 'pro-key', policy: 'tokens', maxRequests: 50 }).expect(200);
+    await complete().expect(429);
+    await act('override', { client: null, policy: 'flood', maxRequests: 1 }).expect(400, /shut you out/);
+  });
+
   it('refuses the sixth login in a minute, with all four headers', async () => {
     const { http, clock } = await startSample();
     expect(await statusesOf(5, () => http.post('/login').send(WRONG))).toEqual(Array(5).fill(401));

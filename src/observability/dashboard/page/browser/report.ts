@@ -164,7 +164,7 @@ function refusalRow({
       ? 'The store could not be asked'
       : isBlock
         ? 'Blocked'
-        : `Needed ${number(cost)}, with ${number(remaining)} of ${number(limit ?? Infinity)} left`;
+        : `Needed ${number(cost)}, and had ${number(remaining)} of ${number(limit ?? Infinity)}`;
   return h(
     'li',
     h('div', h('b', policy), h('small', route)),
