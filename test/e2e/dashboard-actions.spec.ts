@@ -41,6 +41,38 @@ describe.each(PLATFORMS)("the dashboard's actions on %s", (platform) => {
   });
 });
 
+it('shows and resets each length of a computed window, with amounts above 10^9', async () => {
+  const { act, http } = await startShop({
+    maxRequests: 5e9,
+    cost: 3e9,
+    windowSeconds: (req) => req.query.seconds,
+  });
+  const browse = (seconds: number) =>
+    http.get('/shop').query({ seconds }).set('X-Forwarded-For', '203.0.113.7');
+  for (const seconds of [30, 3600]) await browse(seconds).expect(200);
+  await browse(30).expect(429);
+
+  const { body } = await act('lookup', { client: '203.0.113.7' });
+  expect(body.budgets.filter(({ policy }: any) => policy === 'default')).toMatchObject(
+    [30, 3600].map((windowSeconds) => ({ windowSeconds, spent: 3e9, remaining: 2e9 })),
+  );
+  await act('reset', { client: '203.0.113.7' }).expect(200);
+  for (const seconds of [30, 3600]) await browse(seconds).expect(200);
+});
+
+it('leaves the end of a period alone when it cannot compute the anchor', async () => {
+  const { act, browse, clock } = await startShop({
+    period: 'month',
+    anchor: (req) => req.ip && '2027-01-20',
+  });
+  clock.set(Date.parse('2027-02-10'));
+  await browse('203.0.113.7');
+  const lookUp = async () => budgetIn(await act('lookup', { client: '203.0.113.7' }), 'default');
+  expect(await lookUp()).toMatchObject({ spent: 1, resetAtMs: Date.parse('2027-02-20') });
+  clock.set(Date.parse('2027-02-20'));
+  expect(await lookUp()).toMatchObject({ spent: 0 });
+});
+
 it('acts on one budget alone, and on a key that looks like an address', async () => {
   const { act, order, browse, service } = await startShop();
   const query = { client: '203.0.113.7', asKey: true };

@@ -81,6 +81,12 @@ describe.each([
     },
   );
 
+  it('has a trailer for a cost that can never fit', async () => {
+    const call = await start({ maxRequests: 1, cost: () => 2 });
+
+    expect((await call('say')).metadata.getMap()).toMatchObject({ 'exceeds-maximum': 'true' });
+  });
+
   it("is UNAVAILABLE in an outage, under onStoreError: 'deny'", async () => {
     const storage = { execute: () => Promise.reject(new Error('down')) };
     const call = await start({ storage, onStoreError: 'deny' });

@@ -37,6 +37,33 @@ describe.each(PLATFORMS)('on %s', (platform) => {
   const start = (options = {}, configure?) =>
     startApp(options, { platform, controllers: [Routes], configure });
 
+  it('the IETF headers have a computed window, and the longest number that they can hold', async () => {
+    const { http } = await start({
+      ietfHeaders: 'draft-10',
+      maxRequests: 2n ** 53n - 1n,
+      windowSeconds: (req) => req.query.seconds,
+    });
+
+    const { headers } = await http.get('/?seconds=30').expect('X-RateLimit-Remaining', '9007199254740990');
+
+    expect(itemsOf(headers['ratelimit-policy'])).toEqual([['default', { q: 1e15 - 1, w: 30 }]]);
+    expect(itemsOf(headers.ratelimit)).toEqual([['default', { r: 1e15 - 1, t: 30 }]]);
+  });
+
+  it.each([{}, { edgeLimits: 'default', limits: [] }])(
+    'a cost that can never fit says so, with %j',
+    async (where) => {
+      const { http } = await start({ ...where, maxRequests: 5, cost: () => 6 });
+
+      const { body } = await http.get('/').expect(429).expect('Retry-After', '60');
+
+      expect(body).toMatchObject({
+        exceedsMaximum: true,
+        message: expect.stringMatching(/Waiting will not help/),
+      });
+    },
+  );
+
   it('an admitted request has the three headers, even if its handler throws', async () => {
     const { http, clock } = await start({ maxRequests: 5, strategy: 'slidingWindow' });
     const reset = String(clock.now() / 1000 + 61);

@@ -121,6 +121,16 @@ describe('addRateLimitsToOpenApi', () => {
       "5 requests per month (default). Each month is counted from the client's own start date, in the client's time zone.",
     ],
     [
+      { period: 'month', anchor: '2027-03-01', timeZone: 'Asia/Tokyo', maxRequests: 5_000_000_000n },
+      { ...MONTH, maxRequests: 5e9, timeZone: 'Asia/Tokyo', anchor: '2027-03-01T00:00:00.000' },
+      '5,000,000,000 requests per month (default). Each month is counted from 2027-03-01T00:00:00.000, in Asia/Tokyo.',
+    ],
+    [
+      { windowSeconds: () => 60 },
+      { maxRequests: 5, strategy: 'fixedWindow', computedWindow: true },
+      '5 requests per window, whose length varies (default).',
+    ],
+    [
       { maxRequests: Infinity },
       { unlimited: true, windowSeconds: 60, strategy: 'fixedWindow' },
       'Unlimited requests per minute (default).',

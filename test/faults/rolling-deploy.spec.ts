@@ -99,6 +99,31 @@ describeBesideRelease((newPlace, target) => {
     expect(verdicts.size).toBe(2);
   });
 
+  it.each([
+    // The release read these as the 21st and the 28th.
+    ['Unix seconds', { anchor: Date.parse('2026-05-17') / 1000 }, /^2027-01-21/],
+    ['a local date', { anchor: '2026-03-01', timeZone: 'America/New_York' }, /^2027-02-01T05:00/],
+  ])('shares a period with a release that misread its anchor of %s', async (_, schedule, end) => {
+    const clock = new ManualClock(Date.parse('2027-01-10'));
+    const place = newPlace();
+    const options = { ...schedule, clock: clock.now, period: 'month', maxRequests: 10 } as const;
+    const [old, current] = [
+      await startNode('withCalendar', place, options),
+      await startNode('current', place, options),
+    ];
+    for (let used = 1; used <= 10; used++)
+      expect(await (used % 2 ? old : current).consume('alice')).toMatchObject({ allowed: true, used });
+
+    const { resetAtMs } = await current.consume('alice');
+    expect(new Date(resetAtMs).toISOString()).toMatch(end);
+    clock.set(resetAtMs - 1);
+    for (const node of [old, current])
+      expect(await node.peek('alice')).toMatchObject({ used: 10, resetAtMs });
+    clock.set(resetAtMs);
+    expect((await current.consume('alice')).used).toBe(1);
+    expect((await old.consume('alice')).used).toBe(2);
+  });
+
   if (target === 'postgres') {
     it("leaves new kinds of budget, and overrides, to outlive the release's purge", async () => {
       const clock = new ManualClock();

@@ -2,12 +2,20 @@ import { NestFactory } from '@nestjs/core';
 import type { RateLimitModuleOptions, RateLimitService } from 'nestjs-rate-limits';
 import { freshPlace, type Place } from './engines.js';
 import { describeNeeding } from './left-out.js';
-import { buildRelease, hasRelease, RELEASE_FOLDER, RELEASE_HISTORY, releasedFile } from './release.js';
+import {
+  buildRelease,
+  CALENDAR_RELEASE,
+  hasRelease,
+  RELEASE_FOLDER,
+  RELEASE_HISTORY,
+  releasedFile,
+} from './release.js';
 import { describeWith } from './servers/index.js';
 import { createRedisClient, openDataSource } from './stores.js';
 
 const LOADERS = {
   released: (entryPoint: string) => import(releasedFile(entryPoint)),
+  withCalendar: (entryPoint: string) => import(releasedFile(entryPoint, CALENDAR_RELEASE)),
   current: (entryPoint: string) => import(`nestjs-rate-limits${entryPoint.slice(1)}`),
 };
 
@@ -66,7 +74,10 @@ export function startPurgingRelease(
 /** A describe block for PostgreSQL and one for Redis, in which `startNode` can start the release. */
 export function describeBesideRelease(body: (newPlace: () => Place, target: Place['target']) => void): void {
   describeNeeding(RELEASE_HISTORY, hasRelease, 'beside the release', () => {
-    beforeAll(buildRelease, 180_000);
+    beforeAll(() => {
+      buildRelease();
+      buildRelease(CALENDAR_RELEASE);
+    }, 180_000);
     for (const [name, target] of [
       ['postgres', 'postgres'],
       ['redis', 'ioredis'],
