@@ -42,7 +42,8 @@ const RUN_COMMAND = `
       local replyAt = (keysBefore + i - 2) * 4 + 2
       reply[replyAt] = problem and problem * ${Verdict.problem}
         or (fits and ${Verdict.fits} or 0) + (isBlocked and ${Verdict.isBlocked} or 0)
-      reply[replyAt + 1] = used
+      -- A huge count goes as text, because node-redis 5 rounds the integers just below 2^53 as it reads them.
+      reply[replyAt + 1] = used < 2 ^ 52 and used or format('%.0f', used)
       reply[replyAt + 2] = risesAtMs
       reply[replyAt + 3] = lapsesOrRetryAtMs
     end
