@@ -44,6 +44,8 @@ export const wrongRequests: RateLimitPolicy = {
 RateLimitModule.forRoot({ policies: { plan }, limits: ['default', 'plan'], edgeLimits: 'login' });
 RateLimitModule.forRoot({ keyFunction: byHeader('x-api-key'), policies: { login: { keyFunction: byIp } } });
 RateLimitModule.forRootAsync({ useFactory: () => ({ policies: { plan }, limits: ['plan'] }) });
+// @ts-expect-error -- no such field
+RateLimitModule.forRoot({ headers: (_decision, req) => ({ 'X-User': req.user }) });
 // @ts-expect-error -- misspelt
 RateLimitModule.forRoot({ policies: { paln: plan } });
 // @ts-expect-error -- misspelt
