@@ -11,7 +11,7 @@ import { HeaderWriter } from '../http/headers.js';
 import { Limiter } from '../limiter/limiter.js';
 import { DefaultDatabaseStore } from './default-database.store.js';
 import { Edge } from './edge/edge.js';
-import { Entrances } from './edge/entrances.js';
+import { Entrances, ENTRANCES_READY } from './edge/entrances.js';
 import { GuardOverride, OverridableBinding } from './internals/guard-override.js';
 import { START_UP_CHECKS } from './mistakes/index.js';
 import type { RateLimitModuleOptions } from './options.js';
@@ -77,6 +77,7 @@ class Lifecycle implements OnModuleInit, OnModuleDestroy, OnApplicationShutdown 
     ...[Lifecycle, RouteTable, Handshakes, Transports, RateLimitService],
     ...[Gate, LeadingGuard, RateLimitGuard, GuardOverride, OverridableBinding, Edge, Entrances],
     TRANSPORTS_READY,
+    ENTRANCES_READY,
     ...START_UP_CHECKS,
   ],
   exports: [RateLimitService, RateLimitGuard, GATE, Limiter, RouteTable, SETTINGS],

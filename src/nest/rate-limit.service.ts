@@ -72,11 +72,11 @@ export class RateLimitService extends ManualChecks<ExecutionContext> {
   }
 
   private async errorFor(decision: Decision): Promise<Error> {
-    await this.transports.hookErrors();
     const error = await refusalOf(this.settings, decision);
     return markThrown(error, {
-      writeHeaders: (host) => {
+      beforeFilters: (host) => {
         const transport = this.transports.of(host.getType());
+        transport?.beforeFilters?.(error, host, decision);
         const response = transport?.responseOf(host);
         if (!transport || !isResponse(response)) return;
         const req = transport.requestOf(host as ExecutionContext);

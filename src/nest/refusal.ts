@@ -18,6 +18,6 @@ export async function refusalOf(
   return custom ?? translate(new RateLimitExceededException(decision, refusalMessageOf(decision)));
 }
 
-export function isStandardRefusal(error: Error): error is HttpException {
+export function isStandardRefusal(error: unknown): error is HttpException {
   return error instanceof RateLimitExceededException || error instanceof RateLimitUnavailableException;
 }

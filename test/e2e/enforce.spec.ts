@@ -1,10 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { ApolloDriver } from '@nestjs/apollo';
 import {
   type CallHandler,
   Catch,
   Controller,
   type ExecutionContext,
   Get,
+  HttpException,
   Injectable,
   type MiddlewareConsumer,
   Module,
@@ -14,10 +16,16 @@ import {
   UseFilters,
   UseInterceptors,
 } from '@nestjs/common';
+import { APP_FILTER } from '@nestjs/core';
+import { GraphQLModule, Query, Resolver } from '@nestjs/graphql';
 import { BaseRpcExceptionFilter, ClientProxyFactory, MessagePattern, Transport } from '@nestjs/microservices';
+import * as Sentry from '@sentry/nestjs';
+import { SentryGlobalFilter } from '@sentry/nestjs/setup';
 import { RateLimit, RateLimitExceededException, RateLimitService, SkipRateLimit } from 'nestjs-rate-limits';
 import { lastValueFrom, of } from 'rxjs';
 import { PLATFORMS, startApp, startMicroservice } from '../support/app.js';
+import { eventually } from '../support/eventually.js';
+import { startOn, TRANSPORTS } from '../support/every-transport.js';
 import { freePort } from '../support/free-port.js';
 import { fakeStore } from '../support/limiter.js';
 
@@ -167,4 +175,80 @@ it("outside HTTP, the app's filters get enforce()'s own exception, and the defau
   const answers = await Promise.all([send('answered'), send('delegated')]).finally(() => client.close());
 
   expect(answers).toMatchObject(['wait 60000', { statusCode: 429 }]);
+});
+
+describe("behind Sentry's filter", () => {
+  const reports: unknown[] = [];
+  beforeAll(() => {
+    // Sentry warns that it cannot instrument modules under jest.
+    const warn = jest.spyOn(console, 'warn').mockImplementation(() => {});
+    Sentry.init({
+      dsn: 'http://key@127.0.0.1/1',
+      defaultIntegrations: false,
+      skipOpenTelemetrySetup: true,
+      transport: () => ({ send: async () => ({}), flush: async () => true }),
+      beforeSend: (event) => (reports.push(event.exception?.values?.[0].value), null),
+    });
+    warn.mockRestore();
+  });
+  afterAll(() => Sentry.close());
+
+  it("GraphQL keeps its code and logs nothing, and a filter for HTTP's errors does not get the guard's", async () => {
+    @Catch(HttpException)
+    class ForHttp {
+      catch() {
+        throw new Error('A filter for HTTP got it.');
+      }
+    }
+    @Resolver()
+    @UseFilters(SentryGlobalFilter)
+    class Fields {
+      constructor(private readonly limits: RateLimitService) {}
+      @Query() @RateLimit(0, 60) guarded() {}
+      @Query() enforced() {
+        return this.limits.enforce('ada', { maxRequests: 0 });
+      }
+    }
+    @Resolver()
+    class Others {
+      @Query() @RateLimit(0, 60) @UseFilters(ForHttp) typed() {}
+    }
+    const typeDefs = 'type Query { guarded: Int, enforced: Int, typed: Int }';
+    const imports = [GraphQLModule.forRoot({ driver: ApolloDriver, typeDefs })];
+    const { http, logs } = await startApp({ logRefusals: false }, { imports, providers: [Fields, Others] });
+
+    const { body } = await http.post('/graphql').send({ query: '{ guarded enforced typed }' });
+
+    expect(body.errors.map(({ extensions }) => extensions.code)).toEqual(Array(3).fill('RATE_LIMITED'));
+    await Sentry.flush();
+    expect([...logs, ...reports]).toEqual([]);
+  });
+
+  it.each(TRANSPORTS.filter((name) => !name.includes('without')))(
+    'on %s, the guard and enforce() give their refusal, and only a fault is reported',
+    async (transport) => {
+      const onMethod = RateLimit({ maxRequests: 2, keyFunction: () => 'ada' });
+      const work = (input: string) =>
+        input === 'faulty'
+          ? Promise.reject(new Error('A fault.'))
+          : service.enforce('bob', { maxRequests: 0 });
+      const providers = [{ provide: APP_FILTER, useClass: SentryGlobalFilter }];
+      const onClass = /Socket|ws/.test(transport) ? UseFilters(SentryGlobalFilter) : undefined;
+      const { call, calls, service } = await startOn(
+        transport,
+        {},
+        { onClass, onMethod, work },
+        { providers },
+      );
+
+      // On `ws`, Sentry's filter sends the client nothing for a fault.
+      const faulty = new AbortController();
+      void call('faulty', faulty);
+      await eventually(() => expect(reports).toEqual(['A fault.']));
+      faulty.abort();
+      expect(await calls('enforced guarded')).toBe('refused refused');
+      await Sentry.flush();
+      expect(reports.splice(0)).toEqual(['A fault.']);
+    },
+  );
 });

@@ -1,6 +1,6 @@
 import type { EventEmitter } from 'node:events';
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import { Inject, Injectable, type OnModuleInit, type Type } from '@nestjs/common';
+import { Inject, Injectable, type OnModuleInit, type Provider, type Type } from '@nestjs/common';
 import { type AbstractHttpAdapter, DiscoveryService, HttpAdapterHost } from '@nestjs/core';
 import { RateLimitConfigError } from '../../core/errors.js';
 import { exposeServer, serverOf } from '../internals/gateway-server.js';
@@ -22,6 +22,8 @@ interface GatewayServer {
 /** Puts the edge in front of every way into the app. Without `edgeLimits` it touches nothing. */
 @Injectable()
 export class Entrances implements OnModuleInit {
+  readonly ready: Promise<unknown> | undefined;
+
   private readonly isNeeded: boolean;
 
   constructor(
@@ -34,7 +36,7 @@ export class Entrances implements OnModuleInit {
     this.isNeeded = enabled && edgeLimits.length > 0;
     if (!this.isNeeded) return;
     onHttpAdapter(adapterHost, (adapter) => this.guardPlatform(adapter));
-    for (const { metatype } of this.gateways()) exposeServer(metatype as Type);
+    this.ready = Promise.all(this.gateways().map(({ metatype }) => exposeServer(metatype as Type)));
   }
 
   /** By this time Nest has made the servers, and connected the gateways. */
@@ -88,3 +90,10 @@ export class Entrances implements OnModuleInit {
     server.handleUpgrade = (req, ...rest) => this.edge.checkUpgrade(req, () => handleUpgrade(req, ...rest));
   }
 }
+
+/** Nest waits for a factory, so this keeps it from connecting the gateways before they expose their servers. */
+export const ENTRANCES_READY: Provider = {
+  provide: Symbol('RateLimitEntrancesReady'),
+  inject: [Entrances],
+  useFactory: ({ ready }: Entrances) => ready,
+};

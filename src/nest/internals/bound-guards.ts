@@ -1,4 +1,5 @@
-import type { Type } from '@nestjs/common';
+import { type Type, UseGuards } from '@nestjs/common';
+import { warnOfMissing } from './wrappers.js';
 
 /** Where `@UseGuards()` keeps its arguments. It can only add to the end, and nothing public reads them. */
 const GUARDS = '__guards__';
@@ -7,6 +8,17 @@ const listsWithLeader = new WeakSet<unknown[]>();
 
 function guardsOn(target: object): unknown[] {
   return (Reflect.getMetadata(GUARDS, target) as unknown[] | undefined) ?? [];
+}
+
+/** Logs a warning if this release of Nest keeps the arguments of `@UseGuards()` somewhere else. */
+export function checkBoundGuards(): void {
+  class Probe {}
+  UseGuards({ canActivate: () => true })(Probe);
+  if (guardsOn(Probe).length > 0) return;
+  warnOfMissing(
+    'the metadata of @UseGuards()',
+    'Limits with afterGuards will be checked before the guards of a controller or handler.',
+  );
 }
 
 /** The guards that decorators bind to a handler, in the order in which they run. */

@@ -1,8 +1,7 @@
 import type { Type } from '@nestjs/common';
+import { loadWebsockets } from '../optional-peers.js';
 
 const SERVER_PROPERTY = 'rateLimitServer';
-/** What `@WebSocketServer()` puts on a property. */
-const SERVER_MARKER = 'websockets:is_socket';
 
 type Listener = (server: unknown) => void;
 
@@ -10,14 +9,15 @@ const servers = new WeakMap<object, unknown>();
 const LISTENER = Symbol('RateLimitServerListener');
 
 /**
- * Gives a gateway the equivalent of a `@WebSocketServer()` setter, which gets the server before any client
+ * Gives a gateway a setter decorated with `@WebSocketServer()`, which gets the server before any client
  * and leaves the gateway's hooks alone. `listener` is told at that moment.
  */
-export function exposeServer({ prototype }: Type, listener?: Listener): void {
+export async function exposeServer({ prototype }: Type, listener?: Listener): Promise<void> {
+  const { WebSocketServer } = await loadWebsockets();
   if (listener) prototype[LISTENER] = listener;
   if (SERVER_PROPERTY in prototype) return;
+  WebSocketServer()(prototype, SERVER_PROPERTY);
   Object.defineProperty(prototype, SERVER_PROPERTY, { enumerable: true, set: receive });
-  Reflect.defineMetadata(SERVER_MARKER, true, prototype, SERVER_PROPERTY);
 }
 
 /** The server that Nest gave to an instance of an exposed gateway. */

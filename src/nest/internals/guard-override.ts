@@ -27,7 +27,7 @@ export class GuardOverride {
       .getProviders()
       .find(({ token }) => token === GuardOverride)!.host!;
     return [providers, injectables].some((each) => {
-      const guard: unknown = each.get(RateLimitGuard)?.instance;
+      const guard: unknown = each?.get(RateLimitGuard)?.instance;
       return !!guard && !(guard instanceof RateLimitGuard);
     });
   }

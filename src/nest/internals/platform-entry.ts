@@ -1,13 +1,14 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { HttpResponse } from '../../http/headers.js';
 import { fastifyFieldOf } from './platform-request.js';
+import { warnOfMissing } from './wrappers.js';
 
 /** Gets the platform's own request and response. */
 type Middleware = (req: object, response: HttpResponse, next: () => void) => void;
 
 interface ExpressApp {
   readonly request: object;
-  handle(req: IncomingMessage & { originalUrl?: string }, res: ServerResponse, done?: unknown): void;
+  handle(req: IncomingMessage & { originalUrl?: string }, res: ServerResponse, ...rest: unknown[]): void;
 }
 
 interface FastifyApp {
@@ -21,11 +22,13 @@ interface FastifyApp {
  */
 export function runFirstInExpress(app: ExpressApp, middleware: Middleware): void {
   const { handle } = app;
-  app.handle = (req, res, done) => {
+  if (typeof handle !== 'function')
+    return warnOfMissing("Express's app.handle", 'edgeLimits will not limit HTTP requests.');
+  app.handle = (req, res, ...rest) => {
     // These are Express's own first steps. They give the request its `ip`, `path` and the rest.
     Object.setPrototypeOf(req, app.request);
     req.originalUrl ??= req.url;
-    middleware(req, res, () => handle.call(app, req, res, done));
+    middleware(req, res, () => handle.call(app, req, res, ...rest));
   };
 }
 
@@ -33,7 +36,12 @@ export function runFirstInExpress(app: ExpressApp, middleware: Middleware): void
 export function runFirstInFastify(app: FastifyApp, middleware: Middleware): void {
   app.addHook('onRequest', middleware);
   app.after(() => {
-    const { onRequest } = fastifyFieldOf(app, 'hooks') as { onRequest: Middleware[] };
+    const { onRequest } = Object(fastifyFieldOf(app, 'hooks')) as { onRequest?: Middleware[] };
+    if (!onRequest?.includes(middleware))
+      return warnOfMissing(
+        "Fastify's list of hooks",
+        'edgeLimits will be checked after middleware, not before.',
+      );
     onRequest.unshift(...onRequest.splice(onRequest.indexOf(middleware), 1));
   });
 }

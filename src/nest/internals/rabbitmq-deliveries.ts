@@ -1,4 +1,4 @@
-import { loadMicroservices } from '../optional-peers.js';
+import type { Method, Wrapper } from './wrappers.js';
 
 /** The parts of amqplib's channel that settle a message. */
 export type Channel = Record<'ack' | 'nack' | 'reject', (message: object, ...flags: boolean[]) => void>;
@@ -18,33 +18,35 @@ export interface Delivery {
   readonly handled: Promise<unknown>;
 }
 
-interface Server {
-  readonly options?: ConsumerOptions;
-  handleMessage(message: object | null, channel: Channel): Promise<void>;
-}
+type HandleMessage = Method<
+  [message: object | null, channel: Channel],
+  unknown,
+  { options?: ConsumerOptions }
+>;
 
 const unsettled = new WeakMap<object, Delivery>();
 const settledHere = new WeakSet<object>();
-const wrapped = new WeakSet<object>();
+const watchedChannels = new WeakSet<object>();
 
 /**
  * RabbitMQ closes a channel that settles a message twice, or at all under `noAck: true`. A handler's context
  * tells of neither, so this wraps the method by which Nest's server takes in a message.
  */
-export async function watchDeliveries(): Promise<void> {
-  const server = (await loadMicroservices()).ServerRMQ.prototype as unknown as Server;
-  if (wrapped.has(server)) return;
-  wrapped.add(server);
-  const { handleMessage } = server;
-  server.handleMessage = function (message, channel) {
-    const { options } = this;
-    if (!message || (options?.noAck ?? true)) return handleMessage.call(this, message, channel);
-    watchSettlements(channel);
-    const handled = Promise.resolve().then(() => handleMessage.call(this, message, channel));
-    unsettled.set(message, { channel, options: options!, handled });
-    return handled;
-  };
-}
+export const RABBITMQ_DELIVERIES: Wrapper<HandleMessage> = {
+  className: 'ServerRMQ',
+  methodName: 'handleMessage',
+  loss: 'On RabbitMQ with noAck: false, a refused message will stay unacknowledged, and can stall its consumer.',
+  wrap: (handleMessage) =>
+    function (...parameters) {
+      const [message, channel] = parameters;
+      const { options } = this;
+      if (!message || (options?.noAck ?? true)) return handleMessage.apply(this, parameters);
+      watchSettlements(channel);
+      const handled = Promise.resolve().then(() => handleMessage.apply(this, parameters));
+      unsettled.set(message, { channel, options: options!, handled });
+      return handled;
+    },
+};
 
 /** Undefined for any message but one from RabbitMQ that is still to be settled. */
 export function unsettledDeliveryOf(message: object): Delivery | undefined {
@@ -58,8 +60,8 @@ export function settleDelivery(message: object, verdict: 'ack' | 'reject'): void
 }
 
 function watchSettlements(channel: Channel): void {
-  if (wrapped.has(channel)) return;
-  wrapped.add(channel);
+  if (watchedChannels.has(channel)) return;
+  watchedChannels.add(channel);
   for (const method of ['ack', 'nack', 'reject'] as const) {
     const settle = channel[method];
     channel[method] = (message, ...flags) => {

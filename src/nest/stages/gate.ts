@@ -11,8 +11,10 @@ import {
   noteSkippedCost,
 } from '../../limiter/request-admissions.js';
 import type { Stage } from '../../limiter/stages.js';
+import { checkBoundGuards } from '../internals/bound-guards.js';
 import { watchCallPipeline } from '../internals/call-pipeline.js';
 import { GuardOverride } from '../internals/guard-override.js';
+import { markThrown } from '../internals/thrown-refusals.js';
 import { callsApp, EarlyFunctions, type GuardedCall } from '../mistakes/early-functions.js';
 import { refusalOf } from '../refusal.js';
 import { RouteTable } from '../routes/route-table.js';
@@ -76,6 +78,7 @@ export class Gate {
   /** Call it while Nest makes providers: it reads a handler's guards before any lifecycle hook. */
   async prepare(): Promise<this> {
     if (!this.settings.enabled) return this;
+    checkBoundGuards();
     const { routes, edgeLimits } = this.routes;
     for (const route of routes) bindEnhancers(route, lateGuard, edgeLimits);
     const hasEdgePlaces = edgeLimits.some(({ strategy }) => strategy === 'concurrency');
@@ -185,8 +188,9 @@ export class Gate {
     const error = await refusalOf(this.settings, decision, context, (standard) =>
       transport.translate(standard, context),
     );
+    transport.beforeFilters?.(error, context, decision);
     transport.deliver?.(error, context);
-    throw error;
+    throw markThrown(error, { forCatchAll: transport.forCatchAll });
   }
 }
 

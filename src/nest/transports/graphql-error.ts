@@ -1,5 +1,6 @@
 import * as common from '@nestjs/common';
 import type { RateLimitErrorBody } from '../../http/refusal-body.js';
+import { isStandardRefusal } from '../refusal.js';
 import { withoutStack } from './transport.js';
 
 /** The error that a GraphQL server reports for a refused field. It copies `extensions` from it. */
@@ -11,6 +12,17 @@ export function graphqlErrorOf(refusal: common.HttpException): Error {
     extensions: { code, retryAfterSeconds, policy, ...(exceedsMaximum && { exceedsMaximum }) },
     cause: refusal,
   });
+}
+
+/**
+ * An error from `graphqlErrorOf` as an `HttpException`, with the same `extensions` and `cause`. Filters that report
+ * errors, such as Sentry's, take anything else for a fault. Any other error is returned as it is.
+ */
+export function asHttpException(error: Error & { extensions?: object }): Error {
+  const { cause, extensions } = error;
+  if (!isStandardRefusal(cause)) return error;
+  const exception = new common.HttpException(cause.getResponse(), cause.getStatus());
+  return Object.assign(withoutStack(exception), { extensions, cause });
 }
 
 /**

@@ -2,7 +2,7 @@ import type { IncomingMessage } from 'node:http';
 import type { ArgumentsHost, ExecutionContext, HttpException } from '@nestjs/common';
 import type { AddressedRequest } from '../../limiter/clients/client-addresses.js';
 import type { HttpResponse } from '../../http/headers.js';
-import { graphqlErrorOf } from './graphql-error.js';
+import { asHttpException, graphqlErrorOf } from './graphql-error.js';
 import type { Handshakes } from './handshakes.js';
 import { isResponse } from './http.transport.js';
 import { responseTo } from './responses.js';
@@ -30,6 +30,7 @@ interface GraphqlContext extends Pick<Request, 'extra'> {
 /** Resolvers, on Apollo and Mercurius, over HTTP and WebSockets. */
 export class GraphqlTransport implements Transport {
   readonly sharesResponse = true;
+  readonly forCatchAll: Transport['forCatchAll'] = asHttpException;
   private hasWarned = false;
 
   constructor(

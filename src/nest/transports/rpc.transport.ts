@@ -1,11 +1,12 @@
 import type { RateLimitErrorBody } from '../../http/refusal-body.js';
 import { loadMicroservices } from '../optional-peers.js';
 import { grpcStatusOf } from './grpc.js';
+import type { RefusedEvents } from './kafka.js';
 import type { RefusedDeliveries } from './rabbitmq.js';
 import { type Transport, withoutStack } from './transport.js';
 
 /** Microservices. A message has no address, so its limits go by their key functions. */
-export function createRpcTransport(deliveries: RefusedDeliveries): Transport {
+export function createRpcTransport(deliveries: RefusedDeliveries, events: RefusedEvents): Transport {
   return {
     covers: ({ isDecorated }) => isDecorated,
     requestOf: (context) => context.switchToRpc().getData(),
@@ -16,6 +17,10 @@ export function createRpcTransport(deliveries: RefusedDeliveries): Transport {
       const { RpcException } = await loadMicroservices();
       const body = refusal.getResponse() as RateLimitErrorBody;
       return withoutStack(new RpcException({ ...body, ...grpcStatusOf(body, host) }));
+    },
+    beforeFilters(error, host, { authority }) {
+      // An event that is refused because the store is down is left to be retried.
+      if (authority !== 'none') events.skipUnlessHandled(error, host);
     },
     deliver: (_error, host) => deliveries.settle(host),
   };

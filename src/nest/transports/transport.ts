@@ -1,6 +1,7 @@
 import type { ArgumentsHost, ExecutionContext, HttpException } from '@nestjs/common';
 import type { AddressedRequest } from '../../limiter/clients/client-addresses.js';
 import type { HttpResponse } from '../../http/headers.js';
+import type { Decision } from '../../limiter/decision.js';
 import type { Route } from '../routes/route.js';
 
 /** What differs between HTTP, GraphQL, WebSockets and microservices. */
@@ -17,6 +18,10 @@ export interface Transport {
   readonly sharesResponse: boolean;
   /** The error that tells this transport's client what the standard refusal says. */
   translate(refusal: HttpException, host: ArgumentsHost): Error | Promise<Error>;
+  /** Called with a refusal from the guard or from `enforce()`, before the app's exception filters get it. */
+  beforeFilters?(error: Error, host: ArgumentsHost, decision: Decision): void;
+  /** What a filter with a bare `@Catch()` gets in place of the guard's error. */
+  readonly forCatchAll?: (error: Error) => Error;
   /** Called with the error about to be thrown, standard or not, where Nest needs help to deliver it. */
   deliver?(error: Error, host: ArgumentsHost): void;
 }

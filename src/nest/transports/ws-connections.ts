@@ -12,8 +12,8 @@ export function handshakeOf(client: { request?: IncomingMessage }): IncomingMess
 }
 
 /** `ws` shows a client's request only once, as it connects. */
-export function watchConnections(gateway: Type): void {
-  exposeServer(gateway, (server) => watchServer(server as Partial<EventEmitter> | undefined));
+export function watchConnections(gateway: Type): Promise<void> {
+  return exposeServer(gateway, (server) => watchServer(server as Partial<EventEmitter> | undefined));
 }
 
 function watchServer(server: Partial<EventEmitter> | undefined): void {

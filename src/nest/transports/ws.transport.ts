@@ -1,6 +1,7 @@
 import type { EventEmitter } from 'node:events';
-import type { ArgumentsHost, ExecutionContext } from '@nestjs/common';
+import type { ArgumentsHost, ExecutionContext, HttpException } from '@nestjs/common';
 import { loadWebsockets } from '../optional-peers.js';
+import { isStandardRefusal } from '../refusal.js';
 import type { Handshakes } from './handshakes.js';
 import { type Transport, withoutStack } from './transport.js';
 import { handshakeOf } from './ws-connections.js';
@@ -19,11 +20,20 @@ export function createWsTransport(handshakes: Handshakes): Transport {
     sharesResponse: false,
     async translate(refusal, host) {
       const { WsException } = await loadWebsockets();
-      const cause = { pattern: patternOf(host) };
-      return withoutStack(new WsException({ status: 'error', ...(refusal.getResponse() as object), cause }));
+      return withoutStack(new WsException(payloadOf(refusal, host)));
+    },
+    // Sentry's filter sends on only an error that has a `WsException`'s `getError`, so one from `enforce()` gets it.
+    beforeFilters(error, host) {
+      if (!isStandardRefusal(error)) return;
+      const payload = payloadOf(error, host);
+      deliver(Object.defineProperty(error, 'getError', { value: () => payload, configurable: true }), host);
     },
     deliver,
   };
+}
+
+function payloadOf(refusal: HttpException, host: ArgumentsHost): object {
+  return { status: 'error', ...(refusal.getResponse() as object), cause: { pattern: patternOf(host) } };
 }
 
 /** A filter's host has no handler, and the first releases of Nest 10 have no `getPattern`. */

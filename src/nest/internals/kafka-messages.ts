@@ -1,0 +1,44 @@
+import type { Method, Wrapper } from './wrappers.js';
+
+/** kafkajs makes one of these functions for each message, so it also identifies the message in a `KafkaContext`. */
+export type Heartbeat = () => Promise<void>;
+
+/** kafkajs sends at most one heartbeat in each `heartbeatInterval`, however often it is asked to. */
+const HEARTBEAT_EVERY_MS = 250;
+
+const skipTests = new WeakMap<Heartbeat, (thrown: unknown) => boolean>();
+
+/** One function for each running app, which tells whether any of its calls is waiting for room in a budget. */
+export const waitingTests: Set<() => boolean> = new Set();
+
+/** Skips the message if handling it fails with an error for which `shouldSkip` returns true. */
+export function skipMessageIf(heartbeat: Heartbeat, shouldSkip: (thrown: unknown) => boolean): void {
+  skipTests.set(heartbeat, shouldSkip);
+}
+
+/**
+ * kafkajs retries a message for as long as `handleMessage` rejects, so this swallows the errors that
+ * `skipMessageIf` names. It also sends heartbeats while a call waits for room, because kafkajs sends none during a
+ * message, and the broker drops a silent consumer from its group.
+ */
+export const KAFKA_MESSAGES: Wrapper<Method<[payload?: { heartbeat?: Heartbeat }]>> = {
+  className: 'ServerKafka',
+  methodName: 'handleMessage',
+  loss: 'On Kafka, a refused event will be retried for ever, and a long maxWaitMs will cost the consumer its group.',
+  wrap: (handleMessage) =>
+    async function (...parameters) {
+      const heartbeat = parameters[0]?.heartbeat;
+      if (!heartbeat) return handleMessage.apply(this, parameters);
+      const timer = setInterval(() => {
+        // A failed heartbeat, as in a rebalance, fails again when kafkajs sends its own after the message.
+        if ([...waitingTests].some((isWaiting) => isWaiting())) heartbeat().catch(() => {});
+      }, HEARTBEAT_EVERY_MS).unref();
+      try {
+        return await handleMessage.apply(this, parameters);
+      } catch (thrown) {
+        if (!skipTests.get(heartbeat)?.(thrown)) throw thrown;
+      } finally {
+        clearInterval(timer);
+      }
+    },
+};
