@@ -201,7 +201,7 @@ describe("behind Sentry's filter", () => {
       }
     }
     @Resolver()
-    @UseFilters(SentryGlobalFilter)
+    @UseFilters(new SentryGlobalFilter())
     class Fields {
       constructor(private readonly limits: RateLimitService) {}
       @Query() @RateLimit(0, 60) guarded() {}
@@ -233,7 +233,7 @@ describe("behind Sentry's filter", () => {
           ? Promise.reject(new Error('A fault.'))
           : service.enforce('bob', { maxRequests: 0 });
       const providers = [{ provide: APP_FILTER, useClass: SentryGlobalFilter }];
-      const onClass = /Socket|ws/.test(transport) ? UseFilters(SentryGlobalFilter) : undefined;
+      const onClass = /Socket|ws/.test(transport) ? UseFilters(new SentryGlobalFilter()) : undefined;
       const { call, calls, service } = await startOn(
         transport,
         {},
