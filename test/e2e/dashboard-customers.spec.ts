@@ -1,6 +1,7 @@
 import { Controller, Get, HttpException, Injectable, Module, Param, Post, Req } from '@nestjs/common';
 import { byHeader, byIp, RateLimit, RateLimitService, SkipRateLimit } from 'nestjs-rate-limits';
 import { RateLimitDashboardModule } from 'nestjs-rate-limits/dashboard';
+import { RouteTable } from '../../src/nest/routes/route-table.js';
 import { MemoryStore } from '../../src/stores/memory/memory-store.js';
 import { type Platform, PLATFORMS, statusesOf } from '../support/app.js';
 import { describeInChromium, overflowOf } from '../support/browser.js';
@@ -373,6 +374,13 @@ describe.each(PLATFORMS)("a handler's manual check, on %s", (platform) => {
       { route: 'ApiController.sms', count: 2 },
     ]);
   });
+});
+
+it('follows no request in an app that does not inject the service, until it makes a manual check', async () => {
+  const { app, service } = await startShop();
+  expect(app.get(RouteTable).onCall).toBeUndefined();
+  await service.consume('a');
+  expect(app.get(RouteTable).onCall).toBeDefined();
 });
 
 describe('no action locks its operator out', () => {

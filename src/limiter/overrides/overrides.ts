@@ -151,7 +151,7 @@ export class Overrides {
     if (isFull()) this.replaceAll(this.all);
     if (!isFull() || this.byPolicy.get(policy)?.has(digest)) return;
     throw new RateLimitConfigError(
-      `There are already ${MAX_OVERRIDES} overrides in ${place}. Clear some, or compute maxRequests with a function.`,
+      `There are already ${MAX_OVERRIDES} overrides in ${place}. Clear some, or compute the maximum with a function.`,
     );
   }
 }

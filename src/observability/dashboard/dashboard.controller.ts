@@ -13,7 +13,7 @@ import { LimiterPort } from './limiter-port.js';
 import { OverrideActions } from './override-actions.js';
 import { Overviews } from './overviews.js';
 import { CONTENT_SECURITY_POLICY, PAGE } from './page/page.js';
-import { RouteList, UNLISTED } from './route-list.js';
+import { RouteList, IS_DASHBOARD } from './route-list.js';
 import { byIpAndOrigin, sameOriginGuard } from './same-origin.js';
 
 /** Counts only failed requests, to limit password guessing. Every field is set, so that the app's defaults cannot weaken it. */
@@ -51,7 +51,7 @@ export function createController(path: string, guards: readonly (Type<CanActivat
   @UseGuards(sameOriginGuard, ...guards)
   @RateLimit(FAILED_REQUESTS)
   @SetMetadata('swagger/apiExcludeController', [true])
-  @SetMetadata(UNLISTED, true)
+  @SetMetadata(IS_DASHBOARD, true)
   class RateLimitDashboardController {
     constructor(
       @Inject(HttpAdapterHost) private readonly host: HttpAdapterHost,

@@ -12,7 +12,7 @@ import { LimiterPort } from './limiter-port.js';
 import type { LimitView, RouteView } from './views.js';
 
 /** The metadata key that marks the dashboard's own controller. */
-export const UNLISTED = Symbol('UnlistedRoutes');
+export const IS_DASHBOARD = Symbol('IsDashboard');
 
 const TRANSPORTS = { graphql: 'GraphQL', graphqlField: 'GraphQL', ws: 'WebSocket', rpc: 'RPC' };
 
@@ -35,7 +35,7 @@ export class RouteList {
       limits: edgeLimits.map((limit) => viewOfLimit(limit)),
     };
     const handlers = routes
-      .filter(({ type }) => !Reflect.hasMetadata(UNLISTED, type))
+      .filter(({ type }) => !Reflect.hasMetadata(IS_DASHBOARD, type))
       .map((route) => this.viewOf(route, manual));
     return edgeLimits.length > 0 ? [edge, ...handlers] : handlers;
   }

@@ -8,6 +8,7 @@ import { RateLimitService } from '../../../nest/rate-limit.service.js';
 import type { Route } from '../../../nest/routes/route.js';
 import { DASHBOARD_POLICY } from '../../dashboard-policy.js';
 import { LimiterPort } from '../limiter-port.js';
+import { IS_DASHBOARD } from '../route-list.js';
 import type { CheckOutcome } from '../views.js';
 
 /** An HTTP request that has reached a route. */
@@ -39,8 +40,7 @@ export class HandlerChecks {
     @Inject(DiscoveryService) discovery: DiscoveryService,
   ) {
     const hosts = [...discovery.getControllers(), ...discovery.getProviders()];
-    const isApps = ({ host }: (typeof hosts)[number]): boolean => !host?.hasProvider(HandlerChecks);
-    if (hosts.some((each) => isApps(each) && injectsService(each))) this.followCalls();
+    if (hosts.some(injectsService)) this.followCalls();
     for (const outcome of ['allowed', 'refused', 'shadowRefused'] as const)
       limiter.events.on(outcome, (decision, route) => this.note(outcome, decision, route));
   }
@@ -85,6 +85,7 @@ export class HandlerChecks {
 }
 
 function injectsService({ metatype, inject }: { metatype: unknown; inject?: unknown[] | null }): boolean {
-  const types = Reflect.getMetadata('design:paramtypes', Object(metatype) as object) as unknown[] | undefined;
-  return [...(inject ?? []), ...(types ?? [])].includes(RateLimitService);
+  const type = Object(metatype) as object;
+  const parameters = (Reflect.getMetadata('design:paramtypes', type) ?? []) as unknown[];
+  return !Reflect.hasMetadata(IS_DASHBOARD, type) && (inject ?? parameters).includes(RateLimitService);
 }
