@@ -57,6 +57,8 @@ export interface Policy<Context = never> {
   blockSeconds?: number | bigint | string | readonly (number | bigint | string)[];
   /** How long a request may wait for room before it is refused. Default 0. */
   maxWaitMs?: number | bigint | string;
+  /** On a shared store: how many units a process may take ahead for a busy client, to admit it with no call. Default 0. */
+  prefetch?: number | bigint | string;
   /** Shares of the maximum, such as `[0.8, 1]`. Reaching one emits a `threshold` event. */
   thresholds?: string | readonly (number | bigint | string)[];
   /** Counts and reports, but never refuses and writes no header. */

@@ -28,6 +28,7 @@ export interface PolicyFields {
   /** A list has at least two entries. */
   blockSeconds: number | readonly number[];
   maxWaitMs: number;
+  prefetch: number;
   thresholds: readonly number[];
   shadow: boolean;
   beforeGuards: boolean;
@@ -88,6 +89,7 @@ export const DEFAULT_POLICY: PolicyFields = {
   resetOnSuccess: false,
   blockSeconds: 0,
   maxWaitMs: 0,
+  prefetch: 0,
   thresholds: [],
   shadow: false,
   beforeGuards: false,

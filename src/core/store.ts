@@ -18,6 +18,11 @@ export interface Charge extends Rule {
    * an outage, when that stops counting. Otherwise 0.
    */
   readonly lapsesAtMs: number;
+  /**
+   * For a `spend` with a `lapsesAtMs`, on a sliding log: the cost goes in at that time, even before newer entries.
+   * A store that ignores this counts it for as long as its newest entry.
+   */
+  readonly keepsItsTime?: boolean;
   /** Feature `blockSteps`: the lengths of successive blocks. A `blockMs` of 0 still starts none. */
   readonly blockStepsMs?: readonly number[];
   /**

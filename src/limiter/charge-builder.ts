@@ -145,11 +145,24 @@ export class ChargeBuilder {
   ): Promise<LimitCharge | undefined> {
     if (caller.isRequest && limit.skip && (await limit.skip(caller.req, context))) return undefined;
     const owner = await this.ownerOf(limit, caller, context);
-    const maximum = await this.computeMaximum(limit, owner, context);
+    const override = this.overrides.maximumOf(limit, owner.client);
+    const maximum = override ?? (await this.computeMaximum(limit, owner, context));
     cost ??= await valueOf(limit, 'cost', COST, owner, context);
     if (hasComputedWindow(limit)) limit = await this.withWindowFor(limit, owner, context);
-    if (!limit.period) return this.build(limit, owner, maximum, cost);
+    const charge = limit.period
+      ? await this.buildForPeriod(limit, owner, context, maximum, cost)
+      : this.build(limit, owner, maximum, cost);
+    if (override === undefined) return charge;
+    return { ...charge, computeMaximum: () => this.computeMaximum(limit, owner, context) };
+  }
 
+  private async buildForPeriod(
+    limit: Limit,
+    owner: Caller,
+    context: unknown,
+    maximum: number,
+    cost: number,
+  ): Promise<LimitCharge> {
     await this.prepare([limit]);
     if (!hasComputedSchedule(limit)) return this.build(limit, owner, maximum, cost);
     const timeZone = await valueOf(limit, 'timeZone', optional(TIME_ZONE), owner, context);

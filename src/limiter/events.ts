@@ -25,7 +25,7 @@ export type LimiterEvents = EventEmitter<{
   adjusted: [kind: Adjustment, charges: readonly LimitCharge[]];
   /** This process has given something back to these budgets. */
   freed: [charges: readonly LimitCharge[]];
-  /** This process has set an override, or read them anew. */
+  /** This process has set or cleared an override, or read them anew. */
   overridden: [];
   storeDown: [error: unknown];
   storeUp: [];

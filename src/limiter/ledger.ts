@@ -6,22 +6,29 @@ import { distinct, type LimitCharge, takesPlace } from './charge.js';
 import { Decision } from './decision.js';
 import type { Adjustment, LimiterEvents } from './events.js';
 import { Leases } from './leases.js';
+import { Prefetcher } from './prefetch/prefetcher.js';
 import type { ReceiptLine } from './receipt.js';
-import { SpareCharges } from './spare-charges.js';
-import { commandOf, executeInMemory } from './store/command.js';
+import { executeInMemory } from './store/command.js';
+import { LastKnown } from './store/last-known.js';
+import { LocalBudgets } from './store/local-budgets.js';
 import { SharedStore, type SharedStoreOptions } from './store/shared-store.js';
-import { timedRecords } from './store/timed-records.js';
+
+/** The parts that only a shared store needs. */
+interface Shared {
+  readonly store: SharedStore;
+  readonly lastKnown: LastKnown;
+  readonly budgets: LocalBudgets;
+  readonly prefetcher: Prefetcher;
+}
 
 /** Spends from budgets and gives back to them, wherever they live. On memory it decides without a promise. */
 export class Ledger {
-  readonly records: RecordStore | undefined;
-  private readonly shared: SharedStore | undefined;
+  private readonly shared: Shared | undefined;
   /** The only store, or what is last known of the shared one. */
   private readonly memory: MemoryStore;
   private readonly leases: Leases;
-  private readonly spares: SpareCharges;
-  /** The work that no caller may be waiting for. */
-  private readonly pending = new Set<Promise<unknown>>();
+  /** The work that `flush` waits for, since its caller may not. */
+  private readonly tracked = new Set<Promise<unknown>>();
 
   constructor(
     store: RateLimitStore | undefined,
@@ -29,27 +36,32 @@ export class Ledger {
     private readonly events: LimiterEvents,
   ) {
     const warn = (message: string): void => void events.emit('warning', message);
-    this.shared = store && new SharedStore(store, options, events);
-    this.records = store?.records && timedRecords(store.records, this.shared!.breaker);
+    this.shared = store && this.share(store, new LastKnown(options.maxKeys, options.clock, warn));
     this.memory = this.shared?.lastKnown.memory ?? new MemoryStore(options.maxKeys, options.clock, warn);
     this.leases = new Leases((place) => this.renew(place), events);
-    this.spares = new SpareCharges(
-      (decision) => void this.refund(decision),
-      () => this.now(),
-    );
   }
 
   get isShared(): boolean {
     return this.shared !== undefined;
   }
 
+  /** The shared store's records, if it has them. Each call ends within the timeout. */
+  get records(): RecordStore | undefined {
+    return this.shared?.store.records;
+  }
+
   /** Set for as long as the shared store is down. */
   get outage(): StoreUnavailableError | undefined {
-    return this.shared?.breaker.outage;
+    return this.shared?.store.outage;
   }
 
   get budgetsInMemory(): number {
     return this.memory.size;
+  }
+
+  /** How many budgets have changes that have not yet reached the shared store. */
+  get pendingBudgets(): number {
+    return this.shared?.budgets.pendingCount ?? 0;
   }
 
   /** The store's time, as well as it is known. */
@@ -58,18 +70,21 @@ export class Ledger {
   }
 
   async open(): Promise<void> {
-    await this.shared?.breaker.open();
+    await this.shared?.store.open();
   }
 
   /** Each charge is on a budget of its own. */
   consume(charges: readonly LimitCharge[]): Decision | Promise<Decision> {
-    const spare = this.spares.isEmpty ? undefined : this.spares.take(charges);
-    const decision = spare ?? this.decide('consume', charges);
+    const decision = this.shared
+      ? this.shared.prefetcher.consume(charges)
+      : new Decision(charges, this.inMemory('consume', charges), 'store');
     return charges.some(takesPlace) ? this.holdPlaces(decision) : decision;
   }
 
   peek(charges: readonly LimitCharge[]): Decision | Promise<Decision> {
-    return this.decide('peek', charges);
+    if (!this.shared) return this.recall(charges);
+    const { store, prefetcher } = this.shared;
+    return prefetcher.withoutStock(charges, (sinceMs) => store.decide('peek', charges, sinceMs));
   }
 
   /** As `peek`, from what this process last knew. It asks no shared store. */
@@ -86,7 +101,7 @@ export class Ledger {
 
   /** A refund that may wait a moment, for a client that is likely to bring the same charges again at once. */
   refundSoon(decision: Decision): void {
-    this.spares.keep(decision);
+    if (!this.shared?.prefetcher.keepUnits(decision)) void this.refund(decision);
   }
 
   /** Replaces a line's estimate with the true cost, once. It never rejects. */
@@ -99,12 +114,12 @@ export class Ledger {
 
   /** Rejects if the store does not confirm it: with a `CommandSkippedError` if it certainly had no effect. */
   async adjust(kind: Adjustment, charges: readonly LimitCharge[]): Promise<void> {
-    this.spares.refundOn(charges);
+    const { shared } = this;
     const adjustOne = async (charge: LimitCharge): Promise<void> => {
-      const command = commandOf(kind, [charge], this.options.clock);
-      await (this.shared ? this.shared.execute(command) : this.memory.execute(command));
-      this.events.emit('adjusted', kind, command.charges);
-      this.events.emit('freed', command.charges);
+      if (shared) await shared.prefetcher.withoutStock([charge], () => shared.store.adjust(kind, charge));
+      else this.inMemory(kind, [charge]);
+      this.events.emit('adjusted', kind, [charge]);
+      this.events.emit('freed', [charge]);
     };
     // One command for each, since a policy on every route can have more budgets than a command takes.
     await Promise.all(distinct(charges).map(adjustOne));
@@ -112,44 +127,37 @@ export class Ledger {
 
   /** For `resetOnSuccess`, which has nobody to reject to: in an outage it clears what this process counts. */
   resetOrForget(charges: readonly LimitCharge[]): Promise<void> {
-    return this.track(this.adjust('reset', charges).catch(() => this.shared?.resetAlone(charges)));
+    return this.track(this.adjust('reset', charges).catch(() => this.shared?.store.resetAlone(charges)));
   }
 
   /** Has `flush` wait for this work. */
   track<T>(work: Promise<T>): Promise<T> {
-    const done = (): void => void this.pending.delete(work);
-    this.pending.add(work);
+    const done = (): void => void this.tracked.delete(work);
+    this.tracked.add(work);
     work.then(done, done);
     return work;
   }
 
-  /** Resolves once the work begun so far has been answered, or has taken a whole timeout since `sinceMs`. */
-  async flush(sinceMs?: number): Promise<void> {
-    this.spares.refundAll();
-    const pending = Promise.allSettled(this.pending);
-    if (!this.shared) return void (await pending);
-
-    const { breaker, backlog } = this.shared;
-    const task = { abandoned: false };
-    const work = Promise.all([pending, breaker.drain()]).then(() => backlog.drain(() => !task.abandoned));
-    // What has not been answered by then is an outage's to report.
-    await breaker.deadlines.limit(work, task, sinceMs).catch(() => undefined);
+  /** Resolves once the store has all that it is owed so far, or has shown that it is down. */
+  async flush(isShutdown = false): Promise<void> {
+    const work = Promise.allSettled([...this.tracked, this.shared?.prefetcher.flush()]);
+    await (this.shared ? this.shared.store.flush(work, isShutdown) : work);
   }
 
   async close(): Promise<void> {
     this.leases.close();
-    // A store that is down has had its timeout already.
-    const sinceMs = this.outage ? -Infinity : this.shared?.breaker.deadlines.nowMs;
-    await this.flush(sinceMs);
-    this.shared?.backlog.close();
-    await this.shared?.breaker.close(sinceMs!);
+    this.shared?.prefetcher.close();
+    await this.flush(true);
+    await this.shared?.store.close();
     this.memory.close();
   }
 
-  private decide(kind: 'consume' | 'peek', charges: readonly LimitCharge[]): Decision | Promise<Decision> {
-    if (!this.shared) return new Decision(charges, this.inMemory(kind, charges), 'store', kind === 'peek');
-    if (!this.spares.isEmpty) this.spares.refundOn(charges);
-    return this.shared.decide(commandOf(kind, charges, this.options.clock));
+  private share(storage: RateLimitStore, lastKnown: LastKnown): Shared {
+    const budgets = new LocalBudgets();
+    const store = new SharedStore(storage, budgets, lastKnown, this.options, this.events);
+    const refund = (refunds: readonly LimitCharge[]): Promise<void> => this.track(this.giveBack(refunds));
+    const prefetcher = new Prefetcher(store, budgets, lastKnown, this.options.clock, refund);
+    return { store, lastKnown, budgets, prefetcher };
   }
 
   private inMemory(kind: CommandKind, charges: readonly LimitCharge[]): StoreResult {
@@ -168,7 +176,7 @@ export class Ledger {
     const now = distinct(refunds);
     const rest = refunds.filter((refund) => !now.includes(refund));
     for (const refund of now) this.leases.drop(refund);
-    if (this.shared) await this.shared.refund(now);
+    if (this.shared) await this.shared.store.refund(now);
     else this.inMemory('refund', now);
     this.events.emit('freed', now);
     await this.giveBack(rest);
@@ -177,15 +185,16 @@ export class Ledger {
   private async spendMore(line: ReceiptLine, cost: number): Promise<void> {
     const charge = { ...line.charge, cost };
     const { outcomes, degraded } = this.shared
-      ? await this.shared.spend(commandOf('spend', [charge], this.options.clock))
+      ? await this.shared.store.spend(charge)
       : { ...this.inMemory('spend', [charge]), degraded: false };
-    if (!degraded) this.events.emit('spent', charge, outcomes[0]);
-    line.add(cost, outcomes[0]);
+    const [outcome] = outcomes;
+    if (!degraded)
+      this.events.emit('spent', charge, this.shared?.prefetcher.realUse(charge, outcome) ?? outcome);
+    line.add(cost, outcome);
     if (line.isRefunded) await this.giveBack(line.takeAll());
   }
 
   private async renew(place: LimitCharge): Promise<boolean> {
-    const command = commandOf('renew', [place], this.options.clock);
-    return this.shared ? this.shared.renew(command) : this.memory.execute(command).outcomes[0].fits;
+    return this.shared ? this.shared.store.renew(place) : this.inMemory('renew', [place]).outcomes[0].fits;
   }
 }

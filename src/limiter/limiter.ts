@@ -84,7 +84,7 @@ export class Limiter {
   /** The first step of a shutdown: nobody waits any longer, and the store gets what it is owed. Checks go on. */
   async drain(): Promise<void> {
     this.waitingRoom.close();
-    await this.ledger.flush();
+    await this.ledger.flush(true);
   }
 
   async close(): Promise<void> {

@@ -1,5 +1,5 @@
 import type { Outcome } from '../core/store.js';
-import type { LimitCharge } from './charge.js';
+import type { LimitCharge, LimitOutcome } from './charge.js';
 
 /** What one limit has been paid for a call. */
 export class ReceiptLine {
@@ -15,8 +15,8 @@ export class ReceiptLine {
     return this.payments.reduce((sum, { cost }) => sum + cost, 0);
   }
 
-  add(cost: number, { lapsesAtMs }: Outcome): void {
-    if (lapsesAtMs > 0) this.payments.push({ ...this.charge, cost, lapsesAtMs });
+  add(cost: number, { lapsesAtMs, operation }: LimitOutcome): void {
+    if (lapsesAtMs > 0) this.payments.push({ ...this.charge, cost, lapsesAtMs, operation });
   }
 
   /** The refunds for everything. Each is handed out once. */

@@ -31,6 +31,15 @@ function rebase(state: BudgetState, log: number[]): void {
   state.spent -= base;
 }
 
+/** Adds a cost among the older entries, and raises the running totals of those after it. */
+function insert(state: BudgetState, log: number[], cost: number, lapsesAtMs: number): void {
+  const entry = seek(log, LAPSES_AT, lapsesAtMs);
+  if (log[entry + LAPSES_AT] !== lapsesAtMs)
+    log.splice(entry, 0, lapsesAtMs, log[entry + SPENT_BEFORE] ?? state.spent);
+  for (let later = entry + ENTRY; later < log.length; later += ENTRY) log[later + SPENT_BEFORE] += cost;
+  state.spent += cost;
+}
+
 /** The earliest that the last charge can have been made. What had lapsed by then stays lapsed. */
 function lastChargeMs(untilMs: number, { windowMs, resolutionMs = 1 }: Rule): number {
   return untilMs - windowMs - (resolutionMs - 1);
@@ -58,6 +67,12 @@ export const slidingWindow: Strategy = {
     const exactMs = Math.min(nowMs + windowMs, lapsesByMs);
     const roundedMs = resolutionMs ? Math.ceil(exactMs / resolutionMs) * resolutionMs : exactMs;
     const lapsesAtMs = Math.max(roundedMs, state.untilMs);
+    const isOlder = roundedMs < state.untilMs && roundedMs > lastChargeMs(state.untilMs, rule);
+    // A running total that is about to outgrow a double is rebased below, which only a last entry does.
+    if (rule.keepsItsTime && isOlder && state.spent + cost <= Number.MAX_SAFE_INTEGER) {
+      insert(state, (state.log ??= []), cost, roundedMs);
+      return roundedMs;
+    }
     const { log } = state;
     if (!log) {
       state.spent = 0;

@@ -169,7 +169,7 @@ function play({ limits, steps }) {
       ...{ client: 'client', blockMs: 0, shadow: false, lapsesAtMs: 0, ...limits[of] },
       ...{ of, scope: `${run}:${of}`, cost, limit },
       ...featuresOf(limits[of], nowMs + skewMs),
-      ...(kind === 'spend' && lapsesInMs && { lapsesAtMs: nowMs + lapsesInMs }),
+      ...(kind === 'spend' && lapsesInMs && { lapsesAtMs: nowMs + lapsesInMs, keepsItsTime: undo % 3 > 0 }),
       ...(kind === 'block' && { blockMs: 50 * (cost % 1e9) + 1 }),
     }));
     if (kind === 'refund') [charges] = refundable.splice(-1 - (undo % Math.min(refundable.length, 80)), 1);

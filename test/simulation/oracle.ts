@@ -60,12 +60,18 @@ export class BudgetOracle {
     );
     const limit = Math.max(...own.map(({ limit = 0, to }) => (to.order > grant.from.order ? limit : 0)));
     const standing = this.least(own);
-    if (grant.cost > 0 && standing > limit) this.fail(`${standing} stand in one process, on a limit of ${limit}`);
+    if (grant.cost > 0 && standing > limit)
+      this.fail(`${standing} stand in one process, on a limit of ${limit}`);
 
+    // A lease lapses in the store while it cannot be renewed.
+    if (this.policy.strategy === 'concurrency') return;
     const recorded = this.least(this.grants.filter(({ isRecorded }) => isRecorded));
-    if (storedUsed < recorded) this.fail(`${recorded} were admitted as recorded, and the store has ${storedUsed}`);
+    if (storedUsed < recorded)
+      this.fail(`${recorded} were admitted as recorded, and the store has ${storedUsed}`);
     const isWindow = (this.policy.strategy ?? 'fixedWindow') === 'fixedWindow';
-    const inAll = this.least(this.grants.filter(({ isRecorded, limit }) => isRecorded && limit !== undefined));
+    const inAll = this.least(
+      this.grants.filter(({ isRecorded, limit }) => isRecorded && limit !== undefined),
+    );
     if (isWindow && !this.isOverridden && inAll > this.policy.maxRequests)
       this.fail(`${inAll} were admitted by the store in one window`);
   }
@@ -87,7 +93,9 @@ export class BudgetOracle {
     const slack = sum(before, (grant) => grant.fullCost - grant.cost);
     const afterReset = this.resetOrder > 0 ? slack + this.unseenAtReset() : 0;
     if (this.isQuickBucket) return this.replayBucket(live, earlyMs) - afterReset;
-    return sum(live, ({ cost, from }) => (this.lapseOf(from.ms - earlyMs) > time.nowMs ? cost : 0)) - afterReset;
+    return (
+      sum(live, ({ cost, from }) => (this.lapseOf(from.ms - earlyMs) > time.nowMs ? cost : 0)) - afterReset
+    );
   }
 
   /** The units that were recorded before a reset, but belonged to no caller: prefetched, or answered too late. */
@@ -96,7 +104,7 @@ export class BudgetOracle {
   }
 
   private most(): number {
-    if (this.policy.strategy === 'concurrency') return sum(this.grants, ({ cost }) => cost);
+    if (this.policy.strategy === 'concurrency') return sum(this.grants, ({ cost }) => cost) + this.unanswered;
     const live = this.grants.filter(({ isReset }) => !isReset);
     if (this.isQuickBucket) return sum(live, ({ fullCost }) => fullCost) + this.unanswered + this.strayTokens;
     return sum(live, ({ cost, to }) => (this.lapseOf(to.ms) > time.nowMs ? cost : 0)) + this.unanswered;
@@ -116,7 +124,8 @@ export class BudgetOracle {
     const windowMs = period ? DAY_MS : windowSeconds * 1000;
     if (strategy === 'concurrency' || strategy === 'tokenBucket') return Infinity;
     if (strategy === undefined) return (Math.floor(atMs / windowMs) + 1) * windowMs;
-    return Math.ceil((atMs + windowMs) / (resolutionSeconds * 1000)) * resolutionSeconds * 1000;
+    const stepMs = resolutionSeconds * 1000;
+    return Math.ceil((atMs + windowMs) / stepMs) * stepMs;
   }
 
   /** The least that a bucket still owes. Each process repays what it admitted alone, so each has its own sum. */

@@ -152,7 +152,9 @@ class Run {
     if (step.do === 'override') {
       oracle.isOverridden = true;
       const { maxRequests } = step;
-      return maxRequests ? limiter.override(client, policy, { maxRequests }) : limiter.clearOverride(client, policy);
+      return maxRequests
+        ? limiter.override(client, policy, { maxRequests })
+        : limiter.clearOverride(client, policy);
     }
     if (step.do === 'block') return limiter.block(client, 1, policy);
     const earlier = oracle.grants.filter(({ process, isRecorded }) => isRecorded || process === step.process);
@@ -170,7 +172,8 @@ class Run {
     if (scenario.steps.every((step) => step.do !== 'fault'))
       this.compare((oracle) => (oracle.policy.prefetch ?? 0) * nodes.length);
 
-    if (scenario.ending === 'wait') await time.pass(1000 + (scenario.steps.some((s) => s.do === 'fault') ? 1500 : 0));
+    if (scenario.ending === 'wait')
+      await time.pass(1000 + (scenario.steps.some((s) => s.do === 'fault') ? 1500 : 0));
     else for (const { limiter } of nodes) this.call(limiter[scenario.ending]());
     await this.untilAnswered();
     for (const { limiter } of nodes) {
@@ -193,7 +196,7 @@ class Run {
     }
   }
 
-  private compare(allowanceOf = (_oracle: BudgetOracle) => 0) {
+  private compare(allowanceOf: (oracle: BudgetOracle) => number = () => 0) {
     for (const oracle of this.oracles.values()) {
       const isExact = oracle.checkStored(this.usedOf(oracle), allowanceOf(oracle));
       tally.budgets++;

@@ -45,11 +45,11 @@ export class SimulatedStore {
   /** Until then, a command or its reply may still arrive. */
   busyUntilMs = 0;
   /** Called for a caller's command that is never answered, and so may be off by its cost. */
-  onUnanswered = (_charge: any) => {};
+  onUnanswered: (charge: any) => void;
   /** Called for a caller's command that is slow, and so may be applied and then undone. */
-  onLate = (_charge: any) => {};
-  onReset = (_charge: any) => {};
-  onCharge = (_charge: any) => {};
+  onLate: (charge: any) => void;
+  onReset: (charge: any) => void;
+  onCharge: (charge: any) => void;
 
   /** `library` is the package's entry point `./limiter`. */
   constructor(
@@ -58,7 +58,8 @@ export class SimulatedStore {
   ) {}
 
   usedOf(charge: any): number {
-    const periodsMs = charge.periodsMs && [-1, 0, 1].map((i) => (Math.floor(time.nowMs / DAY_MS) + i) * DAY_MS);
+    const periodsMs =
+      charge.periodsMs && [-1, 0, 1].map((i) => (Math.floor(time.nowMs / DAY_MS) + i) * DAY_MS);
     return this.apply({ kind: 'peek', charges: [{ ...charge, cost: 0, periodsMs }] }).outcomes[0].used;
   }
 
@@ -85,7 +86,9 @@ export class SimulatedStore {
     const { isCertain, arrivesMs, repliesMs, breaks, ignoresAbandoned } = FAULTS[fault];
     if (fault === 'shutPort') throw Object.assign(new Error('connect failed'), { code: 'ECONNREFUSED' });
     if (isCertain && fault !== 'healthy') throw new CommandSkippedError(fault, fault);
-    if (isCallers && repliesMs === undefined) command.charges.forEach(this.onUnanswered);
+    // A place is released whatever became of its command, unless that arrives after the release.
+    const atRisk = command.charges.filter(({ leaseId }) => !leaseId || fault === 'cutOnTheWay');
+    if (isCallers && repliesMs === undefined) atRisk.forEach(this.onUnanswered);
     if (isCallers && fault !== 'healthy') command.charges.forEach(this.onLate);
     const totalMs = 2 * this.latencyMs + (arrivesMs ?? 0) + (repliesMs ?? 0);
     this.busyUntilMs = Math.max(this.busyUntilMs, time.nowMs + totalMs);

@@ -190,8 +190,8 @@ describe('a flood that a late stage refuses', () => {
     },
   );
 
-  it('pays for no request at another cost or maximum', async () => {
-    for (const req of [{ cost: 2 }, { maximum: 9 }]) {
+  it('pays for no request at a higher cost, or above its maximum', async () => {
+    for (const req of [{ cost: 2 }, { maximum: 0 }]) {
       const { request, commands } = await flooded({
         cost: (req) => req.cost ?? 1,
         maxRequests: (req) => req.maximum ?? 60,

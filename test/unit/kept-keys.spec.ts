@@ -4,12 +4,12 @@ import { runInNewContext } from 'node:vm';
 import { createLimit, DEFAULT_POLICY } from '../../src/core/policy.js';
 import { createCharge, type LimitCharge } from '../../src/limiter/charge.js';
 import { Decision } from '../../src/limiter/decision.js';
-import { RefusalCache } from '../../src/limiter/store/refusal-cache.js';
 import { LimiterLog } from '../../src/limiter/log.js';
 import { BlockRecorder } from '../../src/observability/dashboard/figures/block-recorder.js';
 import { PolicyTraffic } from '../../src/observability/dashboard/figures/policy-traffic.js';
 import { PolicyCounts } from '../../src/observability/decision-counter.js';
 import { MemoryStore } from '../../src/stores/memory/memory-store.js';
+import { fail, limiterOn } from '../support/limiter.js';
 
 setFlagsFromString('--expose-gc');
 const collectGarbage = runInNewContext('gc');
@@ -51,11 +51,13 @@ describe('a key that was cut from a large body does not keep it alive', () => {
     expect([store.size, kept < CLIENTS / 4]).toEqual([CLIENTS, true]);
   });
 
-  it('in the refusal cache', async () => {
-    const cache = new RefusalCache({ execute: async () => REFUSAL, nowMs: 0 });
-    const kept = await bodiesKeptBy((charge) =>
-      cache.execute({ kind: 'consume', charges: [charge], nowMs: 1, abandoned: false }),
-    );
+  it.each([
+    ['the refusal cache', async () => REFUSAL],
+    ['the backlog', fail],
+  ])('in %s', async (_, execute) => {
+    const limiter = limiterOn({ execute }, { clock: () => 1, logRefusals: false });
+    const kept = await bodiesKeptBy((charge) => limiter.ledger.consume([charge]));
+    await limiter.close();
     expect(kept).toBeLessThan(CLIENTS / 4);
   });
 

@@ -81,9 +81,9 @@ describe.each([
     });
 
     it.each([
-      ['never arrived', 'before'],
-      ['lost its reply', 'after'],
-    ] as const)('counts once a check that %s', async (_, moment) => {
+      ['counts once a check that never arrived', 'before', 3],
+      ['is off by their own cost for two checks that were applied and never answered', 'after', 5],
+    ] as const)('%s', async (_, moment, expected) => {
       for (const fault of [fail, hang]) {
         const { limiter, link, admitted, recover, stored } = await start({ strategy }, isBasic);
         await admitted(1);
@@ -92,7 +92,7 @@ describe.each([
         await pass(1000);
         expect(await lost).toMatchObject(Array(2).fill({ allowed: true, degraded: true }));
         await recover();
-        expect(await stored()).toBe(3);
+        expect(await stored()).toBe(expected);
       }
     });
 
@@ -209,18 +209,18 @@ describe('after an outage', () => {
   });
 
   it.each([
-    ['never arrived', 'before', hang],
-    ['lost its reply', 'after', hang],
-    ['was answered late', 'after', () => new Promise((resolve) => setTimeout(resolve, 1100))],
-  ] as const)('the store has the true cost of a check that %s', async (_, moment, fault) => {
+    ['never arrived', 'before', hang, 0],
+    ['was never answered, and its estimate', 'after', hang, 600],
+    ['was answered late', 'after', () => new Promise((resolve) => setTimeout(resolve, 1100)), 0],
+  ] as const)('the store has the true cost of a check that %s', async (_, moment, fault, excess) => {
     for (const cost of [0, 100, 900]) {
       const { limiter, link, recover, stored } = await start({ maxRequests: 1000 });
-      link[moment] = (command) => command?.kind === 'consume' && fault();
+      link[moment] = (command) => command?.charges[0].cost === 600 && fault();
       const decision = limiter.consume('a', undefined, { cost: 600 });
       await pass(1000);
       void limiter.settle(await decision, cost);
       await recover();
-      expect(await stored()).toBe(cost);
+      expect(await stored()).toBe(cost + excess);
     }
   });
 

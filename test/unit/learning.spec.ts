@@ -1,13 +1,8 @@
 import { CommandSkippedError, UnreadableBudgetError } from 'nestjs-rate-limits/limiter';
-import { createLimit, DEFAULT_POLICY } from '../../src/core/policy.js';
-import { createCharge } from '../../src/limiter/charge.js';
-import { Debt } from '../../src/limiter/store/debt.js';
-import { Flights } from '../../src/limiter/store/flights.js';
 import { fail, fakeStore, pass, startLimiter } from '../support/limiter.js';
 
 beforeEach(() => jest.useFakeTimers());
 
-const CHARGE = createCharge(createLimit('test', DEFAULT_POLICY, 'named', 'a test'), 'a', 5, 1);
 const delay = (ms: number) => () => new Promise((resolve) => setTimeout(resolve, ms));
 const shed = () => Promise.reject(new CommandSkippedError('overload', 'too busy'));
 
@@ -83,7 +78,7 @@ describe('what a process knows of a budget', () => {
   });
 });
 
-describe('a debt', () => {
+describe('what is pending', () => {
   it('is dropped by a reset', async () => {
     const { limiter, link } = await start();
     link.before = shed;
@@ -95,13 +90,13 @@ describe('a debt', () => {
     expect((await limiter.peek('a')).used).toBe(1);
   });
 
-  it('is paid with the basic commands to a store that has no others', async () => {
+  it('is written with the basic commands to a store that has no others', async () => {
     const { limiter, link, commands } = await start({}, true);
     link.before = shed;
     await limiter.consume('a');
     link.before = () => {};
     await pass(1000);
-    expect(commands.map(({ kind }) => kind)).toEqual(['consume', 'peek', 'consume']);
+    expect(commands.map(({ kind }) => kind)).toEqual(['consume', 'consume']);
   });
 
   it("leaves out what has lapsed, however much of others' still counts", async () => {
@@ -116,28 +111,6 @@ describe('a debt', () => {
     await pass(5000);
     expect(await limiter.peek('a')).toMatchObject({ used: 1, degraded: false });
   });
-
-  it('stays short, and forgets what has lapsed or was given back', () => {
-    const debt = new Debt(CHARGE);
-    for (let i = 0; i < 1000; i++) debt.spend({ cost: 1, lapsesAtMs: 1 + (i >> 1) }, 'owed');
-    for (const lapsesAtMs of [10, 10, 11]) debt.refund({ cost: 1, lapsesAtMs });
-    expect([debt.spent.length, debt.spent[0].cost, debt.refunds.length]).toEqual([64, 2, 2]);
-
-    expect(debt.cancel({ cost: 3, lapsesAtMs: 20 })).toBe(1);
-    debt.dropLapsed(10);
-    expect([debt.spent.length, debt.refunds.length]).toEqual([53, 1]);
-    expect(debt.takeSpent(1000, Infinity)).toEqual({ cost: 978, lapsesAtMs: 500 });
-  });
-});
-
-it('a budget with nothing in flight takes no memory', () => {
-  const flights = new Flights();
-  const command = { kind: 'consume', charges: [CHARGE], nowMs: 0, abandoned: false } as const;
-  const [first, second] = [flights.begin(command), flights.begin(command)];
-  flights.end(first, command);
-  expect(second.traffic[0]).toMatchObject({ commands: 1, cost: 1 });
-  flights.end(second, command);
-  expect(flights.begin(command).traffic[0]).not.toBe(first.traffic[0]);
 });
 
 it('the log names an unreadable budget by its fingerprint, and calls no check shed in an outage', async () => {

@@ -39,7 +39,16 @@ const scenario = fc.record({
 /** Plays a scenario within one window, then heals the store. Gives what each node admitted of each client. */
 async function play({ strategy, isBasic, steps }, nodeCount: number) {
   const { storage, link } = fakeStore({ isBasic });
-  const options = { storage, strategy, maxRequests: MAXIMUM };
+  // The costs of the checks whose reply never comes. A write-back has a second charge, and is never among them.
+  const unanswered = { a: 0, b: 0 };
+  const execute = (command) => {
+    const [{ client, cost, scope }, marker] = command.charges;
+    const isCheck = command.kind === 'consume' && !marker && scope.includes('default');
+    const count = (units: number) => isCheck && (unanswered[client] += units);
+    count(cost);
+    return storage.execute(command).then((result) => (count(-cost), result));
+  };
+  const options = { storage: { ...storage, execute }, strategy, maxRequests: MAXIMUM };
   const nodes = await Promise.all(Array.from({ length: nodeCount + 1 }, () => startLimiter(options)));
   const admitted = nodes.map(() => ({ a: 0, b: 0 }));
   for (const { fault, node, client, costs, thenMs } of steps) {
@@ -57,7 +66,7 @@ async function play({ strategy, isBasic, steps }, nodeCount: number) {
   for (const client of CLIENTS) stored[client] = (await nodes[nodeCount].limiter.peek(client)).used;
   await Promise.all(nodes.map(({ limiter }) => limiter.close()));
   jest.clearAllTimers();
-  return { admitted, stored };
+  return { admitted, stored, unanswered };
 }
 
 beforeEach(() => jest.useFakeTimers());
@@ -66,13 +75,14 @@ describe("through freezes, lost replies, overload and recovery under 'local'", (
   it('one process admits no client more than its limit, and the store ends up with all of it', async () => {
     let filled = 0;
     const property = fc.asyncProperty(scenario, async (played) => {
-      const { admitted, stored } = await play(played, 1);
+      const { admitted, stored, unanswered } = await play(played, 1);
       for (const client of CLIENTS) {
         const units = admitted[0][client];
         expect(units).toBeLessThanOrEqual(MAXIMUM);
         expect(stored[client]).toBeGreaterThanOrEqual(units);
-        // With room left, nothing was refused, so any more in the store would have been counted twice.
-        if (units < MAXIMUM - 1 && stored[client] < MAXIMUM - 1) expect(stored[client]).toBe(units);
+        // A basic store's bucket also keeps the cost of a check that was answered too late.
+        if (!played.isBasic || played.strategy !== 'tokenBucket')
+          expect(stored[client]).toBeLessThanOrEqual(units + unanswered[client]);
         if (units === MAXIMUM) filled++;
       }
     });

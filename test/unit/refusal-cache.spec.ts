@@ -1,9 +1,15 @@
+import { EventEmitter } from 'node:events';
 import fc from 'fast-check';
 import { ManualClock } from 'nestjs-rate-limits/testing';
+import { createLimit, DEFAULT_POLICY } from '../../src/core/policy.js';
 import type { StoreCommand } from '../../src/core/store.js';
-import { RefusalCache } from '../../src/limiter/store/refusal-cache.js';
+import { LastKnown } from '../../src/limiter/store/last-known.js';
+import { LocalBudgets } from '../../src/limiter/store/local-budgets.js';
+import { SharedStore } from '../../src/limiter/store/shared-store.js';
 import { MemoryStore } from '../../src/stores/memory/memory-store.js';
 import { command, STRATEGIES } from '../support/redis-commands.js';
+
+const POLICY = createLimit('test', { ...DEFAULT_POLICY, onStoreError: 'deny' }, 'named', 'a test');
 
 beforeEach(() => jest.useFakeTimers());
 afterEach(() => jest.useRealTimers());
@@ -13,16 +19,32 @@ function setUp() {
   const store = new MemoryStore(100_000);
   const asked: StoreCommand[] = [];
   const link = { latencyMs: 0, error: undefined as Error | undefined };
-  const cache = new RefusalCache({
-    nowMs: 0,
-    async execute(question) {
-      asked.push(question);
-      if (link.error) throw link.error;
-      const result = store.execute(question);
-      if (link.latencyMs) await new Promise((resolve) => setTimeout(resolve, link.latencyMs));
-      return result;
+  let appMs: number | undefined;
+  const execute = async (question: StoreCommand) => {
+    asked.push(question);
+    if (link.error) throw link.error;
+    const result = store.execute(question);
+    if (link.latencyMs) await new Promise((resolve) => setTimeout(resolve, link.latencyMs));
+    return result;
+  };
+  const options = { maxKeys: 100_000, storeTimeoutMs: 1000, clock: () => appMs! };
+  const budgets = new LocalBudgets();
+  const lastKnown = new LastKnown(options.maxKeys, undefined, () => {});
+  const shared = new SharedStore({ execute }, budgets, lastKnown, options, new EventEmitter() as never);
+  const cache = {
+    async execute({ kind, charges: bare, nowMs }: StoreCommand) {
+      const charges = bare.map((charge) => ({ ...charge, policy: POLICY }));
+      appMs = nowMs;
+      if (kind === 'consume' || kind === 'peek') {
+        const decision = await shared.decide(kind, charges);
+        if (decision.degraded) throw link.error!;
+        return { nowMs: decision.nowMs, outcomes: decision.outcomes };
+      }
+      if (kind === 'refund') await shared.refund(charges);
+      else await Promise.all(charges.map((charge) => shared.adjust(kind as 'reset', charge)));
+      return { nowMs: nowMs ?? Date.now(), outcomes: [] };
     },
-  });
+  };
   const send = async (kind, charge: object = {}, nowMs?: number) =>
     cache.execute(command(kind, { scope: '[]', limit: 1, ...charge }, nowMs));
   const fits = async (charge?: object, nowMs?: number) =>
@@ -85,7 +107,9 @@ describe('the refusal cache', () => {
         }));
         const step = command(kind, charges, isOwn ? clock.now() : undefined);
         const expected = plain.execute(step);
+        const calls = asked.length;
         const answer = await cache.execute(step);
+        if (asked.length === calls) replayed++;
         // In a block, no outcome tells when `used` next falls, so a repeated refusal may show it too high.
         const outcomes = answer.outcomes.map((outcome, index) =>
           outcome.remaining === 0
@@ -98,7 +122,6 @@ describe('the refusal cache', () => {
           if (lapsesAtMs) lapses[requests[request][index].budget] = lapsesAtMs;
         });
       }
-      replayed += steps.length - asked.length;
     });
     await fc.assert(property, { seed: 3, numRuns: 1000 });
     expect(replayed).toBeGreaterThan(5000);

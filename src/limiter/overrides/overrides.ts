@@ -123,6 +123,7 @@ export class Overrides {
     const overrides = this.byPolicy.get(policy);
     overrides?.delete(digest);
     if (overrides?.size === 0) this.byPolicy.delete(policy);
+    this.events.emit('overridden');
     this.events.emit('notice', `Override cleared: ${describe(policy, target)}.`);
   }
 

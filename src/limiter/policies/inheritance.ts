@@ -31,6 +31,10 @@ const CONDITIONS = {
   leaseSeconds: [(fields) => !isCounted(fields), "It needs strategy: 'concurrency'."],
   count: NOT_FOR_PLACES,
   resetOnSuccess: NOT_FOR_PLACES,
+  prefetch: [
+    (fields) => isCounted(fields) || fields.prefetch === 0,
+    'With concurrency, a place that was taken ahead would shut out other work. Leave it out.',
+  ],
   beforeGuards: [({ afterGuards }) => !afterGuards, 'Use either beforeGuards or afterGuards.'],
 } satisfies Partial<Record<keyof PolicyFields, Condition>>;
 

@@ -80,6 +80,7 @@ export const POLICY_PARSERS: Parsers<PolicyFields> = {
   resetOnSuccess: flag,
   blockSeconds,
   maxWaitMs: MAX_WAIT_MS,
+  prefetch: COST,
   thresholds,
   shadow: flag,
   beforeGuards: flag,

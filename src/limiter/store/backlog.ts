@@ -1,233 +1,164 @@
-import { ownCopy } from '../../core/own-copy.js';
-import { MAX_REQUESTS } from '../../core/policy.js';
-import type { CommandKind, Outcome, StoreResult } from '../../core/store.js';
-import { Timers } from '../../core/timers.js';
-import { budgetKey, type LimitCharge } from '../charge.js';
-import { usedOf } from '../decision.js';
+import type { Outcome, StoreResult } from '../../core/store.js';
+import type { LimitCharge, LimitOutcome, Operation } from '../charge.js';
 import type { LimiterEvents } from '../events.js';
-import { type Breaker, hadNoEffect } from './breaker.js';
-import { commandOf, isOffCalendar } from './command.js';
-import { type Amount, Debt, type DebtEntry } from './debt.js';
+import type { LimitCommand } from './command.js';
 import type { LastKnown } from './last-known.js';
+import type { LocalBudget } from './local-budget.js';
+import type { LocalBudgets } from './local-budgets.js';
+import type { Failure } from './reply.js';
 
-/** A round ends before the pause begins, so a slow store gets fewer than these 2,000 budgets a second. */
-const BUDGETS_PER_ROUND = 100;
-const PAUSE_MS = 50;
-const PAUSE_AFTER_FAILURE_MS = 500;
+const OVERFLOW_REPORT_INTERVAL_MS = 10_000;
+/** Carries a cost that found no room in the backlog. Its `lapsesAtMs` of 0 tells a refund that the store lacks it. */
+const DROPPED: Operation = { cost: 0, lapsesAtMs: 0, next: undefined, attempt: { deadlineMs: 0 } };
 
-/** How a command that failed may yet turn out. Undefined if it certainly had no effect. */
-export type Fate = Promise<StoreResult> | undefined;
-
-export interface BacklogOptions {
-  readonly maxKeys: number;
-  readonly clock: (() => number) | undefined;
-  /** Whether the store has the command `spend`. */
-  readonly canSpend: boolean;
-}
-
-/** Keeps what this process did without the shared store, and adds it to the store once that answers. */
+/**
+ * Turns what the store missed into pending operations. When a command's fate is unknown, it takes the side that
+ * counts more: a cost is added again, and a refund is not repeated. A late answer then corrects that.
+ */
 export class Backlog {
-  private readonly debts = new Map<string, Debt>();
-  private readonly timers = new Timers();
-  /** Goes round the budgets, so that one which keeps failing holds up no other. */
-  private cursor = this.debts.values();
-  private timer: NodeJS.Timeout | undefined;
+  private readonly dropped = { changes: 0, units: 0 };
+  private lastReport = { changes: 0, atMs: -Infinity };
   private isClosed = false;
 
+  /** `onAdd` is called before an operation is added to a charge's budget. */
   constructor(
-    private readonly breaker: Breaker,
-    private readonly lastKnown: LastKnown,
+    readonly budgets: LocalBudgets,
+    readonly lastKnown: LastKnown,
     private readonly events: LimiterEvents,
-    private readonly options: BacklogOptions,
+    private readonly maxKeys: number,
+    /** Whether the store has the command `spend`. */
+    readonly canSpend: boolean,
+    private readonly onAdd: (charge: LimitCharge) => void,
   ) {}
 
-  get isEmpty(): boolean {
-    return this.debts.size === 0;
+  /** Keeps what was spent here in place of a command that failed. Returns the outcomes, with their operations. */
+  keep({ charges }: LimitCommand, outcomes: readonly Outcome[], failure?: Failure): LimitOutcome[] {
+    failure?.onLateAnswer((result) => result && this.undo(charges, result));
+    return charges.map((charge, i) => {
+      const { lapsesAtMs } = outcomes[i];
+      const isPlaceInDoubt = charge.leaseId !== undefined && failure?.isUnknown;
+      if (lapsesAtMs === 0 && !isPlaceInDoubt) return outcomes[i];
+      const operation = this.add(charge, (budget) => budget.spend({ ...charge, lapsesAtMs })) ?? DROPPED;
+      if (isPlaceInDoubt && operation !== DROPPED)
+        this.doubtPlace(charge, operation, failure, lapsesAtMs > 0);
+      return { ...outcomes[i], operation };
+    });
   }
 
-  /** `charge` has the cost and its `lapsesAtMs`. `index` is its place in the command whose fate is given. */
-  addSpending(charge: LimitCharge, fate: Fate, index = 0): void {
-    // A lease has a name, so the store takes it only once however often it is told.
-    const entry = this.debtOf(charge)?.spend(charge, fate && !charge.leaseId ? 'doubtful' : 'owed');
-    if (entry?.state !== 'doubtful') return;
-    fate!.then(
-      ({ outcomes }) => this.endDoubt(entry, charge, outcomes[index]),
-      (error: unknown) => hadNoEffect(error) && this.endDoubt(entry, charge, undefined),
-    );
+  /** Reverses a command that the store applied, although it was given up for lost. */
+  undo(charges: readonly LimitCharge[], { outcomes }: StoreResult): void {
+    charges.forEach((charge, i) => {
+      // Only a refund has no outcome.
+      if (!outcomes[i]) return void (charge.leaseId ?? this.add(charge, (budget) => budget.spend(charge)));
+      const { lapsesAtMs } = outcomes[i];
+      // The store takes a place only once, however often it is told.
+      if (lapsesAtMs === 0 || (charge.leaseId && this.holds(charge))) return;
+      // Without `spend` a bucket takes only what fits, so this cost may be standing in for one that did not.
+      if (this.canSpend || charge.strategy !== 'tokenBucket') this.addRefund({ ...charge, lapsesAtMs });
+    });
   }
 
-  /** A refund that may have arrived is never sent again, unless it names a lease. */
-  addRefund(charge: LimitCharge, fate: Fate): void {
-    // A lease may have been renewed until just now.
-    if (charge.leaseId)
-      this.debtOf(charge)?.refund({ ...charge, lapsesAtMs: this.lastKnown.now() + charge.windowMs });
-    else if (!fate) this.debtOf(charge)?.refund(charge);
-    else fate.catch((error: unknown) => hadNoEffect(error) && this.addRefund(charge, undefined));
+  /** Keeps the refunds that concern pending units, or `all`. Returns the others, as the store must be sent them. */
+  takeRefunds(refunds: readonly LimitCharge[], all: boolean): LimitCharge[] {
+    return refunds.flatMap((made) => {
+      const { operation, strategy } = made;
+      if (operation?.lapsesAtMs === 0 && !made.leaseId) return [];
+      // A bucket's operation joins many costs, each of which has refilled at its own time.
+      const refund =
+        operation && strategy !== 'tokenBucket' ? { ...made, lapsesAtMs: operation.lapsesAtMs } : made;
+      if (!all && !this.budgets.find(refund)?.isChanging(refund)) return refund;
+      this.addRefund(refund);
+      return [];
+    });
   }
 
-  addBlock(charge: LimitCharge, untilMs: number): void {
-    const debt = this.debtOf(charge);
-    if (debt) debt.blockedUntilMs = Math.max(debt.blockedUntilMs, untilMs);
+  /** Keeps the refunds of a command that failed. One that may have arrived waits to be sure, unless it names a place. */
+  keepRefunds(refunds: readonly LimitCharge[], failure: Failure): void {
+    for (const refund of refunds) {
+      if (refund.leaseId || !failure.isUnknown) this.addRefund(refund);
+      else failure.onLateAnswer((result) => result ?? this.addRefund(refund));
+    }
   }
 
-  /** Takes a refund out of what the store has not been told, and returns what is left to send it. */
-  cancel(refund: LimitCharge): LimitCharge[] {
-    const cost = this.debts.get(budgetKey(refund))?.cancel(refund) ?? refund.cost;
-    return refund.leaseId ? [refund] : cost > 0 ? [{ ...refund, cost }] : [];
+  /** Has the store take a place again, unless it has been released meanwhile. */
+  keepPlace(place: LimitCharge): void {
+    if (this.holds(place)) this.add(place, (budget) => (budget.spend(place).mayBeStored = true));
+  }
+
+  keepBlock(charge: LimitCharge, untilMs: number): void {
+    this.add({ ...charge, cost: 0 }, (budget) => (budget.blockedUntilMs = untilMs));
   }
 
   forget(charge: LimitCharge): void {
-    this.debts.delete(budgetKey(charge));
+    const budget = this.budgets.find(charge);
+    if (budget) this.budgets.change(budget, () => budget.clear());
   }
 
-  /** Tells the store of these budgets now, so that it can decide on them. Undefined if it knows all. */
-  payFor(charges: readonly LimitCharge[]): Promise<unknown> | undefined {
-    const debts = charges.flatMap((charge) => this.debts.get(budgetKey(charge)) ?? []);
-    return debts.length > 0 ? Promise.all(debts.map((debt) => this.pay(debt))) : undefined;
+  /** Returns whether anything is still pending on the budget. */
+  dropLapsed(budget: LocalBudget): boolean {
+    this.budgets.change(budget, () => budget.dropLapsed(this.lastKnown.now()));
+    return budget.isPending;
   }
 
-  /** Pays round after round with no pause, while the store is up and `mayGoOn`. */
-  async drain(mayGoOn: () => boolean): Promise<void> {
-    while (!this.isEmpty && !this.breaker.outage && mayGoOn()) {
-      if ((await this.payRound()).includes(false)) return;
-    }
+  /** Logs what has not fitted in the backlog so far, if there is news. */
+  reportOverflow(intervalMs: number = OVERFLOW_REPORT_INTERVAL_MS): void {
+    const { changes, units } = this.dropped;
+    if (changes === this.lastReport.changes || performance.now() < this.lastReport.atMs + intervalMs) return;
+    this.lastReport = { changes, atMs: performance.now() };
+    const loss = describeLoss(units, changes, 'up to ');
+    this.events.emit('fault', `The backlog is full at maxKeys (${this.maxKeys}), so ${loss}. Raise maxKeys.`);
   }
 
+  /** Takes nothing more, and logs what is lost. */
   close(): void {
+    if (this.isClosed) return;
     this.isClosed = true;
-    clearTimeout(this.timer);
+    this.reportOverflow(0);
+    const lost = [...this.budgets.pending()].filter((budget) => this.dropLapsed(budget));
+    const units = lost
+      .flatMap(({ operations }) => operations)
+      .reduce((sum, { cost }) => sum + Math.abs(cost), 0);
+    if (lost.length > 0)
+      this.events.emit('fault', `The limiter has closed, so ${describeLoss(units, lost.length)}.`);
   }
 
-  /** The store has answered late. Whatever it has beyond what was admitted here goes back. */
-  private endDoubt(entry: DebtEntry, charge: LimitCharge, outcome: Outcome | undefined): void {
-    const { state } = entry;
-    entry.state = 'owed';
-    if (!outcome?.lapsesAtMs) return;
-    const excess = state === 'added' ? charge.cost : state === 'doubtful' ? entry.refunded : 0;
-    entry.cost = entry.refunded = 0;
-    if (excess > 0) this.addRefund({ ...charge, cost: excess, lapsesAtMs: outcome.lapsesAtMs }, undefined);
-    if (state !== 'added') this.events.emit('spent', charge, outcome);
-  }
-
-  private debtOf(charge: LimitCharge): Debt | undefined {
-    const key = budgetKey(charge);
-    let debt = this.debts.get(key);
-    if (debt || this.isClosed || this.debts.size >= this.options.maxKeys) return debt;
-    this.debts.set(ownCopy(key), (debt = new Debt(charge)));
-    this.scheduleRound(PAUSE_MS);
-    return debt;
-  }
-
-  private scheduleRound(pauseMs: number): void {
-    this.timer ??= this.timers.after(pauseMs, async () => {
-      const results = await this.payRound();
-      this.timer = undefined;
-      if (!this.isEmpty && !this.isClosed)
-        this.scheduleRound(
-          results.length === 0 || results.includes(true) ? PAUSE_MS : PAUSE_AFTER_FAILURE_MS,
-        );
+  /** The store may have taken this place, so it must be told of the release, unless it answers that it has not. */
+  private doubtPlace(place: LimitCharge, operation: Operation, failure: Failure, isAdmitted: boolean): void {
+    operation.mayBeStored = true;
+    if (!isAdmitted) this.addRefund(place);
+    failure.onLateAnswer((result) => {
+      const budget = this.budgets.find(place);
+      if (result?.outcomes.some(({ lapsesAtMs }) => lapsesAtMs > 0) || operation.attempt || !budget) return;
+      if (operation.cost < 0) this.budgets.change(budget, () => budget.remove(operation));
     });
   }
 
-  /** Resolves to whether each payment went well. In an outage it only drops what has lapsed. */
-  private async payRound(): Promise<boolean[]> {
-    const payments: Promise<void>[] = [];
-    for (let count = Math.min(BUDGETS_PER_ROUND, this.debts.size); count > 0; count--) {
-      const debt = this.cursor.next().value ?? (this.cursor = this.debts.values()).next().value!;
-      if (this.breaker.outage) this.tidy(debt);
-      else payments.push(this.pay(debt));
+  private addRefund(refund: LimitCharge): void {
+    this.add(refund, (budget) => budget.refund(refund, this.lastKnown.now()));
+  }
+
+  private holds(place: LimitCharge): boolean {
+    return this.lastKnown.execute('renew', [place]).outcomes[0].fits;
+  }
+
+  private add<T>(charge: LimitCharge, change: (budget: LocalBudget) => T): T | undefined {
+    const { budgets } = this;
+    if (this.isClosed) return undefined;
+    this.onAdd(charge);
+    if (budgets.pendingCount >= this.maxKeys && !budgets.find(charge)?.isPending) {
+      this.dropped.changes++;
+      this.dropped.units += charge.cost;
+      return undefined;
     }
-    return (await Promise.allSettled(payments)).map(({ status }) => status === 'fulfilled');
-  }
-
-  private tidy(debt: Debt): void {
-    debt.dropLapsed(this.lastKnown.now());
-    const key = budgetKey(debt.charge);
-    if (debt.isEmpty && !debt.paying && this.debts.get(key) === debt) this.debts.delete(key);
-  }
-
-  /** Checks that are decided here meanwhile add to the debt, so it goes on until nothing is left. */
-  private pay(debt: Debt): Promise<void> {
-    const payAll = async (): Promise<void> => {
-      for (this.tidy(debt); !debt.isEmpty; this.tidy(debt)) {
-        await Promise.all(debt.refunds.splice(0).map((entry) => this.payRefund(debt, entry)));
-        await this.paySpending(debt);
-        await this.payBlock(debt);
-      }
-    };
-    return (debt.paying ??= Promise.resolve()
-      .then(payAll)
-      .finally(() => {
-        debt.paying = undefined;
-        this.tidy(debt);
-      }));
-  }
-
-  private async payRefund({ charge }: Debt, amount: Amount): Promise<void> {
-    const refund = { ...charge, ...amount };
-    await this.send('refund', refund, (fate) => this.addRefund(refund, fate));
-  }
-
-  private async paySpending(debt: Debt): Promise<void> {
-    const { charge } = debt;
-    if (debt.spent.length === 0) return;
-    if (charge.leaseId) {
-      const places = debt.spent.splice(0).filter(({ cost, refunded }) => cost > refunded);
-      await Promise.all(places.map(({ cost, leaseId }) => this.payPlace(debt, { ...charge, cost, leaseId })));
-      return;
-    }
-    const stored = await this.lookIfNeeded(debt);
-    // What it showed is too high by a refund that came meanwhile, so that goes first.
-    if (debt.refunds.length > 0) return;
-    debt.dropLapsed(this.lastKnown.now());
-    const usedThere = stored ? usedOf(charge, stored) : Infinity;
-    const spending = { ...charge, ...debt.takeSpent(this.lastKnown.usedOf(charge), usedThere) };
-    if (spending.cost < 0) debt.refund({ ...spending, cost: -spending.cost });
-    if (spending.cost <= 0) return;
-
-    const keep = (fate: Fate): void => this.addSpending(spending, fate);
-    const outcome = this.options.canSpend
-      ? await this.send('spend', spending, keep)
-      : await this.send('consume', asFitting(spending, stored!), keep);
-    this.events.emit('spent', spending, outcome);
-  }
-
-  private async payPlace(debt: Debt, place: LimitCharge): Promise<void> {
-    // It stays in the debt while it is in flight, so that a release can still cancel it there.
-    const entry = debt.spend(place, 'owed');
-    await this.send('spend', { ...place, lapsesAtMs: 0 });
-    entry.cost = 0;
-  }
-
-  /** How the budget stands in the store, where that is needed to tell what to add. */
-  private async lookIfNeeded({ charge, hasDoubts }: Debt): Promise<Outcome | undefined> {
-    // The store's count includes checks that are still in flight, and the one here must too.
-    if (hasDoubts) await this.breaker.drain();
-    return hasDoubts || !this.options.canSpend
-      ? this.send('peek', { ...charge, cost: 0, lapsesAtMs: 0 })
-      : undefined;
-  }
-
-  private async payBlock(debt: Debt): Promise<void> {
-    const untilMs = debt.blockedUntilMs;
-    const blockMs = untilMs - this.lastKnown.now();
-    if (blockMs > 0) await this.send('block', { ...debt.charge, blockMs });
-    if (debt.blockedUntilMs === untilMs) debt.blockedUntilMs = 0;
-  }
-
-  private async send(kind: CommandKind, charge: LimitCharge, keep?: (fate: Fate) => void): Promise<Outcome> {
-    const command = commandOf(kind, [charge], this.options.clock);
-    const result = await this.breaker.executeAside(command).catch((error: unknown) => {
-      keep?.(this.breaker.fateOf(command));
-      throw error;
+    return budgets.change(budgets.findOrAdd(charge), (budget) => {
+      budget.follow(charge);
+      if (!budget.writing) budget.dropLapsed(this.lastKnown.now());
+      return change(budget);
     });
-    return isOffCalendar(command, result) ? this.send(kind, charge, keep) : result.outcomes[0];
   }
 }
 
-/** For a store without `spend`. A window takes any cost under a higher maximum; a bucket would refill faster. */
-function asFitting(charge: LimitCharge, { remaining }: Outcome): LimitCharge {
-  const terms =
-    charge.strategy === 'tokenBucket' ? { cost: Math.min(charge.cost, remaining) } : { limit: MAX_REQUESTS };
-  return { ...charge, ...terms, blockMs: 0, lapsesAtMs: 0 };
+function describeLoss(units: number, budgets: number, bound = ''): string {
+  const count = (amount: number, noun: string): string => `${amount} ${noun}${amount === 1 ? '' : 's'}`;
+  return `${count(units, 'unit')} in ${bound}${count(budgets, 'budget')} never reached the store`;
 }

@@ -6,19 +6,11 @@ const TICKS_PER_TIMEOUT = 20;
 /** The caller stopped waiting. What it asked for may still have happened. */
 export class StoreTimeoutError extends StoreUnavailableError {}
 
-/** One call that is being timed. Waits form a ring, which takes and drops them for less than a `Set` would. */
-export class Wait {
-  previous: Wait = this;
-  next: Wait = this;
-  /** Made when somebody drains. */
-  onEnd: (() => void)[] | undefined = undefined;
-
-  constructor(
-    readonly task: { abandoned: boolean },
-    readonly sinceMs: number,
-    readonly timeoutMs: number,
-    readonly onTimeout: (error: Error) => void,
-  ) {}
+/** One call that is being timed. */
+export interface Wait {
+  /** By `Deadlines.nowMs`. */
+  readonly endsAtMs: number;
+  readonly onTimeout: () => void;
 }
 
 /**
@@ -29,8 +21,7 @@ export class Deadlines {
   /** The time that waits are counted in. */
   nowMs = 0;
 
-  /** It closes the ring, and is no wait itself. */
-  private readonly head = new Wait({ abandoned: false }, 0, 0, () => undefined);
+  private readonly waits = new Set<Wait>();
   private readonly timers = new Timers();
   private readonly tickMs: number;
   private ticker: NodeJS.Timeout | undefined;
@@ -39,15 +30,11 @@ export class Deadlines {
     this.tickMs = Math.ceil(timeoutMs / TICKS_PER_TIMEOUT);
   }
 
-  /** Ends as `call` does or, within the timeout, marks `task` abandoned and rejects. */
-  limit<T>(
-    call: Promise<T>,
-    task: { abandoned: boolean } = { abandoned: false },
-    sinceMs: number = this.nowMs,
-    timeoutMs: number = this.timeoutMs,
-  ): Promise<T> {
+  /** Settles as `call` does, or rejects with a `StoreTimeoutError` a timeout after `sinceMs`. */
+  limit<T>(call: Promise<T>, sinceMs: number = this.nowMs, timeoutMs: number = this.timeoutMs): Promise<T> {
     return new Promise<T>((resolve, reject) => {
-      const wait = this.begin(task, reject, sinceMs, timeoutMs);
+      const wait = { endsAtMs: sinceMs + timeoutMs, onTimeout: () => reject(timeoutError(timeoutMs)) };
+      this.begin(wait);
       call.then(
         (value) => (this.end(wait), resolve(value)),
         (error: Error) => (this.end(wait), reject(error)),
@@ -55,70 +42,50 @@ export class Deadlines {
     });
   }
 
-  /** Unless `end` comes within the timeout, it marks `task` abandoned and calls `onTimeout`. */
-  begin(
-    task: { abandoned: boolean },
-    onTimeout: (error: Error) => void,
-    sinceMs: number = this.nowMs,
-    timeoutMs: number = this.timeoutMs,
-  ): Wait {
-    const { head } = this;
-    if (head.next === head) (this.ticker ??= this.scheduleTick()).ref();
-    const wait = new Wait(task, sinceMs, timeoutMs, onTimeout);
-    wait.previous = head.previous;
-    wait.next = head;
-    return (head.previous = head.previous.next = wait);
+  /** Calls the wait's `onTimeout` when its time comes, unless `end` is called first. */
+  begin(wait: Wait): void {
+    if (this.waits.size === 0) (this.ticker ??= this.scheduleTick()).ref();
+    this.waits.add(wait);
   }
 
-  /** False if the wait had already ended. */
+  /** Returns false if the wait had already ended. */
   end(wait: Wait): boolean {
-    const { previous, next, onEnd } = wait;
-    if (next === wait) return false;
-    previous.next = next;
-    next.previous = previous;
-    wait.previous = wait.next = wait;
-    if (this.head.next === this.head) this.ticker?.unref();
-    if (onEnd) for (const listener of onEnd) listener();
-    return true;
+    const wasOpen = this.waits.delete(wait);
+    if (this.waits.size === 0) this.ticker?.unref();
+    return wasOpen;
   }
 
-  /** Resolves once the tasks now in flight that are `isChosen` have been answered or have timed out. */
-  async drain(isChosen: (task: object) => boolean): Promise<void> {
-    const chosen = this.waits.filter(({ task }) => isChosen(task));
-    await Promise.all(
-      chosen.map((wait) => new Promise<void>((resolve) => (wait.onEnd ??= []).push(resolve))),
-    );
+  /** The waits that have not ended, oldest first. */
+  get open(): Wait[] {
+    return [...this.waits];
   }
 
+  /** Times out every wait now. */
   close(): void {
+    this.expireBy(Infinity);
     clearTimeout(this.ticker);
     this.ticker = undefined;
-    for (const wait of this.waits) this.expire(wait);
-  }
-
-  private get waits(): Wait[] {
-    const waits = [];
-    for (let wait = this.head.next; wait !== this.head; wait = wait.next) waits.push(wait);
-    return waits;
   }
 
   private scheduleTick(): NodeJS.Timeout {
     const startMs = performance.now();
-    return this.timers.after(this.tickMs, () => this.tick(performance.now() - startMs));
+    return this.timers.after(this.tickMs, () => {
+      this.nowMs += Math.min(performance.now() - startMs, 2 * this.tickMs);
+      // A wait is counted from a tick and noticed at a tick. Half a tick early keeps that inside the timeout.
+      this.expireBy(this.nowMs + this.tickMs / 2);
+      this.ticker = this.waits.size > 0 ? this.scheduleTick().ref() : undefined;
+    });
   }
 
-  private tick(elapsedMs: number): void {
-    this.nowMs += Math.min(elapsedMs, 2 * this.tickMs);
-    for (const wait of this.waits) {
-      // Counted from a tick, and noticed at a tick: half a tick keeps that inside the timeout.
-      if (this.nowMs - wait.sinceMs >= wait.timeoutMs - this.tickMs / 2) this.expire(wait);
+  private expireBy(timeMs: number): void {
+    for (const wait of this.open) {
+      if (wait.endsAtMs > timeMs) continue;
+      wait.onTimeout();
+      this.end(wait);
     }
-    this.ticker = this.head.next === this.head ? undefined : this.scheduleTick().ref();
   }
+}
 
-  private expire(wait: Wait): void {
-    wait.task.abandoned = true;
-    wait.onTimeout(new StoreTimeoutError(`the store did not answer within ${wait.timeoutMs} ms`));
-    this.end(wait);
-  }
+export function timeoutError(timeoutMs: number): StoreTimeoutError {
+  return new StoreTimeoutError(`the store did not answer within ${timeoutMs} ms`);
 }

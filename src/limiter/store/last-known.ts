@@ -1,25 +1,35 @@
 import { type BudgetState, emptyState } from '../../core/state.js';
 import { type Charge, type CommandKind, COMMANDS, type Outcome, type StoreResult } from '../../core/store.js';
+import { hashOf, ScopeIds } from '../../stores/memory/hashing.js';
 import { MemoryStore } from '../../stores/memory/memory-store.js';
 import { spend } from '../../strategies/apply-command.js';
 import { concurrency } from '../../strategies/concurrency.js';
+import { setPeriodEnd } from '../../strategies/periods.js';
 import { type LimitCharge, takesPlace } from '../charge.js';
 import { usedOf } from '../decision.js';
 import { executeInMemory, type LimitCommand } from './command.js';
-import { type Flight, Flights } from './flights.js';
 
 /** Stands for the places that other processes hold. No lease of this process has it. */
 const OTHERS_LEASE_ID = 2 ** 48;
+const SLOT_BITS = 12;
 
 /**
- * What this process last knew of each budget in the shared store, plus what it has admitted alone since.
- * Checks go on from here when the store cannot decide. Where it is unsure, it counts more, and for longer.
+ * What this process last knew of each budget in the shared store, plus what it has done alone since. Checks go
+ * on from here when the store cannot decide. It never counts less than this process has standing.
  */
 export class LastKnown {
   readonly memory: MemoryStore;
-  readonly flights = new Flights();
 
-  /** The store's clock less this process's. It was read as an answer arrived, so it is never ahead. */
+  // Answers can come out of order, so each change to a budget is numbered, and a command notes the number when
+  // it is sent. These tables go by a hash of the budget, so they cost a check no allocation. Budgets that share
+  // a slot only look busier than they are.
+  private version = 0;
+  private readonly changedAt = new Float64Array(2 ** SLOT_BITS);
+  private readonly spentAloneAt = new Float64Array(2 ** SLOT_BITS);
+  private readonly costInFlight = new Float64Array(2 ** SLOT_BITS);
+  private readonly scopeIds = new ScopeIds();
+
+  /** The store's clock less this process's. */
   private clockOffsetMs = 0;
   private lastStoreMs = 0;
 
@@ -36,75 +46,119 @@ export class LastKnown {
     return this.clock ? this.clock() : Date.now() + this.clockOffsetMs;
   }
 
-  /** Applies a command that the store has not answered. */
+  /** Applies a command without the store. */
   execute(kind: CommandKind, charges: readonly LimitCharge[]): StoreResult {
     const result = executeInMemory(this.memory, kind, charges, this.now());
-    if (COMMANDS[kind].writes) for (const charge of charges) this.flights.noteChangeHere(charge, kind);
+    if (COMMANDS[kind].writes) for (const charge of charges) this.noteChange(charge);
+    if (spends(kind)) for (const charge of charges) this.spentAloneAt[this.slotOf(charge)] = this.version;
     return result;
   }
 
-  usedOf(charge: LimitCharge): number {
-    return usedOf(charge, this.execute('peek', [charge]).outcomes[0]);
+  /** How a budget stands, but for the checks in flight. */
+  outcomeOf(charge: LimitCharge): Outcome {
+    return this.execute('peek', [charge]).outcomes[0];
   }
 
-  blockedUntilMs(charge: Charge): number {
-    return this.memory.blockedUntilMs(charge);
+  /** What the checks in flight on a budget will spend, if they are admitted. */
+  costInFlightOn(charge: Charge): number {
+    return this.costInFlight[this.slotOf(charge)];
   }
 
-  /** Whether this process has meanwhile admitted so much alone that what the store admitted is too much. */
-  hasOvertaken({ charges }: LimitCommand, { outcomes }: StoreResult, { version, traffic }: Flight): boolean {
+  /** Marks the answers that are still to come for this budget as possibly out of date. */
+  noteChange(charge: Charge): void {
+    this.changedAt[this.slotOf(charge)] = ++this.version;
+  }
+
+  hasChangedSince(version: number, charge: Charge): boolean {
+    return this.changedAt[this.slotOf(charge)] > version;
+  }
+
+  /** Call it as a command is sent, and `end` when it ends. Returns the version to judge its answer by. */
+  begin(command: LimitCommand): number {
+    this.countInFlight(command, 1);
+    return this.version;
+  }
+
+  end(command: LimitCommand): void {
+    this.countInFlight(command, -1);
+  }
+
+  /** Whether the store's admission is too much on top of what this process admitted alone while it waited. */
+  isOvertaken({ charges }: LimitCommand, { outcomes }: StoreResult, version: number): boolean {
     for (let i = 0; i < charges.length; i++) {
       const charge = charges[i];
-      const isAtRisk = traffic[i].chargedAloneAt > version && outcomes[i].lapsesAtMs > 0 && !charge.shadow;
-      if (isAtRisk && this.usedOf(charge) + charge.cost > charge.limit) return true;
+      if (this.spentAloneAt[this.slotOf(charge)] <= version || outcomes[i].lapsesAtMs === 0) continue;
+      if (usedOf(charge, this.outcomeOf(charge)) + charge.cost > charge.limit) return true;
     }
     return false;
   }
 
-  /** Takes in the store's answer to a command whose flight has ended. */
-  learn({ kind, charges, nowMs }: LimitCommand, result: StoreResult, flight: Flight): void {
-    if (nowMs === undefined) this.setClock(result.nowMs);
-    // Both of these were applied here as they were sent.
-    if (kind === 'refund' || kind === 'renew') return;
-    if (!COMMANDS[kind].hasOutcomes) return void this.execute(kind, charges);
+  /**
+   * The store read `storeMs` at some moment between the question and now. The offset stays if it agrees with that.
+   * Otherwise it goes to the least that is possible, so that nothing lapses here before it does in the store.
+   */
+  setClock(storeMs: number, askedAtMs: number): void {
+    // The answers of a batch all have one time.
+    if (storeMs === this.lastStoreMs) return;
+    const leastMs = (this.lastStoreMs = storeMs) - Date.now();
+    const aheadMs = this.clockOffsetMs - leastMs;
+    if (aheadMs < 0 || aheadMs > performance.now() - askedAtMs) this.clockOffsetMs = leastMs;
+  }
 
+  /** Takes in the store's answer to a command that was sent at `version`. */
+  learn({ kind, charges }: LimitCommand, result: StoreResult, version: number): void {
     for (let i = 0; i < charges.length; i++) {
-      const traffic = flight.traffic[i];
-      const news = {
-        outcome: result.outcomes[i],
-        nowMs: result.nowMs,
-        // An answer may be older than one that overtook it, and a peek may have asked on other terms.
-        isLatest: kind !== 'peek' && traffic.changedAt <= flight.version,
-        costInFlight: traffic.cost,
-      };
-      this.memory.update(charges[i], result.nowMs, (state) => adopt(state, charges[i], news));
-      this.flights.noteAnswer(traffic);
+      const charge = charges[i];
+      const slot = this.slotOf(charge);
+      const isLatest = this.changedAt[slot] <= version;
+      if (!COMMANDS[kind].hasOutcomes) {
+        // A later answer has already told how the budget stands after a reset.
+        if (kind !== 'reset' || isLatest) this.execute(kind, [charge]);
+        continue;
+      }
+      const outcome = result.outcomes[i];
+      // A peek may have asked on other terms, such as another maximum, so it lowers nothing.
+      const mayLower = isLatest && kind !== 'peek';
+      this.memory.update(charge, result.nowMs, (state) => {
+        const { blockedUntilMs } = state;
+        adopt(state, charge, outcome, result.nowMs, mayLower, this.costInFlight[slot]);
+        const hasChanged =
+          outcome.lapsesAtMs > 0 || state.blockedUntilMs > Math.max(blockedUntilMs, result.nowMs);
+        if (hasChanged) this.changedAt[slot] = ++this.version;
+      });
     }
   }
 
-  /** The answers of a batch all have one time, and the first of them tells the most. */
-  private setClock(storeMs: number): void {
-    if (storeMs !== this.lastStoreMs) this.clockOffsetMs = storeMs - Date.now();
-    this.lastStoreMs = storeMs;
+  private countInFlight({ kind, charges }: LimitCommand, sign: number): void {
+    if (!spends(kind)) return;
+    // Costs are capped so that the sums stay exact, and so return to 0.
+    for (let i = 0; i < charges.length; i++)
+      this.costInFlight[this.slotOf(charges[i])] += sign * Math.min(charges[i].cost, 2 ** 32);
+  }
+
+  private slotOf({ scope, client }: Charge): number {
+    return hashOf(client, this.scopeIds.of(scope)) >>> (32 - SLOT_BITS);
   }
 }
 
-/** What an answer says of one budget. */
-interface News {
-  readonly outcome: Outcome;
-  readonly nowMs: number;
-  /** Only the latest answer can lower a count or lift a block. */
-  readonly isLatest: boolean;
-  /** The store may have counted other checks of this process already. Each is counted here when it ends. */
-  readonly costInFlight: number;
+function spends(kind: CommandKind): boolean {
+  return kind === 'consume' || kind === 'spend';
 }
 
 /**
- * Brings a state into line with an outcome. That tells how much counts, but not when each unit was spent, so
- * the units of other processes count from now.
+ * Brings a state into line with the store's outcome. That tells how much counts, but not when each unit was
+ * spent, so the units of other processes count from now. Up to `costInFlight` of them may be this process's own
+ * checks, which are counted when they end. Only with `mayLower` is a count lowered or a block lifted.
  */
-function adopt(state: BudgetState, charge: Charge, { outcome, nowMs, isLatest, costInFlight }: News): void {
-  const knownBlockMs = isLatest ? 0 : state.blockedUntilMs;
+function adopt(
+  state: BudgetState,
+  charge: Charge,
+  outcome: Outcome,
+  nowMs: number,
+  mayLower: boolean,
+  costInFlight: number,
+): void {
+  const knownBlockMs = mayLower ? 0 : state.blockedUntilMs;
   state.blockedUntilMs = 0;
 
   const hasPlaces = takesPlace(charge);
@@ -116,16 +170,19 @@ function adopt(state: BudgetState, charge: Charge, { outcome, nowMs, isLatest, c
   const unknownUnits = used - usedOf(charge, known);
   if (unknownUnits > costInFlight)
     known = spend(state, { ...others, cost: unknownUnits - costInFlight }, nowMs);
-  else if (unknownUnits < 0 && isLatest && !hasPlaces) {
+  else if (unknownUnits < 0 && mayLower && !hasPlaces) {
     Object.assign(state, emptyState());
     known = spend(state, { ...charge, cost: used }, nowMs);
   }
   // A period keeps its end when its anchor changes.
-  if (charge.periodsMs) state.untilMs = Math.max(state.untilMs, outcome.lapsesAtMs);
+  if (charge.periodsMs && outcome.lapsesAtMs > state.untilMs) setPeriodEnd(state, charge, outcome.lapsesAtMs);
   state.blockedUntilMs = Math.max(knownBlockMs, outcome.fits ? 0 : blockEndIn(outcome, known, charge, nowMs));
 }
 
-/** A refusal that the count alone does not explain is a block. Otherwise any block that it earned is over. */
+/**
+ * When the block ends that a refusal shows. It shows one if the count alone does not explain it. Otherwise any
+ * block that the client earned is over, which `nowMs` records, so that the same excess earns no second one.
+ */
 function blockEndIn(refusal: Outcome, known: Outcome, charge: Charge, nowMs: number): number {
   // Under `resetsAfterBlock`, every refusal is part of a block.
   if (charge.resetsAfterBlock) return refusal.risesAtMs;

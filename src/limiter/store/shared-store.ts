@@ -1,18 +1,27 @@
-import { CommandSkippedError, describeError, UnreadableBudgetError } from '../../core/errors.js';
-import type { Outcome, RateLimitStore, StoreResult } from '../../core/store.js';
+import { CommandSkippedError, describeError, type StoreUnavailableError } from '../../core/errors.js';
+import { UnreadableBudgetError } from '../../core/errors.js';
+import type { RecordStore } from '../../core/records.js';
+import type { CommandKind, RateLimitStore, StoreResult } from '../../core/store.js';
 import type { LimitCharge } from '../charge.js';
-import { labelOf } from '../clients/client.js';
+import { labelUnder } from '../clients/labels.js';
 import { Decision, uncounted } from '../decision.js';
-import type { LimiterEvents } from '../events.js';
-import { Backlog, type Fate } from './backlog.js';
-import { Breaker } from './breaker.js';
+import type { Adjustment, LimiterEvents } from '../events.js';
+import { Backlog } from './backlog.js';
 import { commandOf, isOffCalendar, type LimitCommand } from './command.js';
 import { StoreTimeoutError } from './deadlines.js';
-import { LastKnown } from './last-known.js';
-import { RefusalCache } from './refusal-cache.js';
+import type { LastKnown } from './last-known.js';
+import { Link } from './link.js';
+import type { LocalBudgets } from './local-budgets.js';
+import { OperationWriter } from './operation-writer.js';
+import { RefusalCache, replay } from './refusal-cache.js';
+import { Failure, type Reply } from './reply.js';
+import { WriteBack } from './write-back.js';
 
 /** The wait quoted when the store is down and a policy says `'deny'`. */
 const OUTAGE_RETRY_MS = 1000;
+const OVERTAKEN = new Failure(
+  new CommandSkippedError('overload', 'checks made without the store took its room'),
+);
 
 export interface SharedStoreOptions {
   readonly clock: (() => number) | undefined;
@@ -20,138 +29,257 @@ export interface SharedStoreOptions {
   readonly storeTimeoutMs: number;
 }
 
-/** A shared store, and what this process does when that cannot answer. Only `execute` ever rejects. */
+/** A shared store, and what this process does when that cannot answer. Only `adjust` ever rejects. */
 export class SharedStore {
-  readonly breaker: Breaker;
-  readonly lastKnown: LastKnown;
-  readonly backlog: Backlog;
-  private readonly cache: RefusalCache;
+  readonly records: RecordStore | undefined;
+  private readonly link: Link;
+  private readonly refusals: RefusalCache;
+  private readonly backlog: Backlog;
+  private readonly writeBack: WriteBack;
+  /** When the shutdown began, and how many answers the store had given by then. */
+  private shutdown: { readonly answers: number; readonly sinceMs: number } | undefined;
 
   constructor(
     store: RateLimitStore,
+    private readonly budgets: LocalBudgets,
+    private readonly lastKnown: LastKnown,
     private readonly options: SharedStoreOptions,
     private readonly events: LimiterEvents,
   ) {
-    const { clock, maxKeys, storeTimeoutMs: timeoutMs } = options;
     const warn = (message: string): void => void events.emit('warning', message);
     const error = (message: string): void => void events.emit('fault', message);
+    const context = { clock: options.clock, timeoutMs: options.storeTimeoutMs, warn, error };
+    const link = (this.link = new Link(store, context, events));
+    this.records = store.records && link.timed(store.records);
+    this.refusals = new RefusalCache(budgets);
     const canSpend = store.features?.includes('spend') ?? false;
-    const breaker = (this.breaker = new Breaker(store, { clock, timeoutMs, warn, error }, events));
-    this.lastKnown = new LastKnown(maxKeys, clock, warn);
-    this.backlog = new Backlog(breaker, this.lastKnown, events, { maxKeys, clock, canSpend });
-    this.cache = new RefusalCache({
-      get nowMs() {
-        return breaker.deadlines.nowMs;
-      },
-      execute: (command, sinceMs) => this.ask(command as LimitCommand, sinceMs),
+    this.backlog = new Backlog(budgets, lastKnown, events, options.maxKeys, canSpend, (charge) => {
+      this.noteChange(charge);
+      this.writeBack.wake();
+    });
+    const writer = new OperationWriter(link, this.backlog, events, context);
+    this.writeBack = new WriteBack(link, this.backlog, writer);
+  }
+
+  /** Set for as long as the store is down. */
+  get outage(): StoreUnavailableError | undefined {
+    return this.link.outage;
+  }
+
+  /** The time in which timeouts are counted, to pass as `sinceMs`. */
+  get timeoutClockMs(): number {
+    return this.link.deadlines.nowMs;
+  }
+
+  open(): Promise<void> {
+    return this.link.open();
+  }
+
+  /** Decides by the store if it answers, or else by `onStoreError`. The timeout counts from `sinceMs`. */
+  decide(
+    kind: 'consume' | 'peek',
+    charges: readonly LimitCharge[],
+    sinceMs?: number,
+  ): Decision | Promise<Decision> {
+    const command = this.commandOf(kind, charges);
+    const remembered = kind === 'consume' ? this.refusals.recall(charges) : undefined;
+    if (!remembered) return this.decideByStore(command, sinceMs);
+    const refusal = replay(remembered, command);
+    if (refusal) return new Decision(charges, refusal, 'cache');
+    if (sinceMs !== undefined) return this.decideByStore(command, sinceMs);
+
+    // The refusal has grown old. One request of the flood asks again, and the others wait for what it learns.
+    const budget = this.budgets.find(charges[0])!;
+    const startMs = this.timeoutClockMs;
+    const after = ({ degraded }: Decision): Decision | Promise<Decision> =>
+      degraded ? this.decideAlone(command) : this.decide(kind, charges, startMs);
+    if (budget.renewal) return budget.renewal.then(after);
+    const decision = Promise.resolve(this.decideByStore(command));
+    return (budget.renewal = decision.finally(() => (budget.renewal = undefined)));
+  }
+
+  /** Spends for `prefetch`, which needs the store's own word. Gives nothing if the store did not answer. */
+  async takeAhead(charge: LimitCharge): Promise<StoreResult | undefined> {
+    const command = this.commandOf('consume', [charge]);
+    return this.ask(command, (reply) => {
+      if (reply instanceof Failure) this.backlog.keep(command, [uncounted(charge)], reply);
+      return reply instanceof Failure ? undefined : reply;
     });
   }
 
-  /** For a `consume` or `peek`. */
-  decide(command: LimitCommand): Decision | Promise<Decision> {
-    const result = this.cache.execute(command);
-    if ('outcomes' in result) return new Decision(command.charges, result, 'cache');
-    return result.then(
-      (answer) => new Decision(command.charges, answer, 'store', command.kind === 'peek'),
-      (error: unknown) => {
-        this.report(error, command);
-        return this.decideAlone(command);
-      },
+  /** What the store misses is kept for it, whatever `onStoreError` says, because the work has been done. */
+  async spend(charge: LimitCharge): Promise<Decision> {
+    const command = this.commandOf('spend', [charge]);
+    const spendAlone = (failure?: Failure): Decision => {
+      const { nowMs, outcomes } = this.lastKnown.execute('spend', [charge]);
+      return new Decision(
+        [charge],
+        { nowMs, outcomes: this.backlog.keep(command, outcomes, failure) },
+        'fallback',
+      );
+    };
+    if (this.link.isFailing) return spendAlone();
+    return this.ask(command, (reply) =>
+      reply instanceof Failure ? spendAlone(reply) : new Decision([charge], reply, 'store'),
     );
   }
 
-  async execute(command: LimitCommand): Promise<StoreResult> {
-    return this.cache.execute(command);
-  }
-
-  /** What the store misses is kept for it, whatever `onStoreError` says: the work has been done. */
-  async spend(command: LimitCommand): Promise<Decision> {
-    try {
-      return new Decision(command.charges, await this.execute(command), 'store');
-    } catch {
-      const result = this.lastKnown.execute('spend', command.charges);
-      this.keep(command, result.outcomes);
-      return new Decision(command.charges, result, 'fallback');
-    }
-  }
-
+  /** Each refund is on a budget of its own. */
   async refund(refunds: readonly LimitCharge[]): Promise<void> {
     this.lastKnown.execute('refund', refunds);
-    const unsent = this.backlog.isEmpty ? refunds : refunds.flatMap((refund) => this.backlog.cancel(refund));
-    if (unsent.length === 0) return this.cache.forgetAll(refunds);
-    const command = commandOf('refund', unsent, this.options.clock);
-    await this.execute(command).catch(() => {
-      for (const refund of unsent) this.backlog.addRefund(refund, this.breaker.fateOf(command));
+    // The write-back sends a refund exactly once, so it gets those whose own command would be at risk.
+    const direct = this.backlog.takeRefunds(refunds, this.link.isFailing);
+    if (direct.length === 0) return;
+    await this.change('refund', direct, (reply) => {
+      if (reply instanceof Failure) this.backlog.keepRefunds(direct, reply);
     });
   }
 
   /** Whether the place is still held. Only the store can say that it is not. */
-  async renew(command: LimitCommand): Promise<boolean> {
-    this.lastKnown.execute('renew', command.charges);
-    return this.ask(command).then(
-      ({ outcomes }) => outcomes[0].fits,
-      () => true,
-    );
+  async renew(place: LimitCharge): Promise<boolean> {
+    this.lastKnown.execute('renew', [place]);
+    if (this.budgets.find(place)?.isChanging(place)) return true;
+    return this.link.send(this.commandOf('renew', [place]), (reply) => {
+      // The lease may lapse in the store meanwhile, so the write-back takes the place again.
+      if (reply instanceof Failure) this.backlog.keepPlace(place);
+      return reply instanceof Failure || reply.outcomes[0].fits;
+    });
   }
 
-  /** The store is not told later: by then a reset could wipe out what others have spent since. */
+  async adjust(kind: Adjustment, charge: LimitCharge): Promise<void> {
+    const sinceMs = this.budgets.find(charge)?.isPending ? this.timeoutClockMs : undefined;
+    const failure = sinceMs === undefined ? undefined : await this.writePending([charge], sinceMs);
+    // A reset is the way to heal an unreadable budget, which nothing can be written to.
+    if (failure && !(kind === 'reset' && failure.error instanceof UnreadableBudgetError)) throw failure.error;
+    const confirm = (reply: Reply): void => {
+      if (reply instanceof Failure) throw reply.error;
+      if (kind === 'reset') this.backlog.forget(charge);
+    };
+    await this.change(kind, [charge], confirm, sinceMs);
+  }
+
+  /** The store is not told later, because by then a reset could wipe out what others have spent since. */
   resetAlone(charges: readonly LimitCharge[]): void {
     this.lastKnown.execute('reset', charges);
     for (const charge of charges) this.backlog.forget(charge);
   }
 
-  private async ask(command: LimitCommand, sinceMs?: number): Promise<StoreResult> {
-    const { breaker, backlog, lastKnown } = this;
-    const startMs = sinceMs ?? breaker.deadlines.nowMs;
-    breaker.assertSending();
-    const flight = lastKnown.flights.begin(command);
-    let result: StoreResult;
-    try {
-      // A reset is the way to heal an unreadable budget, which no debt could be added to.
-      const payment =
-        backlog.isEmpty || command.kind === 'reset' ? undefined : backlog.payFor(command.charges);
-      if (payment) await this.waitFor(payment, (sinceMs = startMs));
-      result = await breaker.execute(command, sinceMs);
-      while (isOffCalendar(command, result)) result = await breaker.execute(command, startMs);
-    } finally {
-      lastKnown.flights.end(flight, command);
-    }
-
-    if (command.kind === 'consume' && lastKnown.hasOvertaken(command, result, flight)) {
-      this.undo(command.charges, result.outcomes);
-      throw new CommandSkippedError('overload', 'checks that were decided without the store took its place');
-    }
-    if (command.kind === 'reset') for (const charge of command.charges) backlog.forget(charge);
-    lastKnown.learn(command, result, flight);
-    return result;
+  /**
+   * Waits for `work` and the commands in flight, for a timeout at most, and then writes all that is pending.
+   * At shutdown, a store that has been silent for a timeout since the first such call is not waited for again.
+   */
+  async flush(work: Promise<unknown>, isShutdown: boolean): Promise<void> {
+    const { link } = this;
+    if (isShutdown && this.shutdown?.answers !== link.answers)
+      this.shutdown = { answers: link.answers, sinceMs: this.timeoutClockMs };
+    await link.deadlines.limit(Promise.all([work, link.drain()])).catch(() => undefined);
+    await this.writeBack.flush(this.shutdown?.answers === link.answers ? this.shutdown.sinceMs : undefined);
   }
 
-  /** The wait is part of the command's own, and so is a failure. */
-  private async waitFor(payment: Promise<unknown>, sinceMs: number): Promise<void> {
-    await this.breaker.deadlines.limit(payment, undefined, sinceMs).catch((error: unknown) => {
-      throw this.breaker.judge(error, false);
-    });
+  async close(): Promise<void> {
+    this.writeBack.close();
+    await this.link.close();
+    this.backlog.close();
   }
 
-  /** Takes back from the store what no caller was given. */
-  private undo(charges: readonly LimitCharge[], outcomes: readonly Outcome[]): void {
-    charges.forEach((charge, index) => {
-      const { lapsesAtMs } = outcomes[index];
-      if (lapsesAtMs > 0) this.backlog.addRefund({ ...charge, lapsesAtMs }, undefined);
-    });
+  private commandOf(kind: CommandKind, charges: readonly LimitCharge[]): LimitCommand {
+    return commandOf(kind, charges, this.options.clock);
+  }
+
+  private decideByStore(command: LimitCommand, sinceMs?: number): Decision | Promise<Decision> {
+    const decide = (reply: Reply): Decision =>
+      reply instanceof Failure
+        ? this.decideAlone(command, reply)
+        : new Decision(command.charges, reply, 'store', command.kind === 'peek');
+    return this.ask(command, decide, sinceMs);
+  }
+
+  /** Sends a command that has outcomes. What is pending on its budgets goes first, so that they are true. */
+  private ask<T>(command: LimitCommand, onReply: (reply: Reply) => T, sinceMs?: number): T | Promise<T> {
+    const { link, lastKnown, budgets } = this;
+    if (link.standingFailure) return onReply(link.standingFailure);
+    const startMs = sinceMs ?? link.deadlines.nowMs;
+    if (budgets.pendingCount > 0 && command.charges.some((charge) => budgets.find(charge)?.isPending)) {
+      return this.writePending(command.charges, startMs).then((failure) =>
+        failure
+          ? onReply(failure)
+          : this.ask(this.commandOf(command.kind, command.charges), onReply, startMs),
+      );
+    }
+
+    const version = lastKnown.begin(command);
+    const askedAtMs = performance.now();
+    const take = (reply: Reply): T | Promise<T> => {
+      lastKnown.end(command);
+      if (reply instanceof Failure) return onReply(reply);
+      if (isOffCalendar(command, reply)) return this.ask(command, onReply, startMs);
+      if (command.kind === 'consume') {
+        if (lastKnown.isOvertaken(command, reply, version)) {
+          this.backlog.undo(command.charges, reply);
+          return onReply(OVERTAKEN);
+        }
+        this.refusals.learn(command, reply, askedAtMs, (charge) =>
+          lastKnown.hasChangedSince(version, charge),
+        );
+      } else if (command.kind === 'spend') this.refusals.forget(budgets.find(command.charges[0]));
+      if (command.nowMs === undefined) lastKnown.setClock(reply.nowMs, askedAtMs);
+      lastKnown.learn(command, reply, version);
+      return onReply(reply);
+    };
+    return link.send(command, take, 'caller', sinceMs);
+  }
+
+  /** Sends a command that has no outcomes. A check that is in flight with it may be answered from before it. */
+  private async change(
+    kind: CommandKind,
+    charges: readonly LimitCharge[],
+    onReply: (reply: Reply) => void,
+    sinceMs?: number,
+  ): Promise<void> {
+    for (const charge of charges) this.noteChange(charge);
+    const command = this.commandOf(kind, charges);
+    const version = this.lastKnown.begin(command);
+    const take = (reply: Reply): void => {
+      // A refund was applied here as it was made.
+      if (kind !== 'refund' && !(reply instanceof Failure)) this.lastKnown.learn(command, reply, version);
+      for (const charge of charges) this.noteChange(charge);
+      onReply(reply);
+    };
+    return this.link.send(command, take, 'caller', sinceMs);
+  }
+
+  private noteChange(charge: LimitCharge): void {
+    this.lastKnown.noteChange(charge);
+    this.refusals.forget(this.budgets.find(charge));
+  }
+
+  /** Waits for the write-back of these budgets, within the caller's timeout. The caller's own command is not sent. */
+  private async writePending(charges: readonly LimitCharge[], sinceMs: number): Promise<Failure | undefined> {
+    if (this.link.standingFailure) return this.link.standingFailure;
+    const pending = charges
+      .flatMap((charge) => this.budgets.find(charge) ?? [])
+      .filter((each) => each.isPending);
+    const writes = Promise.all(pending.map((budget) => this.writeBack.write(budget, 'caller')));
+    return this.link.deadlines.limit(writes, sinceMs).then(
+      (failures) => failures.flatMap((failure) => (failure ? new Failure(failure.error) : []))[0],
+      (error: unknown) => new Failure(error),
+    );
   }
 
   /** Each limit answers by its own `onStoreError`, and the request is still all or nothing. */
-  private decideAlone(command: LimitCommand): Decision {
+  private decideAlone(command: LimitCommand, failure?: Failure): Decision {
     const { kind, charges } = command;
+    const { lastKnown } = this;
+    if (failure) this.report(failure.error, command);
     const denies = ({ policy }: LimitCharge): boolean => policy.onStoreError === 'deny' && !policy.shadow;
     const isDenied = charges.some(denies);
     const local = isDenied ? [] : charges.filter(({ policy }) => policy.onStoreError === 'local');
-    const blocksBefore = local.map((charge) => charge.blockMs && this.lastKnown.blockedUntilMs(charge));
-    const { nowMs, outcomes: localOutcomes } = this.lastKnown.execute(kind, local);
-    local.forEach((charge, index) => {
-      const untilMs = charge.blockMs && this.lastKnown.blockedUntilMs(charge);
-      if (untilMs > blocksBefore[index]) this.backlog.addBlock(charge, untilMs);
+    const blockEndOf = (charge: LimitCharge): number =>
+      charge.blockMs && lastKnown.memory.blockedUntilMs(charge);
+    const blockEndsBefore = local.map(blockEndOf);
+    const { nowMs, outcomes: localOutcomes } = lastKnown.execute(kind, local);
+    local.forEach((charge, i) => {
+      if (blockEndOf(charge) > blockEndsBefore[i]) this.backlog.keepBlock(charge, blockEndOf(charge));
     });
 
     const outcomes = charges.map((charge) =>
@@ -159,23 +287,14 @@ export class SharedStore {
         ? { ...uncounted(charge), fits: false, remaining: 0, retryAtMs: nowMs + OUTAGE_RETRY_MS }
         : (localOutcomes[local.indexOf(charge)] ?? uncounted(charge)),
     );
-    if (kind === 'consume') this.keep(command, outcomes);
-    return new Decision(charges, { nowMs, outcomes }, isDenied ? 'none' : 'fallback', kind === 'peek');
+    const result = {
+      nowMs,
+      outcomes: kind === 'peek' ? outcomes : this.backlog.keep(command, outcomes, failure),
+    };
+    return new Decision(charges, result, isDenied ? 'none' : 'fallback', kind === 'peek');
   }
 
-  /** Notes what was spent here. If the store turns out to have spent something else, that is taken back. */
-  private keep(command: LimitCommand, outcomes: readonly Outcome[]): void {
-    const fate: Fate = this.breaker.fateOf(command);
-    command.charges.forEach((charge, index) => {
-      const { lapsesAtMs } = outcomes[index];
-      if (lapsesAtMs > 0) this.backlog.addSpending({ ...charge, lapsesAtMs }, fate, index);
-      // Under 'local', a cost that the store shows may already have been taken for another that was in doubt.
-      else if (charge.policy.onStoreError !== 'local' || charge.leaseId)
-        fate?.then((late) => this.undo([charge], [late.outcomes[index]])).catch(() => undefined);
-    });
-  }
-
-  /** An outage has its own report, and this is for the trouble that is none. */
+  /** Logs the trouble that is no outage. An outage has its own report. */
   private report(error: unknown, { charges }: LimitCommand): void {
     const reason = error instanceof CommandSkippedError ? error.reason : undefined;
     const warn = (trouble: string, until: string): void =>
@@ -186,12 +305,12 @@ export class SharedStore {
     const policyOf = ({ policy }: LimitCharge): string => JSON.stringify(policy.name);
 
     if (error instanceof UnreadableBudgetError) {
-      const budgets = charges.map((charge) => `${policyOf(charge)} of ${labelOf(charge.client)}`);
+      const budgets = charges.map((charge) => `${policyOf(charge)} of ${labelUnder(charge)}`);
       warn(`Cannot read the budget ${budgets.join(' or ')}`, 'expires or is reset');
     } else if (reason === 'locked') {
-      // With no client in it, the log takes all such lines for one.
+      // The line names no client, so that the log writes it once for all of them.
       warn(`Cannot reach a budget under ${charges.map(policyOf).join(' or ')}`, 'can be reached');
-    } else if ((reason === 'overload' || error instanceof StoreTimeoutError) && !this.breaker.outage) {
+    } else if ((reason === 'overload' || error instanceof StoreTimeoutError) && !this.outage) {
       this.events.emit('shed');
     }
   }

@@ -114,9 +114,18 @@ export class WaitingRoom {
       if (sleepMs === undefined)
         return obstacle ? this.refuseBehind(obstacle, asking) : this.giveUp(refusal!, charges);
       await waiter.sleep(sleepMs);
-      for (const charge of asking)
-        charge.limit = this.overrides.maximumOf(charge.policy, charge.client) ?? charge.limit;
+      for (const [i, charge] of charges.entries()) {
+        const maximum = this.maximumNow(charge);
+        asking[i].limit = typeof maximum === 'number' ? maximum : await maximum;
+      }
     }
+  }
+
+  /** An override may have been set or cleared, or have ended, since the charge was made. */
+  private maximumNow({ policy, client, limit, computeMaximum }: LimitCharge): number | Promise<number> {
+    const override = this.overrides.maximumOf(policy, client);
+    if (override !== undefined) return override;
+    return typeof policy.maxRequests === 'number' ? policy.maxRequests : (computeMaximum?.() ?? limit);
   }
 
   private passOn(waiter: Waiter, admission: Decision): Decision {

@@ -36,10 +36,11 @@ function leaseIdsOf(jobs: readonly Job[]): number[] | false {
 
 function termsOf(charge: Charge): unknown[] {
   const { strategy, limit, windowMs, cost, blockMs, shadow, lapsesAtMs } = charge;
-  const { resolutionMs = false, periodsMs = false, blockStepsMs = false, resetsAfterBlock = false } = charge;
+  const { resolutionMs = false, periodsMs = false, blockStepsMs = false } = charge;
+  const { resetsAfterBlock = false, keepsItsTime = false } = charge;
   const terms: unknown[] = [strategy, limit < Infinity && limit, windowMs, cost, blockMs, shadow, lapsesAtMs];
-  if (resolutionMs || periodsMs || blockStepsMs || resetsAfterBlock)
-    terms.push(resolutionMs, periodsMs, blockStepsMs, resetsAfterBlock);
+  if (resolutionMs || periodsMs || blockStepsMs || resetsAfterBlock || keepsItsTime)
+    terms.push(resolutionMs, periodsMs, blockStepsMs, resetsAfterBlock, keepsItsTime);
   return terms;
 }
 
@@ -67,7 +68,8 @@ function haveSameTerms(a: Charge, b: Charge): boolean {
     a.resolutionMs === b.resolutionMs &&
     a.periodsMs === b.periodsMs &&
     a.blockStepsMs === b.blockStepsMs &&
-    a.resetsAfterBlock === b.resetsAfterBlock
+    a.resetsAfterBlock === b.resetsAfterBlock &&
+    a.keepsItsTime === b.keepsItsTime
   );
 }
 

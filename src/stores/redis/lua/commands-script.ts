@@ -26,7 +26,7 @@ const RUN_COMMAND = `
     for i = 1, #charges do
       local key, leaseId = KEYS[keysBefore + i], leaseIds and leaseIds[keysBefore + i - 1]
       local strategy, limit, windowMs, cost, blockMs, shadow, lapsesAtMs,
-        resolutionMs, periodsMs, blockStepsMs, resetsAfterBlock = fields(charges[i])
+        resolutionMs, periodsMs, blockStepsMs, resetsAfterBlock, keepsItsTime = fields(charges[i])
       limit = limit or math.huge
       local fits, isBlocked, used, risesAtMs, lapsesOrRetryAtMs = true, false, 0, 0, 0
       if isOffCalendar then

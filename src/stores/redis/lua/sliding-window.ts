@@ -27,9 +27,35 @@ const shift = (from: string, units: string): string => `
   local entries, shifted = readEntries(key, ${from}, length), {}
   for offset = 1, #entries - ${ENTRY_BYTES - 1}, ${ENTRY_BYTES} do
     local entryMs, spentBefore = unpack('${ENTRY}', entries, offset)
-    shifted[#shifted + 1] = pack('${ENTRY}', entryMs, spentBefore - ${units})
+    shifted[#shifted + 1] = pack('${ENTRY}', entryMs, spentBefore - (${units}))
   end
   shifted = table.concat(shifted)`;
+
+/** Adds the cost as the newest entry, which lapses at `atMs` or with the last. */
+const APPEND = `
+  atMs = max(atMs, untilMs)
+  if oldest == length then oldestLapsesAtMs, oldestSpentBefore = atMs, spent end
+  if spent + cost > ${Number.MAX_SAFE_INTEGER} then
+    rebasedBy = oldestSpentBefore
+    ${shift('oldest', 'rebasedBy')}
+    newLog, spent, oldestSpentBefore = shifted, used, 0
+  end
+  -- No entry lapses after untilMs, which mostly saves reading the newest.
+  if atMs > untilMs or oldest == length or entryAt(key, length - 1) ~= atMs then
+    addedEntry = pack('${ENTRY}', atMs, spent)
+  end
+  first, firstLapsesAtMs, firstSpentBefore = oldest, oldestLapsesAtMs, oldestSpentBefore
+  spent, used, untilMs = spent + cost, used + cost, atMs`;
+
+/** Adds the cost among the older entries, at `atMs`. */
+const INSERT = `
+  local entry = seek(key, oldest, length, ${LAPSES_AT}, atMs)
+  local nextMs, spentBeforeNext = 0, spent
+  if entry < length then nextMs, spentBeforeNext = entryAt(key, entry) end
+  ${shift('nextMs == atMs and entry + 1 or entry', '-cost')}
+  newLog = readEntries(key, oldest, entry) .. pack('${ENTRY}', atMs, spentBeforeNext) .. shifted
+  firstLapsesAtMs, firstSpentBefore = unpack('${ENTRY}', newLog)
+  oldestLapsesAtMs, spent, used = firstLapsesAtMs, spent + cost, used + cost`;
 
 /**
  * The twin of `strategies/sliding-window.ts`. `oldest` is the first entry that still counts. Searches read
@@ -50,6 +76,14 @@ export const slidingWindow: LuaStrategy = {
     -- Every entry holds a unit, so one more takes no search.
     if units == used - 1 then
       atMs = oldestLapsesAtMs
+    elseif keepsItsTime and lapsesOrRetryAtMs > 0 and lapsesOrRetryAtMs < untilMs then
+      -- The stored log lacks the inserted cost. Either that has lapsed by then, or enough others have.
+      local function storedFallsTo(kept)
+        if used - cost <= kept then return 0 end
+        return (entryAt(key, seek(key, oldest + 1, length, ${SPENT_BEFORE}, spent - cost - kept) - 1))
+      end
+      atMs = max(storedFallsTo(units), lapsesOrRetryAtMs)
+      if units >= cost then atMs = min(atMs, storedFallsTo(units - cost)) end
     elseif addedEntry ~= '' and units < cost then
       atMs = untilMs
     else
@@ -60,19 +94,13 @@ export const slidingWindow: LuaStrategy = {
     atMs = nowMs + windowMs
     if lapsesByMs then atMs = min(atMs, lapsesByMs) end
     if resolutionMs then atMs = math.ceil(atMs / resolutionMs) * resolutionMs end
-    atMs = max(atMs, untilMs)
-    if oldest == length then oldestLapsesAtMs, oldestSpentBefore = atMs, spent end
-    if spent + cost > ${Number.MAX_SAFE_INTEGER} then
-      rebasedBy = oldestSpentBefore
-      ${shift('oldest', 'rebasedBy')}
-      newLog, spent, oldestSpentBefore = shifted, used, 0
-    end
-    -- No entry lapses after untilMs, which mostly saves reading the newest.
-    if atMs > untilMs or oldest == length or entryAt(key, length - 1) ~= atMs then
-      addedEntry = pack('${ENTRY}', atMs, spent)
-    end
-    first, firstLapsesAtMs, firstSpentBefore = oldest, oldestLapsesAtMs, oldestSpentBefore
-    spent, used, untilMs = spent + cost, used + cost, atMs`,
+    if keepsItsTime and atMs < untilMs and atMs > untilMs - windowMs - ((resolutionMs or 1) - 1)
+      and spent + cost <= ${Number.MAX_SAFE_INTEGER}
+    then
+      ${INSERT}
+    else
+      ${APPEND}
+    end`,
 
   refund: `
     local entry = nowMs < lapsesAtMs and seek(key, first, length, ${LAPSES_AT}, lapsesAtMs) or length

@@ -1,0 +1,124 @@
+import { Timers } from '../../core/timers.js';
+import type { Backlog } from './backlog.js';
+import type { Link, Sender } from './link.js';
+import type { LocalBudget } from './local-budget.js';
+import type { OperationWriter } from './operation-writer.js';
+import type { Failure } from './reply.js';
+
+/** A round ends before the pause begins, so a slow store gets fewer than these 2,000 operations a second. */
+const OPERATIONS_PER_ROUND = 100;
+const PAUSE_MS = 50;
+/** The pause after a round in which nothing could be written. */
+const LONG_PAUSE_MS = 500;
+/** While the store is failing, a round only drops what has lapsed, and so can look at more. */
+const OPERATIONS_PER_SWEEP = 2000;
+/** `flush` gives up after this many passes in a row that write nothing. */
+const MAX_FRUITLESS_PASSES = 3;
+
+/** Decides when pending operations go to the store: in paced rounds, before a check on their budget, and at `flush`. */
+export class WriteBack {
+  private readonly timers = new Timers();
+  private timer: NodeJS.Timeout | undefined;
+  /** Goes round the budgets, so that one which keeps failing holds up no other. */
+  private cursor: Iterator<LocalBudget, undefined> = [].values();
+  private writtenCount = 0;
+  private isClosed = false;
+
+  constructor(
+    private readonly link: Link,
+    private readonly backlog: Backlog,
+    private readonly writer: OperationWriter,
+  ) {}
+
+  /** Starts the rounds, which go on until nothing is pending. */
+  wake(pauseMs: number = PAUSE_MS): void {
+    if (this.isClosed) return;
+    this.timer ??= this.timers.after(pauseMs, async () => {
+      const before = this.writtenCount;
+      const failed = await this.writeRound(this.nextRound());
+      const isDone = this.backlog.budgets.pendingCount === 0;
+      this.timer = undefined;
+      if (!isDone) this.wake(failed.length > 0 && this.writtenCount === before ? LONG_PAUSE_MS : PAUSE_MS);
+      this.backlog.reportOverflow(isDone ? 0 : undefined);
+    });
+  }
+
+  /** Writes all that is pending on a budget. Resolves to the failure that stopped it, if any. */
+  write(budget: LocalBudget, sender: Sender): Promise<Failure | undefined> {
+    return (budget.writing ??= this.writeAll(budget, sender));
+  }
+
+  /**
+   * Writes the pending budgets with no pause, for as long as that makes progress and the store passes its
+   * probes. The first probe's timeout counts from `sinceMs`.
+   */
+  async flush(sinceMs?: number): Promise<void> {
+    // Late answers to earlier commands come with the first writes, and may add operations.
+    if (await this.writeNow([...this.backlog.budgets.pending()], sinceMs))
+      await this.writeNow([...this.backlog.budgets.pending()]);
+  }
+
+  close(): void {
+    this.isClosed = true;
+    clearTimeout(this.timer);
+  }
+
+  /** Resolves to whether all of these budgets were written. */
+  private async writeNow(left: LocalBudget[], sinceMs?: number): Promise<boolean> {
+    const { link } = this;
+    for (let fruitless = 0; left.length > 0; sinceMs = undefined) {
+      if (fruitless === MAX_FRUITLESS_PASSES) return false;
+      if ((link.isFailing || fruitless > 0) && (await link.probe(sinceMs))) return false;
+      if (fruitless > 1) await this.writer.deadlinesPassed(left);
+      const before = this.writtenCount;
+      const queue = left.values();
+      const failed = [];
+      for (let round; failed.length < OPERATIONS_PER_ROUND && (round = takeRound(queue)).length > 0;)
+        failed.push(...(await this.writeRound(round)));
+      left = [...queue, ...failed];
+      fruitless = this.writtenCount > before ? 0 : fruitless + 1;
+    }
+    return true;
+  }
+
+  /** The next budgets to write. While the store is failing there are none, and lapsed operations are dropped. */
+  private nextRound(): LocalBudget[] {
+    const size = this.link.isFailing ? OPERATIONS_PER_SWEEP : OPERATIONS_PER_ROUND;
+    let round = takeRound(this.cursor, size);
+    if (round.length === 0) round = takeRound((this.cursor = this.backlog.budgets.pending()), size);
+    if (!this.link.isFailing) return round;
+    for (const budget of round) if (!budget.writing) this.backlog.dropLapsed(budget);
+    return [];
+  }
+
+  /** Resolves to the budgets that could not be written. */
+  private async writeRound(round: readonly LocalBudget[]): Promise<LocalBudget[]> {
+    const failures = await Promise.all(round.map((budget) => this.write(budget, 'background')));
+    return round.filter((_, index) => failures[index]);
+  }
+
+  /** Checks that are decided alone meanwhile add operations, so this goes on until none is left. */
+  private async writeAll(budget: LocalBudget, sender: Sender): Promise<Failure | undefined> {
+    const { link, writer } = this;
+    // A write that meets a failing store can be in doubt for a whole timeout, so a probe goes first.
+    let failure = await (link.isFailing ? (link.standingFailure ?? link.probe()) : undefined);
+    while (!failure && this.backlog.dropLapsed(budget)) {
+      const operations = budget.independentOperations.slice(0, OPERATIONS_PER_ROUND);
+      // Writes that fail together count as one failure of the store.
+      const writes = operations.map((each, i) => writer.write(budget, each, i === 0 ? sender : 'background'));
+      const failures = await Promise.all(writes.length > 0 ? writes : [writer.writeBlock(budget, sender)]);
+      this.writtenCount += failures.filter((each) => !each).length;
+      failure = failures.find((each) => each);
+    }
+    this.backlog.budgets.change(budget, () => (budget.writing = undefined));
+    return failure;
+  }
+}
+
+/** Takes budgets from a queue until they have `size` operations in all. */
+function takeRound(queue: Iterator<LocalBudget, undefined>, size = OPERATIONS_PER_ROUND): LocalBudget[] {
+  const round = [];
+  for (let budget; size > 0 && (budget = queue.next().value); size -= Math.max(1, budget.operations.length))
+    round.push(budget);
+  return round;
+}
