@@ -22,6 +22,9 @@ const PAIRS = new Map(
 );
 
 const clock = new ManualClock();
+const complaints: string[] = [];
+const complain = (message: string) => void (message.startsWith('Refused') || complaints.push(message));
+const logger = { log() {}, warn: complain, error: complain };
 const apps: { close(): Promise<void> }[] = [];
 
 beforeEach(() => void jest.spyOn(Date, 'now').mockImplementation(clock.now));
@@ -42,18 +45,20 @@ const auth = {
   canActivate(context) {
     const req = context.switchToHttp().getRequest();
     const id = req.headers['x-api-key'];
-    req.user = id === 'anonymous' ? undefined : { id };
+    req.user = id === 'anonymous' ? undefined : { id, plan: id === 'ann' ? 'pro' : 'free' };
     return true;
   },
 };
 
 /** Serves an example, with two plain routes beside its own. It gives a function that sends a request. */
 async function serve(example: string, { hasOurStorage = false } = {}) {
-  const { limiter, UserThrottlerGuard, ...controllers } = evaluate(example);
-  const isGlobal = example.includes('ThrottlerModule') && !/UseGuards|extends/.test(example);
+  const { limiter, UserThrottlerGuard = throttler.ThrottlerGuard, ...controllers } = evaluate(example);
+  const followsAuth = example.includes('after the auth guard');
+  const isGlobal =
+    example.includes('ThrottlerModule') && !followsAuth && !example.includes('no global guard');
 
   @Controller()
-  @UseGuards(auth, ...(UserThrottlerGuard ? [UserThrottlerGuard] : []))
+  @UseGuards(auth, ...(followsAuth ? [UserThrottlerGuard] : []))
   class PlainController {
     @Get('a') a() {}
     @Get('b') b() {}
@@ -66,7 +71,7 @@ async function serve(example: string, { hasOurStorage = false } = {}) {
   });
   if (hasOurStorage)
     builder.overrideProvider(throttler.ThrottlerStorage).useValue(new RateLimitThrottlerStorage());
-  const app = (await builder.compile()).createNestApplication({ logger: false, forceCloseConnections: true });
+  const app = (await builder.compile()).createNestApplication({ logger, forceCloseConnections: true });
   apps.push(app);
   await app.listen(0, '127.0.0.1');
   const url = await app.getUrl();
@@ -91,6 +96,8 @@ const TRAFFIC = {
   'A guard on only some routes': { paths: ['coupon', 'products'], refusing: ['coupon'] },
   Skips: { paths: ['ping', 'report', 'status'], refusing: ['report', 'status'] },
   'A very large limit': { paths: ['a'], refusing: [] },
+  'A limit and a window for each plan': { paths: ['a'], refusing: ['a'] },
+  "Clients that read throttler's headers": { paths: ['a'], refusing: ['a'] },
 };
 
 it('has traffic for every pair on the page', () => expect([...PAIRS.keys()]).toEqual(Object.keys(TRAFFIC)));
@@ -120,8 +127,22 @@ it.each(Object.entries(TRAFFIC))(
         expect([name, switched.headers.get(name)]).toEqual([name, headers.get(name)]);
     }
     expect([...refused].sort()).toEqual(refusing);
+    expect(complaints.splice(0)).toEqual([]);
   },
 );
+
+it("keeps throttler's headers with the headers option", async () => {
+  const [before, after] = PAIRS.get("Clients that read throttler's headers")!;
+  const sends = [await serve(before), await serve(after)];
+  const namedHeadersOf = async (send) =>
+    [...(await send('a')).headers].filter(([name]) => name.endsWith('-api'));
+  for (let request = 0; request < 12; request++) {
+    const [theirs, ours] = await Promise.all(sends.map(namedHeadersOf));
+    expect(theirs).toHaveLength(request < 10 ? 3 : 1);
+    expect(ours).toEqual(theirs);
+    clock.advance(1500);
+  }
+});
 
 describe('what the page says still differs', () => {
   const servePair = async (theirs: object[], ours: object) => {
