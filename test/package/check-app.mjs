@@ -3,7 +3,7 @@ import { cpSync, existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { basename, delimiter, join } from 'node:path';
 import { report, run } from './run-command.mjs';
 
-const NODES = [process.execPath, ...(process.env.TEST_NODES ?? '').split(delimiter).filter(Boolean)];
+export const NODES = [process.execPath, ...(process.env.TEST_NODES ?? '').split(delimiter).filter(Boolean)];
 const MANIFEST = JSON.parse(readFileSync(new URL('../../package.json', import.meta.url), 'utf8'));
 
 const COMPILER_OPTIONS = {
@@ -74,6 +74,7 @@ async function checkMigration(folder) {
 export async function checkApp(folder, app, source) {
   const name = basename(folder);
   write(folder, app, source);
+  writeFileSync(join(folder, '.npmrc'), source.startsWith('git+') ? 'allow-git=root\n' : '');
   await run(folder, 'npm', 'install', '--prefer-offline', '--no-audit', '--no-fund');
   assertNoUnaskedPeer(folder, app);
   await run(folder, 'npx', '--no', '--', 'tsc');

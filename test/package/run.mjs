@@ -1,5 +1,5 @@
 // Installs the package into apps outside the checkout, as users would, and makes real requests to them.
-// Arguments: the parts to run, such as `tarball`, `nest-10` or `git`. Default: all.
+// Arguments: the parts to run, such as `tarball`, `managers`, `nest-10` or `git`. Default: all.
 // TEST_NODES lists further node binaries to run the apps on, separated as in PATH.
 import assert from 'node:assert/strict';
 import { mkdtemp, rm } from 'node:fs/promises';
@@ -9,6 +9,7 @@ import { pathToFileURL } from 'node:url';
 import { testSupport } from '../../bench/test-support.mjs';
 import { checkApp } from './check-app.mjs';
 import { GIT_APP_STAGES, TARBALL_APPS } from './consumers.mjs';
+import { checkManagers } from './managers.mjs';
 import { report, run } from './run-command.mjs';
 import { checkTarball, pack } from './tarball.mjs';
 
@@ -47,6 +48,7 @@ const PARTS = {
     await run(folder, 'diff', '-r', '-x', 'node_modules', 'package', 'git/node_modules/nestjs-rate-limits');
     report('git', 'the files are the same as in the tarball');
   },
+  managers: async () => checkManagers(join(folder, 'managers'), await tarball()),
   tarball: async () => checkTarball(checkout, await tarball()),
 };
 for (const [name, app] of Object.entries(TARBALL_APPS)) {
