@@ -1,13 +1,10 @@
 import { type Limit, MAX_REQUESTS, scopeWithMaximum } from '../core/policy.js';
 import type { Charge, Outcome } from '../core/store.js';
-import type { Schedule } from './schedule.js';
+import type { Scheduled } from './schedule.js';
 
 /** A charge that remembers the limit it came from. */
-export interface LimitCharge extends Charge {
+export interface LimitCharge extends Omit<Charge, 'periodsMs'>, Scheduled {
   readonly policy: Limit;
-  /** Under a `period`: where `periodsMs` comes from, so that it can follow the store's clock. */
-  readonly schedule?: Schedule;
-  periodsMs?: readonly number[];
   /** Under `thresholds` or `showKeys`: the client as the app named it. */
   readonly key?: string | number;
   /** Set if `limit` is an override's and the policy has functions. A call that waits may outlast the override. */

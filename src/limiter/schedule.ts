@@ -1,5 +1,12 @@
 import type { Anchor, Calendar, Period } from '../core/calendar.js';
-import type { LimitCharge } from './charge.js';
+import type { Rule } from '../core/strategy.js';
+
+/** The part of a charge that follows the store's clock. */
+export interface Scheduled {
+  /** Under a `period`: where `periodsMs` comes from. */
+  readonly schedule?: Schedule;
+  periodsMs?: readonly number[];
+}
 
 /** The periods of one unit, zone and anchor. It knows the boundaries of those around one moment. */
 export class Schedule {
@@ -24,7 +31,7 @@ export class Schedule {
  * The store's clock picks the period, from among those that a charge brings. If it was in none of them, the
  * command did nothing: this gives the charges the right ones, and returns true so that it is sent again.
  */
-export function catchUpWith(nowMs: number, charges: readonly LimitCharge[]): boolean {
+export function catchUpWith(nowMs: number, charges: readonly Scheduled[]): boolean {
   let hasMoved = false;
   for (let i = 0; i < charges.length; i++) {
     const { periodsMs, schedule } = charges[i];
@@ -36,7 +43,7 @@ export function catchUpWith(nowMs: number, charges: readonly LimitCharge[]): boo
 }
 
 /** How long the charge's window or period is at `nowMs`. */
-export function windowMsAt({ periodsMs = [], windowMs }: LimitCharge, nowMs: number): number {
+export function windowMsAt({ periodsMs = [], windowMs }: Rule, nowMs: number): number {
   const next = periodsMs.findIndex((boundaryMs) => boundaryMs > nowMs);
   return next > 0 ? periodsMs[next] - periodsMs[next - 1] : windowMs;
 }

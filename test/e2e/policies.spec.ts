@@ -192,3 +192,22 @@ describe.each(PLATFORMS)('on %s', (platform) => {
     expect(await interceptorsOf({ count: 'failures' })).toHaveLength(1);
   });
 });
+
+it("computes a window from what the app's guard set, and resets that length on every route", async () => {
+  @Controller()
+  class Plans {
+    @Get('a') a() {}
+    @Get('b') b() {}
+  }
+  const guard = { canActivate: (context) => !!(context.switchToHttp().getRequest().seconds = 600) };
+  const { http, service } = await startApp(
+    { perRoute: true, maxRequests: 1, afterGuards: true, windowSeconds: (req) => req.seconds },
+    { controllers: [Plans], configure: (app) => app.useGlobalGuards(guard) },
+  );
+  for (const path of ['/a', '/b']) await http.get(path).expect(200);
+  await http.get('/a').expect(429).expect('Retry-After', '600');
+
+  await service.reset({ ip: '127.0.0.1' }, { policy: 'default', windowSeconds: 600 });
+
+  for (const path of ['/a', '/b']) await http.get(path).expect(200);
+});

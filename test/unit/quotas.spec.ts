@@ -109,6 +109,26 @@ describe('an anchor', () => {
     expect(days).toEqual([0, 7, 14, 21]);
   });
 
+  it('that moves raises no threshold twice in one quota', async () => {
+    const { limiter, clock, eventsOf } = await startLimiter({
+      ...BY_CUSTOMER,
+      period: 'month',
+      maxRequests: 2,
+      thresholds: [0.5, 1],
+    });
+    for (const [now, anchor] of [
+      ['01-10', '01-10'],
+      ['01-20', '01-15'],
+      ['02-12', '01-15'],
+      ['02-15', '01-15'],
+    ]) {
+      clock.set(at(`2027-${now}`));
+      await limiter.consume(customer({ anchor: `2027-${anchor}` }));
+      await limiter.flush();
+    }
+    expect(eventsOf('threshold').map(({ share }) => share)).toEqual([0.5, 1, 0.5]);
+  });
+
   it('is remembered through a sweep of memory', async () => {
     jest.useFakeTimers();
     const { limiter, clock } = await startLimiter({ ...BY_CUSTOMER, period: 'month', maxRequests: 1 });
@@ -140,6 +160,27 @@ describe('in an outage', () => {
       allowed: false,
       resetAtMs: at('2027-02-11T00:00Z'),
     });
+  });
+
+  it.each([
+    ['a large amount, on a basic store', true, { windowSeconds: 3600 }],
+    ['a continued period', false, { ...BY_CUSTOMER, period: 'month' }],
+  ])('%s is written back whole', async (_, isBasic, span: object) => {
+    const { storage, link } = fakeStore({ isBasic });
+    const options = { ...span, storage, maxRequests: 9e9, cost: 2e9 };
+    const { limiter, clock } = await startLimiter(options);
+    clock.set(at('2027-02-09T23:30Z'));
+    await limiter.consume(customer({ anchor: '2027-01-10' }));
+    link.before = fail;
+    const moved = customer({ anchor: '2027-01-11' });
+    await limiter.consume(moved);
+    clock.advance(isBasic ? 1000 : HOUR_MS);
+    await limiter.consume(moved);
+
+    link.before = () => {};
+    await limiter.flush();
+    const other = await startLimiter({ ...options, clock: clock.now });
+    expect(await other.limiter.peek(moved)).toMatchObject({ degraded: false, used: 6e9 });
   });
 
   it('a large amount and a computed window hold, and a cost that never fits says so', async () => {
