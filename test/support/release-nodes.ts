@@ -2,20 +2,13 @@ import { NestFactory } from '@nestjs/core';
 import type { RateLimitModuleOptions, RateLimitService } from 'nestjs-rate-limits';
 import { freshPlace, type Place } from './engines.js';
 import { describeNeeding } from './left-out.js';
-import {
-  buildRelease,
-  CALENDAR_RELEASE,
-  hasRelease,
-  RELEASE_FOLDER,
-  RELEASE_HISTORY,
-  releasedFile,
-} from './release.js';
+import { buildRelease, hasRelease, RELEASE_FOLDER, RELEASE_HISTORY, releasedFile } from './release.js';
 import { describeWith } from './servers/index.js';
 import { createRedisClient, openDataSource } from './stores.js';
 
 const LOADERS = {
-  released: (entryPoint: string) => import(releasedFile(entryPoint)),
-  withCalendar: (entryPoint: string) => import(releasedFile(entryPoint, CALENDAR_RELEASE)),
+  released: (entryPoint: string) => import(releasedFile(entryPoint, '0.1.0')),
+  withCalendar: (entryPoint: string) => import(releasedFile(entryPoint, '0.2.0')),
   current: (entryPoint: string) => import(`nestjs-rate-limits${entryPoint.slice(1)}`),
 };
 
@@ -76,7 +69,7 @@ export function describeBesideRelease(body: (newPlace: () => Place, target: Plac
   describeNeeding(RELEASE_HISTORY, hasRelease, 'beside the release', () => {
     beforeAll(() => {
       buildRelease();
-      buildRelease(CALENDAR_RELEASE);
+      buildRelease('0.2.0');
     }, 180_000);
     for (const [name, target] of [
       ['postgres', 'postgres'],
