@@ -2,7 +2,7 @@ import { AsyncResource } from 'node:async_hooks';
 import { performance } from 'node:perf_hooks';
 import { CommandSkippedError } from '../core/errors.js';
 import type { StoreCommand, StoreResult } from '../core/store.js';
-import { takeIndependent } from './independent.js';
+import { takeIndependent, takeRelated } from './independent.js';
 import { type Queued, shed } from './shedding.js';
 
 /** Bounds memory, whatever the rate and the timeout. */
@@ -12,9 +12,13 @@ export const TIMEOUT_SHARE = 0.8;
 /** Shedding reads the whole queue, so it keeps only this share of what would fit, and is seldom needed. */
 const KEPT_SHARE = 0.8;
 
+/** Moves queued commands of a batch's own clients to the end of that batch, and returns them. It must answer them too. */
+export type TakeQueued<Command = StoreCommand> = (accepts: (command: StoreCommand) => boolean) => Command[];
+
 /** Applies commands in order. An `Error` in the answer fails its own command; a rejection fails them all. */
 export type BatchRunner<Command = StoreCommand> = (
   commands: readonly Command[],
+  takeQueued: TakeQueued<Command>,
 ) => Promise<readonly (StoreResult | Error)[]>;
 
 /** Each is read when it is needed, so it can be a getter. */
@@ -129,13 +133,13 @@ export class Batcher<Command extends StoreCommand = StoreCommand> {
     return batch;
   }
 
-  private async send(batch: readonly Waiting<Command>[]): Promise<void> {
+  private async send(batch: Waiting<Command>[]): Promise<void> {
     const startMs = performance.now();
     const commands = batch.map(({ command }) => command);
     this.inFlight.push(commands);
     this.lastLoad = this.load;
     try {
-      const answers = await this.run(commands);
+      const answers = await this.run(commands, (accepts) => this.extend(batch, commands, accepts));
       batch.forEach(({ resolve, reject }, index) => {
         const answer = answers[index];
         if ('outcomes' in answer) resolve(answer);
@@ -150,6 +154,21 @@ export class Batcher<Command extends StoreCommand = StoreCommand> {
     this.batchMs = Math.min(tookMs, this.lastBatchMs);
     this.lastBatchMs = tookMs;
     if (!this.isScheduled) this.schedule();
+  }
+
+  private extend(
+    batch: Waiting<Command>[],
+    commands: Command[],
+    accepts: (command: StoreCommand) => boolean,
+  ): Command[] {
+    if (this.queue.length === 0) return [];
+    const { batch: joining, rest } = takeRelated(this.queue, commands, accepts);
+    this.queue = rest;
+    return joining.map((waiting) => {
+      batch.push(waiting);
+      commands.push(waiting.command);
+      return waiting.command;
+    });
   }
 
   /** The store serves `roundSize` commands in each `batchMs`. The first round is sent whatever its age. */

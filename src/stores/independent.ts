@@ -33,6 +33,28 @@ export function takeIndependent<T extends { readonly command: StoreCommand }>(
   return { batch, rest };
 }
 
+/**
+ * Splits a queue into the commands that can join the `running` batch, and the rest. One that joins has only
+ * clients of that batch, and overtakes no command of those clients.
+ */
+export function takeRelated<T extends { readonly command: StoreCommand }>(
+  queue: readonly T[],
+  running: readonly StoreCommand[],
+  accepts: (command: StoreCommand) => boolean,
+): { batch: T[]; rest: T[] } {
+  const batch: T[] = [];
+  const rest: T[] = [];
+  const clients = new Set<string>();
+  for (const command of running) addClients(clients, command);
+  for (const queued of queue) {
+    const { charges } = queued.command;
+    const joins = charges.every(({ client }) => clients.has(client)) && accepts(queued.command);
+    (joins ? batch : rest).push(queued);
+    if (!joins) for (const { client } of charges) clients.delete(client);
+  }
+  return { batch, rest };
+}
+
 function addClients(clients: Set<string>, { charges }: StoreCommand): void {
   for (const { client } of charges) clients.add(client);
 }

@@ -4,7 +4,7 @@ import type { Backend, Guess, Reading, WriteResult, WriteTerms } from '../optimi
 import { ServerClock } from '../optimistic/server-clock.js';
 import { failingUnless, failWrite, isBetween, NEVER_INSERT, writeBulk } from './bulk.js';
 import { type Collection, type Document, type MongoDatabase, readServerMs, type Update } from './client.js';
-import { BLANK, type Budget, budgetCodec, deleteAtFor } from './document.js';
+import { BLANK, type Budget, budgetCodec, budgetIn, deleteAtFor } from './document.js';
 import { Holds } from './holds.js';
 import { PrimaryWatch } from './primary-watch.js';
 
@@ -42,8 +42,7 @@ export class Budgets implements Backend<Budget> {
     const serverMs = documents.length > 0 ? Number(documents[0].now) : await readServerMs(this.db);
     this.clock.observe(serverMs, askedAtMs);
     const found = new Map(keys.map((key) => [key, BLANK]));
-    for (const { _id, state = null, purgeAtMs, writtenBy } of documents)
-      found.set(String(_id), { state, purgeAtMs: Number(purgeAtMs), writtenBy });
+    for (const document of documents) found.set(String(document._id), budgetIn(document));
     return { found, serverMs };
   }
 

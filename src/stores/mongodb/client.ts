@@ -23,6 +23,7 @@ export interface Collection {
   find(filter: object, options: object): { toArray(): Promise<Document[]> };
   bulkWrite(updates: { updateOne: Update }[], options: object): Promise<{ matchedCount: number }>;
   updateOne(filter: object, update: object): Promise<{ matchedCount: number }>;
+  findOneAndUpdate(filter: object, pipeline: object[], options: object): Promise<{ value: Document | null }>;
   replaceOne(filter: object, document: Document, options: object): Promise<unknown>;
   deleteOne(filter: object): Promise<unknown>;
   createIndex(fields: object, options: object): Promise<unknown>;

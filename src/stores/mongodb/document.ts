@@ -1,5 +1,6 @@
 import { emptyState, expiresAtMs, HOUSEKEEPING_GRACE_MS } from '../../core/state.js';
 import type { Codec } from '../optimistic/backend.js';
+import type { Document } from './client.js';
 import { parseState, serializeState } from '../state-codec.js';
 
 /** The fields of a budget's document that say what it holds. Its `_id` is the budget's digest. */
@@ -19,6 +20,10 @@ export const BLANK: Budget = { state: serializeState(emptyState()), purgeAtMs: 0
 const BUDGET_BYTES = 240;
 /** `deleteAt` is indexed. Rounding it up lets most writes leave the index alone. */
 const DELETE_GRAIN_MS = 60_000;
+
+export function budgetIn({ state = null, purgeAtMs, writtenBy }: Document): Budget {
+  return { state, purgeAtMs: Number(purgeAtMs), writtenBy };
+}
 
 /** Budgets as documents. */
 export const budgetCodec: Codec<Budget> = {

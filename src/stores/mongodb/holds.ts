@@ -2,31 +2,23 @@ import { randomUUID } from 'node:crypto';
 import { performance } from 'node:perf_hooks';
 import { setTimeout as delay } from 'node:timers/promises';
 import { UnconfirmedWriteError } from '../failures.js';
-import type { Guess, Locks, Reading } from '../optimistic/backend.js';
+import type { Guess, Locks, LockTerms, Reading } from '../optimistic/backend.js';
 import { LockTimeoutError } from '../optimistic/conflicts.js';
 import type { Budgets } from './budgets.js';
 import { failingUnless, isBetween, isRefusal, NEVER_INSERT, writeBulk } from './bulk.js';
 import type { Collection } from './client.js';
-import { BLANK, type Budget, deleteAtFor } from './document.js';
-
-interface Hold {
-  readonly holder: string;
-  readonly heldAtMs: number;
-  readonly heldUntilMs: number;
-}
+import { type Budget, budgetIn } from './document.js';
+import { type Claim, claimIfOldest, type Hold, markIfFree, markOrClaim, RELEASE } from './marks.js';
 
 const MAX_POLL_MS = 4;
 /** The pause between attempts to reach a server that failed during a write. */
 const RECOVERY_PAUSE_MS = 100;
-/** How often a process that waits marks afresh what it already holds, in the course of its wait. */
-const WAIT_ROUNDS = 8;
+/** A claim outlasts this many of its process's attempts, and so that of a process that has died soon lapses. */
+const CLAIM_ATTEMPTS = 4;
 /** A mark that has stood for this share of its time is that of a process that has stalled. */
 const STALLED_SHARE = 1 / 4;
 /** If a crash or failover loses a mark, the holder's write finds none. So no mark waits for a disk or a replica. */
 const NOT_DURABLE = { writeConcern: { w: 1, journal: false } };
-
-/** Ends the hold on a document, as part of an update. */
-const RELEASE = { $unset: { holder: '', heldAtMs: '', heldUntilMs: '' } };
 
 /**
  * Locks for a server that may have no transactions. A hold is a mark on a document, which keeps other writers
@@ -45,12 +37,11 @@ export class Holds implements Locks<Budget> {
 
   async update(
     keys: readonly string[],
-    lockWaitMs: number,
+    lockTerms: LockTerms,
     decide: (reading: Reading<Budget>) => readonly Guess<Budget>[],
   ): Promise<readonly string[]> {
     const holder = randomUUID();
-    const heldUntilMs = await this.take(keys, holder, lockWaitMs);
-    const reading = await this.budgets.read(keys);
+    const { heldUntilMs, reading } = await this.take(keys, holder, lockTerms);
     const nextByKey = new Map(decide(reading).map(({ key, next }) => [key, next]));
     const updates = keys.map((_id) => {
       const next = nextByKey.get(_id);
@@ -119,32 +110,59 @@ export class Holds implements Locks<Budget> {
     await writeBulk(this.collection, updates, { ordered: false, ...options });
   }
 
-  /** Holds all of the documents, and resolves to when that lapses. */
-  private async take(keys: readonly string[], holder: string, lockWaitMs: number): Promise<number> {
+  /**
+   * Holds all of the documents, and reads them. It marks them in key order and waits at one that
+   * is held, so that no two processes deadlock. There it leaves a claim, so that processes take turns.
+   */
+  private async take(
+    keys: readonly string[],
+    holder: string,
+    { lockWaitMs, sinceMs }: LockTerms,
+  ): Promise<{ heldUntilMs: number; reading: Reading<Budget> }> {
+    const { clock } = this.budgets;
     const deadlineMs = performance.now() + lockWaitMs;
-    // Marking afresh while it waits shows other processes that this one has not died with its holds.
+    const claimedAtMs = clock.nowMs() - Math.round(performance.now() - sinceMs);
+    let awaitedKey: string | undefined;
+    let lastAttemptAtMs = clock.nowMs();
     do {
-      const heldAtMs = this.budgets.clock.nowMs();
-      const hold = { holder, heldAtMs, heldUntilMs: heldAtMs + this.holdMs };
-      if (await this.mark(keys, hold, lockWaitMs / WAIT_ROUNDS)) return hold.heldUntilMs;
+      const nowMs = clock.nowMs();
+      // Marking afresh what it already holds shows other processes that this one has not died with its holds.
+      const hold = { holder, heldAtMs: nowMs, heldUntilMs: nowMs + this.holdMs };
+      const attemptMs = Math.max(nowMs - lastAttemptAtMs, MAX_POLL_MS);
+      const claim = { claimedAtMs, claimedUntilMs: nowMs + CLAIM_ATTEMPTS * attemptMs };
+      lastAttemptAtMs = nowMs;
+      const result =
+        awaitedKey && keys.length === 1
+          ? await this.markAndRead(awaitedKey, hold, claim)
+          : await this.markThenRead(keys, hold, claim, awaitedKey);
+      if (typeof result === 'object') return { heldUntilMs: hold.heldUntilMs, reading: result };
+      awaitedKey = result;
+      await delay(Math.random() * MAX_POLL_MS);
     } while (performance.now() < deadlineMs);
     await this.release(keys, holder, NOT_DURABLE);
     throw new LockTimeoutError('another process holds a budget');
   }
 
-  /** Marks the documents in key order, and waits at one that is held, so that no two processes deadlock. */
-  private async mark(keys: readonly string[], hold: Hold, waitMs: number): Promise<boolean> {
-    const deadlineMs = performance.now() + waitMs;
-    const update = { $set: hold, $max: { deleteAt: deleteAtFor(hold.heldUntilMs) }, $setOnInsert: BLANK };
-    let left = keys;
-    do {
-      const $or = [{ heldUntilMs: { $not: { $gt: this.budgets.clock.nowMs() } } }, { holder: hold.holder }];
-      const updates = left.map((_id) => ({ filter: { _id, $or }, update, upsert: true }));
-      const unmet = await writeBulk(this.collection, updates, { ordered: true, ...NOT_DURABLE });
-      if (unmet.length === 0) return true;
-      left = left.slice(unmet[0]);
-      await delay(Math.random() * MAX_POLL_MS);
-    } while (performance.now() < deadlineMs);
-    return false;
+  /** Resolves to the budgets, or to the key of the first that it has to wait for. */
+  private async markThenRead(
+    keys: readonly string[],
+    hold: Hold,
+    claim: Claim,
+    awaitedKey: string | undefined,
+  ): Promise<Reading<Budget> | string> {
+    const claims = awaitedKey ? [claimIfOldest(awaitedKey, claim, hold.heldAtMs)] : [];
+    const marks = keys.map((key) => markIfFree(key, hold, claim.claimedAtMs, hold.heldAtMs));
+    const unmet = await writeBulk(this.collection, [...claims, ...marks], { ordered: true, ...NOT_DURABLE });
+    return unmet.length === 0 ? this.budgets.read(keys) : keys[unmet[0] - claims.length];
+  }
+
+  /** The same for one document, in one round trip, which shortens every other process's wait by a third. */
+  private async markAndRead(key: string, hold: Hold, claim: Claim): Promise<Reading<Budget> | string> {
+    const options = { returnDocument: 'after', includeResultMetadata: true, ...NOT_DURABLE };
+    const update = markOrClaim(hold, claim, hold.heldAtMs);
+    const { value: document } = await this.collection.findOneAndUpdate({ _id: key }, update, options);
+    if (!document) return this.markThenRead([key], hold, claim, undefined);
+    if (document.holder !== hold.holder) return key;
+    return { found: new Map([[key, budgetIn(document)]]), serverMs: this.budgets.clock.nowMs() };
   }
 }

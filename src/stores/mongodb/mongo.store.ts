@@ -99,7 +99,7 @@ export class MongoStore implements RateLimitStore {
     const { timeoutMs } = context;
     const budgets = new Budgets(this.db, this.collection, context);
     const loop = new OptimisticLoop(budgets, timeoutMs);
-    const batcher = new Batcher((commands) => loop.run(commands), {
+    const batcher = new Batcher((commands, takeQueued) => loop.run(commands, takeQueued), {
       ...BATCHING,
       maxInFlight: 2,
       maxBatchSize: MAX_BATCH_SIZE,

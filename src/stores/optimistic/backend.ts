@@ -67,6 +67,16 @@ export interface WriteResult<Stored> {
   readonly reading?: Reading<Stored>;
 }
 
+/** How a batch waits for its locks. Processes should get a budget in the order that they began to wait for it. */
+export interface LockTerms {
+  /** As in `WriteTerms`. */
+  readonly lockWaitMs: number;
+  /** When the batch began, by `performance.now()`. */
+  readonly sinceMs: number;
+  /** The budget that it most likely has to wait for, if other processes compete for any. */
+  readonly contendedKey: string | undefined;
+}
+
 /** Row locks, which let a batch through however many other processes want the same budgets. */
 export interface Locks<Stored> {
   /** Whether `update` costs a large batch less than a read and a conditional write do. */
@@ -77,7 +87,7 @@ export interface Locks<Stored> {
    */
   update(
     keys: readonly string[],
-    lockWaitMs: number,
+    terms: LockTerms,
     decide: (reading: Reading<Stored>) => readonly Guess<Stored>[],
   ): Promise<readonly string[]>;
   /** Those of the budgets that another connection has locked right now, each with a text of what it holds. */

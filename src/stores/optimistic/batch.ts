@@ -1,7 +1,8 @@
+import { performance } from 'node:perf_hooks';
 import { budgetDigest } from '../../core/digest.js';
 import { CommandSkippedError } from '../../core/errors.js';
 import { type Charge, COMMANDS, type StoreCommand } from '../../core/store.js';
-import { abandonedError } from '../batcher.js';
+import { abandonedError, type TakeQueued } from '../batcher.js';
 import { notApplied, UnconfirmedWriteError } from '../failures.js';
 import type { Reading } from './backend.js';
 import { ConflictError } from './conflicts.js';
@@ -10,17 +11,19 @@ import type { HeldBudgets } from './held-budgets.js';
 
 /** Commands that travel together, and what has been learned of their budgets so far. */
 export class Batch<Stored> {
-  readonly jobs: readonly Job<Stored>[];
+  jobs: readonly Job<Stored>[];
   /** The jobs that have no answer yet. */
   open: readonly Job<Stored>[];
   /** Whether the database has just vouched for all that their budgets are taken to hold. */
   isConfirmed = false;
+  readonly startMs: number = performance.now();
   private readonly drafts = new Map<string, Draft<Stored>>();
   private sharesBudgets = false;
 
   constructor(
     commands: readonly StoreCommand[],
     public lockWaitMs: number,
+    private readonly takeQueued: TakeQueued | undefined,
   ) {
     this.open = this.jobs = commands.map(this.jobOf, this);
   }
@@ -35,6 +38,24 @@ export class Batch<Stored> {
   /** The open jobs, in groups that share no budget. */
   get groups(): (readonly Job<Stored>[])[] {
     return this.sharesBudgets ? independentGroups(this.open) : this.open.map((job) => [job]);
+  }
+
+  /** The budget that the most open jobs are about. Among equals, every process picks the same. */
+  get busiestKey(): string {
+    const counts = new Map(this.keys.map((key) => [key, 0]));
+    for (const { drafts } of this.open) for (const { key } of drafts) counts.set(key, counts.get(key)! + 1);
+    return [...counts].reduce((busiest, entry) => (entry[1] > busiest[1] ? entry : busiest))[0];
+  }
+
+  /** Takes in the commands on these budgets that were queued while the batch waited for their locks. */
+  addQueued(locked: Reading<Stored>['found']): void {
+    const commands = this.takeQueued?.(({ charges }) =>
+      charges.every((charge) => locked.has(budgetDigest(charge))),
+    );
+    if (!commands?.length) return;
+    const jobs = commands.map(this.jobOf, this);
+    this.jobs = this.jobs.concat(jobs);
+    this.open = this.open.concat(jobs);
   }
 
   assume(found: Reading<Stored>['found']): void {

@@ -10,8 +10,8 @@ const HITS_TO_TRUST = 16;
 
 /** What recent batches have shown of other processes, so that the next do not repeat what failed. */
 export class Contention {
-  private readonly contendedKeys = new Set<string>();
-  private contendedUntilMs = 0;
+  /** Until when each budget is taken to be contended, earliest first. */
+  private readonly contendedUntilMs = new Map<string, number>();
   private staleUntilMs = 0;
   private hitsInARow = 0;
 
@@ -20,13 +20,13 @@ export class Contention {
     return this.hitsInARow >= HITS_TO_TRUST;
   }
 
-  /** Others changed these budgets again and again between a read and a write. */
+  /** Others keep changing these budgets between a read and a write, or queue for their locks. */
   noteContended(keys: readonly string[]): void {
-    if (performance.now() >= this.contendedUntilMs) {
-      this.contendedKeys.clear();
-      this.contendedUntilMs = performance.now() + AVOID_MS;
+    const untilMs = performance.now() + AVOID_MS;
+    for (const key of keys) {
+      this.contendedUntilMs.delete(key);
+      this.contendedUntilMs.set(key, untilMs);
     }
-    for (const key of keys) this.contendedKeys.add(key);
   }
 
   noteGuess(wasRight: boolean): void {
@@ -41,10 +41,14 @@ export class Contention {
 
   /** Whether any guess for these jobs is likely to lose a race. */
   isContended(jobs: readonly Job[]): boolean {
-    return (
-      performance.now() < this.contendedUntilMs &&
-      jobs.some(({ drafts }) => drafts.some(({ key }) => this.contendedKeys.has(key)))
-    );
+    const { contendedUntilMs } = this;
+    if (contendedUntilMs.size === 0) return false;
+    const nowMs = performance.now();
+    for (const [key, untilMs] of contendedUntilMs) {
+      if (untilMs > nowMs) break;
+      contendedUntilMs.delete(key);
+    }
+    return jobs.some(({ drafts }) => drafts.some(({ key }) => contendedUntilMs.has(key)));
   }
 
   /** Whether a first guess for these jobs is likely to be wrong, and costly. */

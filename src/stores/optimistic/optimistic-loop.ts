@@ -1,8 +1,9 @@
 import { performance } from 'node:perf_hooks';
 import { HOUSEKEEPING_GRACE_MS } from '../../core/state.js';
 import type { StoreCommand, StoreResult } from '../../core/store.js';
+import type { TakeQueued } from '../batcher.js';
 import { UnconfirmedWriteError } from '../failures.js';
-import type { Backend, Increment, Locks, Reading, WriteTerms } from './backend.js';
+import type { Backend, Guess, Increment, Locks, Reading, WriteTerms } from './backend.js';
 import { Batch } from './batch.js';
 import { backOff, ConflictError, LockTimeoutError } from './conflicts.js';
 import { Contention } from './contention.js';
@@ -16,6 +17,10 @@ import { ServerClock } from './server-clock.js';
 /** One wrong guess is a stale memory. Several in a row are other processes at work on the same budget. */
 const MAX_GUESSES = 3;
 const MAX_LOCK_WAIT_MS = 2500;
+/** A lock is held for two or three round trips, so a wait of this many gives about ten processes their turn. */
+const LOCK_WAIT_ROUND_TRIPS = 30;
+/** No call to a server takes this many round trips, unless it waits behind other processes. */
+const QUEUED_ROUND_TRIPS = 6;
 /** A process that froze holds many rows. Once one is known, each of the others gets this share of the wait. */
 const SHORT_WAIT_SHARE = 1 / 8;
 
@@ -32,17 +37,15 @@ export class OptimisticLoop<Stored> {
   private readonly contention = new Contention();
   /** How late a write may reach the server. Past the purge's grace, a missing budget might not be blank. */
   private readonly slackMs: number;
-  private readonly lockWaitMs: number;
 
   /** `timeoutMs` is how long a caller waits for a command. */
   constructor(
     private readonly backend: Backend<Stored>,
-    timeoutMs: number,
+    private readonly timeoutMs: number,
   ) {
     this.remembered = new RememberedBudgets(backend.codec);
     this.held = backend.locks && new HeldBudgets(backend.locks);
     this.slackMs = Math.min(Math.ceil(timeoutMs / 2), HOUSEKEEPING_GRACE_MS);
-    this.lockWaitMs = Math.min(timeoutMs / 4, MAX_LOCK_WAIT_MS);
   }
 
   /** Asks the server for its time. Call it at start-up, and now and then, since clocks drift. */
@@ -51,8 +54,9 @@ export class OptimisticLoop<Stored> {
   }
 
   /** Answers each command, in order. An error means that its command failed, and no other need have. */
-  async run(commands: readonly StoreCommand[]): Promise<(StoreResult | Error)[]> {
-    const batch = new Batch<Stored>(commands, this.lockWaitMs * (this.held?.isEmpty ? 1 : SHORT_WAIT_SHARE));
+  async run(commands: readonly StoreCommand[], takeQueued?: TakeQueued): Promise<(StoreResult | Error)[]> {
+    const lockWaitMs = this.lockWaitMs * (this.held?.isEmpty ? 1 : SHORT_WAIT_SHARE);
+    const batch = new Batch<Stored>(commands, lockWaitMs, takeQueued);
     try {
       if (!this.clock.isKnown) await this.readClock();
       if (this.held?.isEmpty === false) await this.held.recheck(batch.jobs);
@@ -63,6 +67,19 @@ export class OptimisticLoop<Stored> {
       batch.fail(error);
     }
     return batch.jobs.map(({ answer }) => answer!);
+  }
+
+  /** A quarter of the timeout, and up to 60% of it for a server that is far away. */
+  private get lockWaitMs(): number {
+    const wantedMs = Math.max(this.timeoutMs / 4, LOCK_WAIT_ROUND_TRIPS * this.clock.roundTripMs);
+    return Math.min(wantedMs, this.timeoutMs * 0.6, MAX_LOCK_WAIT_MS);
+  }
+
+  /** Whether work that began at `sinceMs` has taken so long that it must have waited for other processes. */
+  private hasQueued(sinceMs: number): boolean {
+    return (
+      performance.now() - sinceMs > Math.max(QUEUED_ROUND_TRIPS * this.clock.roundTripMs, this.timeoutMs / 20)
+    );
   }
 
   private recall({ command, drafts }: Job<Stored>, serverMs: number): void {
@@ -76,7 +93,8 @@ export class OptimisticLoop<Stored> {
 
   private async attempt(batch: Batch<Stored>, attempt: number): Promise<void> {
     const { locks } = this.backend;
-    if (attempt > MAX_GUESSES) {
+    // A guess waits for the locks of others too, so after one slow miss there is no time for more.
+    if (attempt > MAX_GUESSES || (attempt > 1 && this.hasQueued(batch.startMs))) {
       if (locks) this.contention.noteContended(batch.keys);
       else await backOff(new ConflictError('other processes kept changing the same budgets'), attempt);
     }
@@ -161,13 +179,20 @@ export class OptimisticLoop<Stored> {
   private async lock(batch: Batch<Stored>, locks: Locks<Stored>): Promise<void> {
     const askedAtMs = performance.now();
     let proposal!: Proposal<Stored>;
-    const unwrittenKeys = await locks.update(batch.keys, batch.lockWaitMs, ({ found, serverMs }) => {
+    const contendedKey = this.contention.isContended(batch.open) ? batch.busiestKey : undefined;
+    const decideOn = ({ found, serverMs }: Reading<Stored>): readonly Guess<Stored>[] => {
       this.clock.observe(serverMs, askedAtMs);
+      batch.addQueued(found);
       batch.prune(this.held);
       batch.assume(found);
       proposal = decide(batch.open, this.backend.codec, this.clock.nowMs());
+      // While processes queue to write a budget, a guess would wait in that queue only to miss.
+      if (contendedKey && this.hasQueued(askedAtMs) && changesAnything(proposal))
+        this.contention.noteContended([contendedKey]);
       return proposal.guesses;
-    });
+    };
+    const terms = { lockWaitMs: batch.lockWaitMs, sinceMs: batch.startMs, contendedKey };
+    const unwrittenKeys = await locks.update(batch.keys, terms, decideOn);
     if (unwrittenKeys.length === 0) return this.accept(proposal);
     await this.repair(proposal, new Set(unwrittenKeys));
     throw new ConflictError('the lock on some budgets ended before they were written');

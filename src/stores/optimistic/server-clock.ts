@@ -4,6 +4,8 @@ import { performance } from 'node:perf_hooks';
 export class ServerClock {
   /** The server's time minus `performance.now()`, or a little less. */
   private offsetMs = -Infinity;
+  /** The time that the quickest answer took, which is about one round trip. */
+  roundTripMs = Infinity;
 
   get isKnown(): boolean {
     return this.offsetMs > -Infinity;
@@ -15,6 +17,7 @@ export class ServerClock {
 
   /** Learns from an answer that has just come, to a call made when `performance.now()` was `askedAtMs`. */
   observe(serverMs: number, askedAtMs: number): void {
+    this.roundTripMs = Math.min(this.roundTripMs, performance.now() - askedAtMs);
     // The server read its clock between the call and the answer, which bounds the offset on both sides.
     const leastMs = serverMs - performance.now();
     const mostMs = serverMs + 1 - askedAtMs;

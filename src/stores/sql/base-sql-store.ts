@@ -8,7 +8,7 @@ import {
   type StoreFeature,
   type StoreResult,
 } from '../../core/store.js';
-import { Batcher } from '../batcher.js';
+import { Batcher, type TakeQueued } from '../batcher.js';
 import { notApplied } from '../failures.js';
 import { LONGEST_QUICK_LOG } from '../optimistic/backend.js';
 import { retryConflicts } from '../optimistic/conflicts.js';
@@ -56,7 +56,7 @@ export abstract class BaseSqlStore implements RateLimitStore {
     this.connections = new Connections(source.driver);
     const dialect = (): Dialect => this.ready?.table.dialect ?? generic;
     const timeoutMs = (): number => this.context.timeoutMs;
-    this.batcher = new Batcher((commands) => this.runBatch(commands), {
+    this.batcher = new Batcher((commands, takeQueued) => this.runBatch(commands, takeQueued), {
       ...BATCHING,
       get maxInFlight() {
         return dialect().runsTwoBatches ? 2 : 1;
@@ -93,10 +93,13 @@ export abstract class BaseSqlStore implements RateLimitStore {
     this.purger = new Purger(() => this.keepHouse(() => this.purge()), context.warn);
   }
 
-  private runBatch(commands: readonly StoreCommand[]): Promise<(StoreResult | Error)[]> {
-    if (this.usable) return this.usable.loop.run(commands);
+  private runBatch(
+    commands: readonly StoreCommand[],
+    takeQueued: TakeQueued,
+  ): Promise<(StoreResult | Error)[]> {
+    if (this.usable) return this.usable.loop.run(commands, takeQueued);
     return this.ensureReady().then(
-      ({ loop }) => loop.run(commands),
+      ({ loop }) => loop.run(commands, takeQueued),
       (error: unknown) => Promise.reject(notApplied(error)),
     );
   }

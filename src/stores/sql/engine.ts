@@ -48,6 +48,8 @@ export interface Engine {
   bindText?(text: string, bind: Bind): string;
   /** Whether `durable: false` is possible. */
   readonly canDeferFlush?: boolean;
+  /** Whether it has PostgreSQL's `pg_advisory_xact_lock`. */
+  readonly hasAdvisoryLocks?: boolean;
   /** A condition that holds if this connection commits each statement by itself. Default: it always does. */
   readonly autocommits?: string;
   /** Whether statements can be joined with semicolons, to save round trips. */

@@ -34,10 +34,10 @@ export class Table implements Backend<BudgetRows> {
     const { locking } = dialect;
     this.locks = locking && {
       areCheap: dialect.engine.joinsStatements ?? false,
-      update: (keys, lockWaitMs, decide) =>
+      update: (keys, { lockWaitMs, contendedKey }, decide) =>
         this.runForChecks(keys, lockWaitMs, (session) =>
           session.transaction(async () => {
-            const guesses = decide(await locking.lock(session, keys));
+            const guesses = decide(await locking.lock(session, keys, contendedKey));
             await locking.write(session, rowsToWrite(inKeyOrder([guesses])));
             return [];
           }),

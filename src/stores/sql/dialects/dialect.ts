@@ -16,8 +16,8 @@ export interface RowChange {
 
 /** The statements of a locking transaction. */
 export interface Locking {
-  /** Keeps other writers from these budgets until the transaction ends, and reads them. */
-  lock(session: Session, keys: readonly string[]): Promise<Reading<BudgetRows>>;
+  /** Keeps other writers from these budgets until the transaction ends, and reads them. `contendedKey` is as in `LockTerms`. */
+  lock(session: Session, keys: readonly string[], contendedKey?: string): Promise<Reading<BudgetRows>>;
   /** Saves rows of the budgets that are locked. */
   write(session: Session, rows: readonly Row[]): Promise<void>;
   /** Selects `store_key` of those of these rows that nobody else has locked, without waiting. */

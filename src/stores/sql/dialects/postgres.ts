@@ -24,6 +24,7 @@ const engine: Engine = {
     return `SELECT ${localSettings(settings, literal)}, ${endIfFrozen}, ${useIndex}`;
   },
   canDeferFlush: true,
+  hasAdvisoryLocks: true,
   joinsStatements: true,
   kindOf: errorKinds('code', {
     // A duplicate key, a serialization failure, a deadlock, and a transaction that was idle for too long.
@@ -40,10 +41,15 @@ const selectRows = selectAmong(amongKeys);
 const EMPTY_VALUES = VALUE_COLUMNS.map((column) => literal(emptyRow('')[column])).join();
 
 const locking: Locking = {
-  async lock(session, keys) {
+  async lock(session, keys, contendedKey) {
+    // Those who wait for a row race for it after each update, so one can lose for ever. An advisory lock has a queue.
+    const inTurn =
+      contendedKey && session.engine.hasAdvisoryLocks
+        ? `FROM pg_advisory_xact_lock(${BigInt(`0x${contendedKey.slice(0, 15)}`)}) AS turn`
+        : '';
     // A conflicting row is locked even though the condition then leaves it as it is.
     await session.send(
-      `INSERT INTO ${session.table} AS r (${COLUMNS}) SELECT unnest('{${keys}}'::text[]), ${EMPTY_VALUES}
+      `INSERT INTO ${session.table} AS r (${COLUMNS}) SELECT unnest('{${keys}}'::text[]), ${EMPTY_VALUES} ${inTurn}
        ON CONFLICT (store_key) DO UPDATE SET spent = r.spent WHERE false`,
     );
     return readBudgets(session, selectRows, keys);
