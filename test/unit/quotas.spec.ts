@@ -183,6 +183,23 @@ describe('in an outage', () => {
     expect(await other.limiter.peek(moved)).toMatchObject({ degraded: false, used: 6e9 });
   });
 
+  it('a short new quota is not written back into the last one', async () => {
+    const { storage, link } = fakeStore();
+    const options = { ...BY_CUSTOMER, storage, period: 'day', maxRequests: 9 } as const;
+    const { limiter, clock } = await startLimiter(options);
+    clock.set(at('2027-01-10T23:00Z'));
+    await limiter.consume(customer({}), undefined, { cost: 5 });
+    link.before = fail;
+    clock.advance(2 * HOUR_MS);
+    const moved = customer({ timeZone: 'Etc/GMT-12' });
+    expect(await limiter.consume(moved)).toMatchObject({ degraded: true, used: 1 });
+
+    link.before = () => {};
+    await limiter.flush();
+    const other = await startLimiter({ ...options, clock: clock.now });
+    expect(await other.limiter.peek(moved)).toMatchObject({ used: 1, resetAtMs: at('2027-01-11T12:00Z') });
+  });
+
   it('a large amount and a computed window hold, and a cost that never fits says so', async () => {
     const { limiter, cut } = await start({ maxRequests: 5e9, cost: 2e9, windowSeconds: () => 3600 });
     await limiter.consume('a');

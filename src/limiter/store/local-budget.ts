@@ -19,6 +19,8 @@ export class LocalBudget {
   blockedUntilMs?: number;
   /** The client as the app named it, for a `threshold` event, where that differs from `client`. */
   key?: LimitCharge['key'];
+  /** The boundaries of the client's periods, as of its last charge. The calendar's cache shares the list. */
+  periodsMs?: readonly number[];
   /** The write-back's work on this budget, while it lasts. */
   writing?: Promise<Failure | undefined>;
   refusals?: RememberedRefusal[];
@@ -61,9 +63,10 @@ export class LocalBudget {
     return this.operations.some((each) => this.unitsOf(each) === this.unitsOf(charge));
   }
 
-  /** Takes over a charge's maximum and its key. A long key is not kept, so that its length costs no memory. */
-  follow({ limit, key }: LimitCharge): void {
+  /** Takes over a charge's maximum, periods and key. A long key is not kept, so that its length costs no memory. */
+  follow({ limit, key, periodsMs }: LimitCharge): void {
     this.limit = limit;
+    if (periodsMs) this.periodsMs = periodsMs;
     if (key !== undefined && key !== this.client && !isDigest(this.client))
       this.key ??= typeof key === 'string' ? ownCopy(key) : key;
   }
@@ -71,12 +74,17 @@ export class LocalBudget {
   /** The charge that writes an operation. */
   chargeOf({ cost, lapsesAtMs, leaseId }: Operation, nowMs: number): LimitCharge {
     const { terms, client, limit, key = isDigest(client) ? undefined : client } = this;
-    // The customer's calendar is not kept. The end of the operation's own period is enough to find or start it.
-    const periodsMs = terms.policy.period && [
-      Math.min(lapsesAtMs - terms.windowMs, nowMs - 60_000),
-      lapsesAtMs,
-    ];
+    const periodsMs = terms.policy.period && [Math.min(this.startOf(lapsesAtMs), nowMs - 60_000), lapsesAtMs];
     return { ...terms, client, limit, key, cost: Math.abs(cost), lapsesAtMs, leaseId, periodsMs };
+  }
+
+  /**
+   * When the period that ends at `endMs` began, by which the store tells whether it continues the stored one.
+   * An end that is none of the client's boundaries is a stored one, and any early enough start finds that.
+   */
+  private startOf(endMs: number): number {
+    const { periodsMs = [], terms } = this;
+    return periodsMs[periodsMs.indexOf(endMs) - 1] ?? endMs - terms.windowMs;
   }
 
   /** Notes a cost that was admitted without the store. Returns the operation that carries it. */
