@@ -14,7 +14,7 @@ import { ANCHOR, isImplausibleTime } from './policies/anchors.js';
 import { withWindow } from './policies/computed-windows.js';
 import { COST, MAXIMUM, TIME_ZONE, WINDOW_SECONDS } from './policies/policy-parsers.js';
 import { Schedule } from './schedule.js';
-import type { StoreOffer } from './store/offer.js';
+import type { StoreOffer } from './ledger/offer.js';
 
 /** Whom a check is for, before any `keyFunction` has had its say. */
 export interface Caller {

@@ -6,7 +6,7 @@ import { ChargeBuilder } from './charge-builder.js';
 import { ClientAddresses } from './clients/client-addresses.js';
 import type { Decision } from './decision.js';
 import type { LimiterEvents } from './events.js';
-import { Ledger } from './ledger.js';
+import { Ledger } from './ledger/ledger.js';
 import { LimiterLog, type LogSink } from './log.js';
 import { futileLimits } from './mistakes/futile-limits.js';
 import { misreadSettings, writtenIn } from './mistakes/misread-settings.js';
@@ -14,7 +14,7 @@ import { Mistakes } from './mistakes/mistakes.js';
 import { Overrides } from './overrides/overrides.js';
 import { PolicyRegistry } from './policies/policy-registry.js';
 import type { LimiterSettings } from './settings.js';
-import { StoreOffer } from './store/offer.js';
+import { StoreOffer } from './ledger/offer.js';
 import { reportThresholds } from './thresholds.js';
 import { WaitingRoom } from './waiting/waiting-room.js';
 

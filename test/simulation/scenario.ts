@@ -51,7 +51,7 @@ export function scenarioOf(seed: number, { prefetches = true } = {}): Scenario {
     ...new Set(Array.from({ length: 1 + below(most) }, () => pick(...choices))),
   ];
 
-  const isBusy = prefetches && below(5) === 0;
+  const isBusy = prefetches && below(6) === 0;
   const policyOf = (name: string) => {
     const isPrefetched = isBusy && name !== 'places' && below(4) > 0;
     return {
@@ -75,9 +75,10 @@ export function scenarioOf(seed: number, { prefetches = true } = {}): Scenario {
     const process = below(processes);
     const client = pick('a', 'a', 'a', 'b');
     const policy = pick(...names);
-    const roll = below(100);
+    // Prefetch needs a run of calls with time for the store to answer between them.
+    const roll = isBusy && below(2) ? pick(0, 0, 99) : below(100);
     if (roll < 36) {
-      const [cost, times] = [pick(1, 1, 1, 2, 3), isBusy ? pick(1, 3, 6, 12) : pick(1, 1, 1, 3)];
+      const [cost, times] = [pick(1, 1, 1, 2, 3), isBusy ? pick(1, 2, 3, 6) : pick(1, 1, 1, 3)];
       const maxWaitMs = below(15) === 0 ? 500 : 0;
       return { process, do: 'consume', client, policies: some(3, names), cost, times, maxWaitMs };
     }
@@ -94,7 +95,7 @@ export function scenarioOf(seed: number, { prefetches = true } = {}): Scenario {
       const action = pick('reset', 'block', 'unblock', 'override');
       return { process, do: action, client, policy, maxRequests: pick(undefined, 1, 4, 100) };
     }
-    return { process, do: 'pass', ms: pick(0, 0, 3, 20, 60, 220, 500, 1300) };
+    return { process, do: 'pass', ms: isBusy && below(5) ? 20 : pick(0, 0, 3, 20, 60, 220, 500, 1300) };
   };
 
   return {
@@ -102,7 +103,7 @@ export function scenarioOf(seed: number, { prefetches = true } = {}): Scenario {
     hasAppClock: below(2) === 0,
     latencyMs: pick(0, 0, 1, 8),
     policies,
-    steps: Array.from({ length: 8 + below(32) }, stepOf),
+    steps: Array.from({ length: (isBusy ? 30 : 8) + below(32) }, stepOf),
     ending: pick('flush', 'flush', 'close', 'wait'),
   };
 }

@@ -3,9 +3,9 @@ import fc from 'fast-check';
 import { ManualClock } from 'nestjs-rate-limits/testing';
 import { createLimit, DEFAULT_POLICY } from '../../src/core/policy.js';
 import type { StoreCommand } from '../../src/core/store.js';
-import { LastKnown } from '../../src/limiter/store/last-known.js';
-import { LocalBudgets } from '../../src/limiter/store/local-budgets.js';
-import { SharedStore } from '../../src/limiter/store/shared-store.js';
+import { LastKnown } from '../../src/limiter/shared/last-known.js';
+import { LocalBudgets } from '../../src/limiter/shared/local-budgets.js';
+import { SharedStore } from '../../src/limiter/shared/shared-store.js';
 import { MemoryStore } from '../../src/stores/memory/memory-store.js';
 import { command, STRATEGIES } from '../support/redis-commands.js';
 

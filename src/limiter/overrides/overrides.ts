@@ -5,8 +5,8 @@ import { assertMaximumSuits, type Limit, nearestMaximum } from '../../core/polic
 import type { RecordStore } from '../../core/records.js';
 import { labelUnder, type PolicyClient } from '../clients/labels.js';
 import type { LimiterEvents } from '../events.js';
-import type { Ledger } from '../ledger.js';
-import type { StoreOffer } from '../store/offer.js';
+import type { Ledger } from '../ledger/ledger.js';
+import type { StoreOffer } from '../ledger/offer.js';
 import { OverrideRecords } from './override-records.js';
 import type { Override, RateLimitOverrideOptions } from './override.js';
 

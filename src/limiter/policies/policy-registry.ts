@@ -3,7 +3,7 @@ import { createLimit, DEFAULT_POLICY, type Limit, MAX_LIMITS_PER_REQUEST } from 
 import { type Naming, POLICY_FIELDS, type PolicyFields } from '../../core/policy.js';
 import { describeKeyFunction } from '../clients/key-functions.js';
 import type { LimiterSettings } from '../settings.js';
-import type { StoreOffer } from '../store/offer.js';
+import type { StoreOffer } from '../ledger/offer.js';
 import { fixFor, HANDED_DOWN, inherit } from './inheritance.js';
 import { type LimitSpec, parsePolicy, parseSpecs } from './policy-parsers.js';
 

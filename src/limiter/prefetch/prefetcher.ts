@@ -2,10 +2,10 @@ import type { Outcome } from '../../core/store.js';
 import { Timers } from '../../core/timers.js';
 import { type LimitCharge, type LimitOutcome, type Lot, takesPlace } from '../charge.js';
 import { Decision, usedOf } from '../decision.js';
-import type { LastKnown } from '../store/last-known.js';
-import type { LocalBudget } from '../store/local-budget.js';
-import type { LocalBudgets } from '../store/local-budgets.js';
-import type { SharedStore } from '../store/shared-store.js';
+import type { LastKnown } from '../shared/last-known.js';
+import type { LocalBudget } from '../shared/local-budget.js';
+import type { LocalBudgets } from '../shared/local-budgets.js';
+import type { SharedStore } from '../shared/shared-store.js';
 import { Stock } from './stock.js';
 
 /** With the sweep, what is unused is on its way back within a second. */

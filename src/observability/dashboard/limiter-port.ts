@@ -10,7 +10,7 @@ import type { Limiter } from '../../limiter/limiter.js';
 import type { Overrides } from '../../limiter/overrides/overrides.js';
 import { edgeAdmissionOf } from '../../limiter/request-admissions.js';
 import type { LimiterSettings } from '../../limiter/settings.js';
-import type { StoreOffer } from '../../limiter/store/offer.js';
+import type { StoreOffer } from '../../limiter/ledger/offer.js';
 import type { RouteTable } from '../../nest/routes/route-table.js';
 import { DASHBOARD_POLICY } from '../dashboard-policy.js';
 import { DecisionCounter } from '../decision-counter.js';

@@ -1,11 +1,10 @@
 import type { Outcome, StoreResult } from '../../core/store.js';
 import type { LimitCharge, LimitOutcome, Operation } from '../charge.js';
 import type { LimiterEvents } from '../events.js';
-import type { LimitCommand } from './command.js';
-import type { LastKnown } from './last-known.js';
-import type { LocalBudget } from './local-budget.js';
-import type { LocalBudgets } from './local-budgets.js';
-import type { Failure } from './reply.js';
+import type { LastKnown } from '../shared/last-known.js';
+import type { LocalBudget } from '../shared/local-budget.js';
+import type { LocalBudgets } from '../shared/local-budgets.js';
+import type { Failure } from '../shared/reply.js';
 
 const OVERFLOW_REPORT_INTERVAL_MS = 10_000;
 /** Carries a cost that found no room in the backlog. Its `lapsesAtMs` of 0 tells a refund that the store lacks it. */
@@ -32,7 +31,7 @@ export class Backlog {
   ) {}
 
   /** Keeps what was spent here in place of a command that failed. Returns the outcomes, with their operations. */
-  keep({ charges }: LimitCommand, outcomes: readonly Outcome[], failure?: Failure): LimitOutcome[] {
+  keep(charges: readonly LimitCharge[], outcomes: readonly Outcome[], failure?: Failure): LimitOutcome[] {
     failure?.onLateAnswer((result) => result && this.undo(charges, result));
     return charges.map((charge, i) => {
       const { lapsesAtMs } = outcomes[i];

@@ -1,13 +1,27 @@
 import { ownCopy } from '../../core/own-copy.js';
+import type { Charge, Outcome } from '../../core/store.js';
 import { type LimitCharge, type Operation, takesPlace } from '../charge.js';
 import { isDigest } from '../clients/client.js';
 import type { Decision } from '../decision.js';
 import type { Stock } from '../prefetch/stock.js';
-import type { RememberedRefusal } from './refusal-cache.js';
 import type { Failure } from './reply.js';
 
 /** A sliding log's costs keep their own times up to this many. Later ones share this many steps of the window. */
 const LOG_STEPS = 64;
+
+/** What a charge asks of its budget. It leaves out the client, which may hold on to a whole request body. */
+export type Terms = Pick<Charge, 'limit' | 'cost' | 'blockMs' | 'shadow'>;
+
+/** How a budget answered one charge of a refused command. Nothing was spent, so it stays true for a while. */
+export interface RememberedRefusal extends Terms {
+  readonly outcome: Outcome;
+  /** By the store's clock: when it was decided, and when time alone would change it. */
+  readonly decidedAtMs: number;
+  readonly changesAtMs: number;
+  /** By `performance.now()`. The store decided between the two. */
+  readonly askedAtMs: number;
+  readonly answeredAtMs: number;
+}
 
 /**
  * What this process holds for one budget, beside its count in `LastKnown`. It does no I/O. There is one for

@@ -7,10 +7,10 @@ import { type Attempt, createCharge, type LimitCharge, type Operation } from '..
 import { usedOf } from '../decision.js';
 import type { LimiterEvents } from '../events.js';
 import type { Backlog } from './backlog.js';
-import { commandOf } from './command.js';
-import type { Link, Sender } from './link.js';
-import type { LocalBudget } from './local-budget.js';
-import { Failure, type Reply } from './reply.js';
+import { commandOf } from '../ledger/command.js';
+import type { Link, Sender } from '../shared/link.js';
+import type { LocalBudget } from '../shared/local-budget.js';
+import { Failure, type Reply } from '../shared/reply.js';
 
 const MARKER = createLimit('marker', { ...DEFAULT_POLICY, strategy: 'slidingWindow' }, 'named', 'a marker');
 /** A marker is set when it holds this many units. Reading it adds one, so the gap leaves room for any retries. */

@@ -1,7 +1,8 @@
-import type { Charge, Outcome, StoreResult } from '../../core/store.js';
+import type { Outcome, StoreResult } from '../../core/store.js';
 import { type LimitCharge, takesPlace } from '../charge.js';
-import type { LimitCommand } from './command.js';
-import type { LocalBudget } from './local-budget.js';
+import type { LimitCommand } from '../ledger/command.js';
+import type { LastKnown } from './last-known.js';
+import type { LocalBudget, RememberedRefusal, Terms } from './local-budget.js';
 import type { LocalBudgets } from './local-budgets.js';
 
 /** The longest that a change made on another node can go unseen. */
@@ -9,25 +10,14 @@ const MAX_AGE_MS = 1000;
 const MAX_BUDGETS = 10_000;
 const MAX_REFUSALS_PER_BUDGET = 8;
 
-/** What a charge asks of its budget. It leaves out the client, which may hold on to a whole request body. */
-type Terms = Pick<Charge, 'limit' | 'cost' | 'blockMs' | 'shadow'>;
-
-/** How a budget answered one charge of a refused command. Nothing was spent, so it stays true for a while. */
-export interface RememberedRefusal extends Terms {
-  readonly outcome: Outcome;
-  /** By the store's clock: when it was decided, and when time alone would change it. */
-  readonly decidedAtMs: number;
-  readonly changesAtMs: number;
-  /** By `performance.now()`. The store decided between the two. */
-  readonly askedAtMs: number;
-  readonly answeredAtMs: number;
-}
-
 /** Repeats a shared store's refusals for as long as they must still hold, so that a flood stays in the process. */
 export class RefusalCache {
   private readonly holders = new Set<LocalBudget>();
 
-  constructor(private readonly budgets: LocalBudgets) {}
+  constructor(
+    private readonly budgets: LocalBudgets,
+    private readonly lastKnown: LastKnown,
+  ) {}
 
   /** What is remembered of each charge, if all are known and one of them refuses. It may be too old to repeat. */
   recall(charges: readonly LimitCharge[]): RememberedRefusal[] | undefined {
@@ -41,19 +31,15 @@ export class RefusalCache {
     return found.some(({ shadow, outcome }) => !outcome.fits && !shadow) ? found : undefined;
   }
 
-  /** Takes in the answer to a `consume`. It leaves out a budget that `hasChanged` since the question. */
-  learn(
-    { charges }: LimitCommand,
-    result: StoreResult,
-    askedAtMs: number,
-    hasChanged: (charge: Charge) => boolean,
-  ): void {
+  /** Takes in an answer. It leaves out a budget that has changed since the question, which was asked at `version`. */
+  learn(charges: readonly LimitCharge[], result: StoreResult, askedAtMs: number, version: number): void {
     const { outcomes, nowMs } = result;
     let isRefused = false;
     for (let i = 0; i < charges.length; i++) isRefused ||= !outcomes[i].fits && !charges[i].shadow;
     if (!isRefused && this.holders.size === 0) return;
     charges.forEach((charge, i) => {
-      if (isRefused && !hasChanged(charge)) this.remember(charge, outcomes[i], nowMs, askedAtMs);
+      if (isRefused && !this.lastKnown.hasChangedSince(version, charge))
+        this.remember(charge, outcomes[i], nowMs, askedAtMs);
       else this.forget(this.budgets.find(charge));
     });
   }

@@ -7,7 +7,7 @@ import { concurrency } from '../../strategies/concurrency.js';
 import { setPeriodEnd } from '../../strategies/periods.js';
 import { type LimitCharge, takesPlace } from '../charge.js';
 import { usedOf } from '../decision.js';
-import { executeInMemory, type LimitCommand } from './command.js';
+import { executeInMemory, type LimitCommand } from '../ledger/command.js';
 
 /** Stands for the places that other processes hold. No lease of this process has it. */
 const OTHERS_LEASE_ID = 2 ** 48;

@@ -7,7 +7,7 @@ import type { RateLimitStore, StoreCommand, StoreContext, StoreResult } from '..
 import { Timers } from '../../core/timers.js';
 import { createCharge } from '../charge.js';
 import type { LimiterEvents } from '../events.js';
-import { commandOf } from './command.js';
+import { commandOf } from '../ledger/command.js';
 import { Deadlines, StoreTimeoutError, timeoutError, type Wait } from './deadlines.js';
 import { Failure, meansNotApplied, type Reply } from './reply.js';
 

@@ -1,24 +1,20 @@
-import { CommandSkippedError, describeError, type StoreUnavailableError } from '../../core/errors.js';
-import { UnreadableBudgetError } from '../../core/errors.js';
+import { CommandSkippedError, type StoreUnavailableError, UnreadableBudgetError } from '../../core/errors.js';
 import type { RecordStore } from '../../core/records.js';
 import type { CommandKind, RateLimitStore, StoreResult } from '../../core/store.js';
 import type { LimitCharge } from '../charge.js';
-import { labelUnder } from '../clients/labels.js';
-import { Decision, uncounted } from '../decision.js';
+import { Decision } from '../decision.js';
 import type { Adjustment, LimiterEvents } from '../events.js';
-import { Backlog } from './backlog.js';
-import { commandOf, isOffCalendar, type LimitCommand } from './command.js';
-import { StoreTimeoutError } from './deadlines.js';
+import { Backlog } from '../write-back/backlog.js';
+import { commandOf, isOffCalendar, type LimitCommand } from '../ledger/command.js';
+import { decideAlone, reportFailure } from './fallback.js';
 import type { LastKnown } from './last-known.js';
 import { Link } from './link.js';
 import type { LocalBudgets } from './local-budgets.js';
-import { OperationWriter } from './operation-writer.js';
+import { OperationWriter } from '../write-back/operation-writer.js';
 import { RefusalCache, replay } from './refusal-cache.js';
 import { Failure, type Reply } from './reply.js';
-import { WriteBack } from './write-back.js';
+import { WriteBack } from '../write-back/write-back.js';
 
-/** The wait quoted when the store is down and a policy says `'deny'`. */
-const OUTAGE_RETRY_MS = 1000;
 const OVERTAKEN = new Failure(
   new CommandSkippedError('overload', 'checks made without the store took its room'),
 );
@@ -51,7 +47,7 @@ export class SharedStore {
     const context = { clock: options.clock, timeoutMs: options.storeTimeoutMs, warn, error };
     const link = (this.link = new Link(store, context, events));
     this.records = store.records && link.timed(store.records);
-    this.refusals = new RefusalCache(budgets);
+    this.refusals = new RefusalCache(budgets, lastKnown);
     const canSpend = store.features?.includes('spend') ?? false;
     this.backlog = new Backlog(budgets, lastKnown, events, options.maxKeys, canSpend, (charge) => {
       this.noteChange(charge);
@@ -92,7 +88,7 @@ export class SharedStore {
     const budget = this.budgets.find(charges[0])!;
     const startMs = this.timeoutClockMs;
     const after = ({ degraded }: Decision): Decision | Promise<Decision> =>
-      degraded ? this.decideAlone(command) : this.decide(kind, charges, startMs);
+      degraded ? decideAlone(this.backlog, command) : this.decide(kind, charges, startMs);
     if (budget.renewal) return budget.renewal.then(after);
     const decision = Promise.resolve(this.decideByStore(command));
     return (budget.renewal = decision.finally(() => (budget.renewal = undefined)));
@@ -100,28 +96,16 @@ export class SharedStore {
 
   /** Spends for `prefetch`, which needs the store's own word. Gives nothing if the store did not answer. */
   async takeAhead(charge: LimitCharge): Promise<StoreResult | undefined> {
-    const command = this.commandOf('consume', [charge]);
-    return this.ask(command, (reply) => {
-      if (reply instanceof Failure) this.backlog.keep(command, [uncounted(charge)], reply);
-      return reply instanceof Failure ? undefined : reply;
+    return this.ask(this.commandOf('consume', [charge]), (reply) => {
+      if (!(reply instanceof Failure)) return reply;
+      reply.onLateAnswer((late) => late && this.backlog.undo([charge], late));
     });
   }
 
-  /** What the store misses is kept for it, whatever `onStoreError` says, because the work has been done. */
-  async spend(charge: LimitCharge): Promise<Decision> {
+  /** Records a cost whether or not it fits. While the store is failing, the write-back sends it, exactly once. */
+  spend(charge: LimitCharge): Decision | Promise<Decision> {
     const command = this.commandOf('spend', [charge]);
-    const spendAlone = (failure?: Failure): Decision => {
-      const { nowMs, outcomes } = this.lastKnown.execute('spend', [charge]);
-      return new Decision(
-        [charge],
-        { nowMs, outcomes: this.backlog.keep(command, outcomes, failure) },
-        'fallback',
-      );
-    };
-    if (this.link.isFailing) return spendAlone();
-    return this.ask(command, (reply) =>
-      reply instanceof Failure ? spendAlone(reply) : new Decision([charge], reply, 'store'),
-    );
+    return this.link.isFailing ? decideAlone(this.backlog, command) : this.decideByStore(command);
   }
 
   /** Each refund is on a budget of its own. */
@@ -146,6 +130,7 @@ export class SharedStore {
     });
   }
 
+  /** Applies a reset or a block after what is pending on its budget. It rejects unless the store confirms it. */
   async adjust(kind: Adjustment, charge: LimitCharge): Promise<void> {
     const sinceMs = this.budgets.find(charge)?.isPending ? this.timeoutClockMs : undefined;
     const failure = sinceMs === undefined ? undefined : await this.writePending([charge], sinceMs);
@@ -187,24 +172,24 @@ export class SharedStore {
   }
 
   private decideByStore(command: LimitCommand, sinceMs?: number): Decision | Promise<Decision> {
-    const decide = (reply: Reply): Decision =>
-      reply instanceof Failure
-        ? this.decideAlone(command, reply)
-        : new Decision(command.charges, reply, 'store', command.kind === 'peek');
+    const { kind, charges } = command;
+    const decide = (reply: Reply): Decision => {
+      if (!(reply instanceof Failure)) return new Decision(charges, reply, 'store', kind === 'peek');
+      if (kind !== 'spend') reportFailure(this.events, reply, charges, this.outage !== undefined);
+      return decideAlone(this.backlog, command, reply);
+    };
     return this.ask(command, decide, sinceMs);
   }
 
   /** Sends a command that has outcomes. What is pending on its budgets goes first, so that they are true. */
   private ask<T>(command: LimitCommand, onReply: (reply: Reply) => T, sinceMs?: number): T | Promise<T> {
     const { link, lastKnown, budgets } = this;
+    const { kind, charges } = command;
     if (link.standingFailure) return onReply(link.standingFailure);
     const startMs = sinceMs ?? link.deadlines.nowMs;
-    if (budgets.pendingCount > 0 && command.charges.some((charge) => budgets.find(charge)?.isPending)) {
-      return this.writePending(command.charges, startMs).then((failure) =>
-        failure
-          ? onReply(failure)
-          : this.ask(this.commandOf(command.kind, command.charges), onReply, startMs),
-      );
+    if (budgets.pendingCount > 0 && charges.some((charge) => budgets.find(charge)?.isPending)) {
+      const askNow = (): T | Promise<T> => this.ask(this.commandOf(kind, charges), onReply, startMs);
+      return this.writePending(charges, startMs).then((failure) => (failure ? onReply(failure) : askNow()));
     }
 
     const version = lastKnown.begin(command);
@@ -213,15 +198,11 @@ export class SharedStore {
       lastKnown.end(command);
       if (reply instanceof Failure) return onReply(reply);
       if (isOffCalendar(command, reply)) return this.ask(command, onReply, startMs);
-      if (command.kind === 'consume') {
-        if (lastKnown.isOvertaken(command, reply, version)) {
-          this.backlog.undo(command.charges, reply);
-          return onReply(OVERTAKEN);
-        }
-        this.refusals.learn(command, reply, askedAtMs, (charge) =>
-          lastKnown.hasChangedSince(version, charge),
-        );
-      } else if (command.kind === 'spend') this.refusals.forget(budgets.find(command.charges[0]));
+      if (kind === 'consume' && lastKnown.isOvertaken(command, reply, version)) {
+        this.backlog.undo(charges, reply);
+        return onReply(OVERTAKEN);
+      }
+      if (kind !== 'peek') this.refusals.learn(charges, reply, askedAtMs, version);
       if (command.nowMs === undefined) lastKnown.setClock(reply.nowMs, askedAtMs);
       lastKnown.learn(command, reply, version);
       return onReply(reply);
@@ -264,54 +245,5 @@ export class SharedStore {
       (failures) => failures.flatMap((failure) => (failure ? new Failure(failure.error) : []))[0],
       (error: unknown) => new Failure(error),
     );
-  }
-
-  /** Each limit answers by its own `onStoreError`, and the request is still all or nothing. */
-  private decideAlone(command: LimitCommand, failure?: Failure): Decision {
-    const { kind, charges } = command;
-    const { lastKnown } = this;
-    if (failure) this.report(failure.error, command);
-    const denies = ({ policy }: LimitCharge): boolean => policy.onStoreError === 'deny' && !policy.shadow;
-    const isDenied = charges.some(denies);
-    const local = isDenied ? [] : charges.filter(({ policy }) => policy.onStoreError === 'local');
-    const blockEndOf = (charge: LimitCharge): number =>
-      charge.blockMs && lastKnown.memory.blockedUntilMs(charge);
-    const blockEndsBefore = local.map(blockEndOf);
-    const { nowMs, outcomes: localOutcomes } = lastKnown.execute(kind, local);
-    local.forEach((charge, i) => {
-      if (blockEndOf(charge) > blockEndsBefore[i]) this.backlog.keepBlock(charge, blockEndOf(charge));
-    });
-
-    const outcomes = charges.map((charge) =>
-      denies(charge)
-        ? { ...uncounted(charge), fits: false, remaining: 0, retryAtMs: nowMs + OUTAGE_RETRY_MS }
-        : (localOutcomes[local.indexOf(charge)] ?? uncounted(charge)),
-    );
-    const result = {
-      nowMs,
-      outcomes: kind === 'peek' ? outcomes : this.backlog.keep(command, outcomes, failure),
-    };
-    return new Decision(charges, result, isDenied ? 'none' : 'fallback', kind === 'peek');
-  }
-
-  /** Logs the trouble that is no outage. An outage has its own report. */
-  private report(error: unknown, { charges }: LimitCommand): void {
-    const reason = error instanceof CommandSkippedError ? error.reason : undefined;
-    const warn = (trouble: string, until: string): void =>
-      void this.events.emit(
-        'warning',
-        `${trouble}: ${describeError(error)}. onStoreError decides for it until it ${until}.`,
-      );
-    const policyOf = ({ policy }: LimitCharge): string => JSON.stringify(policy.name);
-
-    if (error instanceof UnreadableBudgetError) {
-      const budgets = charges.map((charge) => `${policyOf(charge)} of ${labelUnder(charge)}`);
-      warn(`Cannot read the budget ${budgets.join(' or ')}`, 'expires or is reset');
-    } else if (reason === 'locked') {
-      // The line names no client, so that the log writes it once for all of them.
-      warn(`Cannot reach a budget under ${charges.map(policyOf).join(' or ')}`, 'can be reached');
-    } else if ((reason === 'overload' || error instanceof StoreTimeoutError) && !this.outage) {
-      this.events.emit('shed');
-    }
   }
 }

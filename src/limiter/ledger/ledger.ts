@@ -1,17 +1,17 @@
-import type { StoreUnavailableError } from '../core/errors.js';
-import type { RecordStore } from '../core/records.js';
-import type { CommandKind, RateLimitStore, StoreResult } from '../core/store.js';
-import { MemoryStore } from '../stores/memory/memory-store.js';
-import { distinct, type LimitCharge, takesPlace } from './charge.js';
-import { Decision } from './decision.js';
-import type { Adjustment, LimiterEvents } from './events.js';
+import type { StoreUnavailableError } from '../../core/errors.js';
+import type { RecordStore } from '../../core/records.js';
+import type { CommandKind, RateLimitStore, StoreResult } from '../../core/store.js';
+import { MemoryStore } from '../../stores/memory/memory-store.js';
+import { distinct, type LimitCharge, takesPlace } from '../charge.js';
+import { Decision } from '../decision.js';
+import type { Adjustment, LimiterEvents } from '../events.js';
 import { Leases } from './leases.js';
-import { Prefetcher } from './prefetch/prefetcher.js';
-import type { ReceiptLine } from './receipt.js';
-import { executeInMemory } from './store/command.js';
-import { LastKnown } from './store/last-known.js';
-import { LocalBudgets } from './store/local-budgets.js';
-import { SharedStore, type SharedStoreOptions } from './store/shared-store.js';
+import { Prefetcher } from '../prefetch/prefetcher.js';
+import type { ReceiptLine } from '../receipt.js';
+import { executeInMemory } from './command.js';
+import { LastKnown } from '../shared/last-known.js';
+import { LocalBudgets } from '../shared/local-budgets.js';
+import { SharedStore, type SharedStoreOptions } from '../shared/shared-store.js';
 
 /** The parts that only a shared store needs. */
 interface Shared {

@@ -1,9 +1,9 @@
 import { Timers } from '../../core/timers.js';
 import type { Backlog } from './backlog.js';
-import type { Link, Sender } from './link.js';
-import type { LocalBudget } from './local-budget.js';
+import type { Link, Sender } from '../shared/link.js';
+import type { LocalBudget } from '../shared/local-budget.js';
 import type { OperationWriter } from './operation-writer.js';
-import type { Failure } from './reply.js';
+import type { Failure } from '../shared/reply.js';
 
 /** A round ends before the pause begins, so a slow store gets fewer than these 2,000 operations a second. */
 const OPERATIONS_PER_ROUND = 100;
