@@ -27,6 +27,8 @@ export class LoginController {
   @RateLimit({
     name: 'failed-logins',
     keyFunction: (req) => accountOf(req.body),
+    // The key needs no guard. Checked together with the limit per IP, a refusal tells the longer wait.
+    beforeGuards: true,
     maxRequests: 10,
     windowSeconds: 900,
     strategy: 'slidingWindow',

@@ -9,7 +9,9 @@ import { startApp } from '../support/app.js';
 import { eventually } from '../support/eventually.js';
 import { describeIfInstalled } from '../support/left-out.js';
 import { fakeStore } from '../support/limiter.js';
+import { recipe } from '../support/recipes.js';
 import { startMockKafka } from '../support/servers/kafka.js';
+import { run } from '../support/servers/recipe.js';
 
 const catchAll = (handle: (error: any, host: ArgumentsHost) => unknown) => {
   @Catch()
@@ -73,8 +75,17 @@ describeIfInstalled('kcat', 'a Kafka consumer, on a mock broker', (kcat) => {
     await microservice.listen();
     const [, consumer] = microservice.unwrap<any[]>();
     const untilHandled = (users: string) => eventually(() => expect(handled.join(' ')).toBe(users));
-    return { ...started, consumer, untilHandled };
+    return { ...started, topic, consumer, untilHandled };
   }
+
+  it("the manual's filter sends a refused event to a dead-letter topic", async () => {
+    const { DeadLetters } = recipe('Kafka', {}, 'transports');
+    const { untilHandled, topic } = await consume('the guard', {}, [DeadLetters]);
+    await untilHandled('ann ann bob');
+
+    const { stdout } = await run(kcat, ['-C', '-e', '-q', '-b', kafka.broker, '-t', `${topic}.refused`]);
+    expect(stdout).toBe('"ann"\n');
+  });
 
   describe.each(['the guard', 'enforce()'])('limited by %s', (by) => {
     it.each([

@@ -1,39 +1,70 @@
 import { once } from 'node:events';
-import { readFileSync } from 'node:fs';
 import { get } from 'node:http';
-import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ApolloDriver } from '@nestjs/apollo';
 import { Controller, Get, Module } from '@nestjs/common';
+import { APP_GUARD } from '@nestjs/core';
 import { GraphQLModule, Query, Resolver } from '@nestjs/graphql';
 import { TerminusModule } from '@nestjs/terminus';
-import { transformSync } from '@swc/core';
 import { Queue } from 'bullmq';
 import { Redis } from 'ioredis';
+import { createConnection } from 'mysql2/promise';
 import { RateLimitModule, RateLimitService } from 'nestjs-rate-limits';
 import { NEVER, startWith } from 'rxjs';
-import { transform } from '../../jest.config.js';
 import { startApp, statusesOf } from '../support/app.js';
 import { eventually } from '../support/eventually.js';
 import { fakeStore } from '../support/limiter.js';
+import { recipe } from '../support/recipes.js';
 import { describeWith } from '../support/servers/index.js';
-
-const PAGE = readFileSync(join(__dirname, '../../docs/recipes.md'), 'utf8');
-const [[, SWC_OPTIONS]] = Object.values<any>(transform);
-
-/** Runs the example under a heading of the manual, with values for what it declares, and gives its exports. */
-function recipe(heading: string, declared: Record<string, unknown> = {}): any {
-  const [, source] = /```ts\n(.*?)```/s.exec(PAGE.split(`## ${heading}\n`)[1])!;
-  const { code } = transformSync(source, { ...SWC_OPTIONS, module: { type: 'commonjs' } });
-  const scope = { exports: {}, require, ...declared };
-  new Function(...Object.keys(scope), code)(...Object.values(scope));
-  return scope.exports;
-}
 
 @Controller()
 class Home {
   @Get() index() {}
 }
+
+/** The login recipe behind a global guard. Every account's password is `right`. */
+async function startLogin(findUser: (email: string) => unknown) {
+  const { LoginController } = recipe('Login', { findUser, isPassword: (_user, text) => text === 'right' });
+  const providers = [{ provide: APP_GUARD, useValue: { canActivate: () => true } }];
+  const { http, logs } = await startApp(
+    { trustProxy: true, logRefusals: false },
+    { controllers: [LoginController], providers },
+  );
+  const login = (from: number, email: string, password: string) =>
+    http.post('/login').set('X-Forwarded-For', `203.0.113.${from}`).send({ email, password });
+  return { login, logs };
+}
+
+it('login: with both limits spent, Retry-After is the longer wait', async () => {
+  const { login, logs } = await startLogin((email) => ({ email }));
+  expect(await statusesOf(10, (i) => login(i % 2, 'admin', 'wrong'))).toEqual(Array(10).fill(401));
+
+  await login(0, 'admin', 'right').expect(429).expect('Retry-After', '900');
+  expect(logs).toEqual([]);
+});
+
+describeWith('mariadb', 'login', (server) => {
+  it('no spelling that the collation finds equal gets into a locked account', async () => {
+    const database = await createConnection(server().url);
+    try {
+      await database.query('CREATE TABLE users (email VARCHAR(99)) COLLATE utf8mb4_unicode_ci');
+      await database.query("INSERT INTO users VALUES ('Admin')");
+      const findUser = async (email) =>
+        (await database.query('SELECT * FROM users WHERE email = ?', [email]))[0][0];
+      const { login } = await startLogin(findUser);
+      await login(0, ' ADMIN', 'right').expect(201);
+      await statusesOf(10, (i) => login(i, 'admin', 'wrong'));
+
+      await login(10, 'admin', 'right').expect(429);
+      for (const spelling of ['ádmin', 'ad\u200bmin', 'ａdmin']) {
+        expect(await findUser(spelling)).toEqual({ email: 'Admin' });
+        await login(11, spelling, 'right').expect(401);
+      }
+    } finally {
+      await database.end();
+    }
+  });
+});
 
 it('Cloudflare: each visitor has a budget', async () => {
   const { http } = await startApp(null, { imports: [recipe('Cloudflare').rateLimits], controllers: [Home] });

@@ -69,6 +69,18 @@ describe('on embedded SQLite', () => {
     expect(statuses).toEqual([...Array(10).fill(401), 429]);
   });
 
+  it('tells the longer wait when both limits of the login are spent', async () => {
+    const { http } = await startSample({ trustProxy: true });
+    const login = (i: number) =>
+      http
+        .post('/login')
+        .set('X-Forwarded-For', `203.0.113.${i % 2}`)
+        .send(WRONG);
+    await statusesOf(10, login);
+
+    await login(0).expect(429).expect('Retry-After', '900');
+  });
+
   it("charges reports and exports to the key's plan, and tells what is left for free", async () => {
     const { http } = await startSample();
     const send = (method: 'get' | 'post', path: string, key = 'free-key') =>

@@ -1,5 +1,5 @@
 import { All, Controller, Get, Module, Post, Version, VersioningType } from '@nestjs/common';
-import { RouterModule } from '@nestjs/core';
+import { NestFactory, RouterModule } from '@nestjs/core';
 import {
   ApiOperation,
   ApiResponse,
@@ -8,7 +8,7 @@ import {
   type SwaggerDocumentOptions,
   SwaggerModule,
 } from '@nestjs/swagger';
-import { RateLimit, type RateLimitModuleOptions, SkipRateLimit } from 'nestjs-rate-limits';
+import { RateLimit, RateLimitModule, type RateLimitModuleOptions, SkipRateLimit } from 'nestjs-rate-limits';
 import { addRateLimitsToOpenApi } from 'nestjs-rate-limits/swagger';
 import { type AppOptions, PLATFORMS, startApp } from '../support/app.js';
 
@@ -327,4 +327,15 @@ describe('addRateLimitsToOpenApi', () => {
     );
     expect(maximumsIn(paths)).toEqual({ '/items': [version] });
   });
+});
+
+it('names preview mode, in which Nest does not create the limits', async () => {
+  @Module({ imports: [RateLimitModule.forRoot()] })
+  class AppModule {}
+  const app = await NestFactory.create(AppModule, { preview: true, logger: false, abortOnError: false });
+
+  expect(() => addRateLimitsToOpenApi(app, SwaggerModule.createDocument(app, config))).toThrow(
+    /preview: true/,
+  );
+  await app.close();
 });

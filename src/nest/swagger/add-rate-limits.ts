@@ -1,5 +1,6 @@
 import type { INestApplication } from '@nestjs/common';
 import type { OpenAPIObject } from '@nestjs/swagger';
+import { RateLimitConfigError } from '../../core/errors.js';
 import type { Limit } from '../../core/policy.js';
 import { RouteTable } from '../routes/route-table.js';
 import { SETTINGS, type Settings } from '../settings.js';
@@ -18,7 +19,14 @@ export function addRateLimitsToOpenApi<Document extends OpenAPIObject>(
   app: INestApplication,
   document: Document,
 ): Document {
-  const settings = app.get<Settings>(SETTINGS);
+  const settings = app.get<Settings | null>(SETTINGS);
+  // In preview mode Nest runs no factory, so the module's options are unknown.
+  if (!settings) {
+    throw new RateLimitConfigError(
+      'addRateLimitsToOpenApi cannot read the limits of an app made with preview: true, because Nest creates no ' +
+        'providers there. Create the app without preview. It does not need to listen.',
+    );
+  }
   if (!settings.enabled) return document;
 
   const table = app.get(RouteTable);
