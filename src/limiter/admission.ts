@@ -4,6 +4,7 @@ import { distinct, isSameBudget, type LimitCharge } from './charge.js';
 import { Decision } from './decision.js';
 import { applyEnding, type Ending } from './ending.js';
 import type { Limiter } from './limiter.js';
+import { hasThresholds } from './thresholds/thresholds.js';
 
 /** What a stage's check rejects with when the request ended as it waited. It has spent nothing there. */
 export class RequestEndedError extends Error {
@@ -29,8 +30,6 @@ export class Admission {
   #edge: Admission | undefined;
   #isContinued = false;
   #isCounted = false;
-  /** How many of `#admitted` have had their thresholds reported. */
-  #reportedCount = 0;
   #ending: Ending | undefined;
   /** Made when a stage may wait. */
   #waiting: AbortController | undefined;
@@ -133,6 +132,7 @@ export class Admission {
   }
 
   #record(decision: Decision): Decision | Promise<Decision> {
+    if (hasThresholds(decision)) this.#limiter.thresholds.begin(decision);
     if (!decision.allowed) return this.#refuse(decision);
     this.#admitted.push(decision);
     // The client left while the store was being asked.
@@ -144,13 +144,20 @@ export class Admission {
   }
 
   #refuse(refusal: Decision): Decision | Promise<Decision> {
-    const { ledger } = this.#limiter;
+    const { ledger, thresholds } = this.#limiter;
     const undone = this.#admitted.splice(0);
     this.#count(refusal);
-    // A refusal that the store did not even have to give is part of a flood.
-    if (refusal.authority === 'cache') undone.splice(0).forEach((decision) => ledger.refundSoon(decision));
     if (undone.length === 0) return refusal;
-    return Promise.all(undone.map((decision) => ledger.refund(decision))).then(() => refusal);
+    // A cached refusal means rapid retries. Delay the refunds, so that the next request can reuse the charges.
+    if (refusal.authority === 'cache') {
+      for (const decision of undone) {
+        thresholds.drop(decision);
+        ledger.refundSoon(decision);
+      }
+      return refusal;
+    }
+    const refunds = undone.map((decision) => ledger.refund(decision).then(() => thresholds.end(decision)));
+    return Promise.all(refunds).then(() => refusal);
   }
 
   #count(outcome: Decision): void {
@@ -158,14 +165,6 @@ export class Admission {
     const isNew = !first.#isCounted;
     first.#isCounted = true;
     if (isNew) this.#limiter.announce(outcome, this.#route, this.#caller.address);
-    if (this.#edge) this.#edge.#reportThresholds();
-    this.#reportThresholds();
-  }
-
-  /** Once for each stage. One can be decided after the count, if its client has left. */
-  #reportThresholds(): void {
-    while (this.#reportedCount < this.#admitted.length)
-      this.#limiter.reportThresholds(this.#admitted[this.#reportedCount++]);
   }
 }
 

@@ -3,6 +3,7 @@ import type { RequestOutcome } from '../core/policy-options.js';
 import type { Limit } from '../core/policy.js';
 import type { Decision } from './decision.js';
 import type { Limiter } from './limiter.js';
+import { hasThresholds } from './thresholds/thresholds.js';
 
 /**
  * How a request ended. It `failed` if its handler threw or its status is 400 or above, was `turnedAway` if it
@@ -14,33 +15,34 @@ export interface Ending extends RequestOutcome {
   readonly type: 'succeeded' | 'failed' | 'turnedAway' | 'bypassed' | 'aborted' | 'unknown';
 }
 
-/** Gives back the places, refunds what does not count, and resets what a success clears. */
+/** Gives back the places, refunds what does not count, resets what a success clears, and then judges thresholds. */
 export function applyEnding(
-  { ledger, events }: Limiter,
+  { ledger, events, thresholds }: Limiter,
   decision: Decision,
   ending: Ending,
   req: unknown,
 ): void {
   const isReset = ({ resetOnSuccess }: Limit): boolean => resetOnSuccess && ending.type === 'succeeded';
   const cleared = decision.charges.filter(({ policy }) => isReset(policy));
-  if (cleared.length > 0) void ledger.resetOrForget(cleared);
-  void ledger.refund(decision, ({ policy }) => !isReset(policy) && isGivenBack(policy, ending));
-  if (ending.type === 'aborted') return;
+  const work: Promise<void>[] = cleared.length > 0 ? [ledger.resetOrForget(cleared)] : [];
+  work.push(ledger.refund(decision, ({ policy }) => !isReset(policy) && isGivenBack(policy, ending)));
 
   for (const charge of decision.charges) {
     const { count, name } = charge.policy;
-    if (typeof count !== 'function' || isReset(charge.policy)) continue;
+    if (typeof count !== 'function' || isReset(charge.policy) || ending.type === 'aborted') continue;
     const ask = async (): Promise<void> => {
       const staysSpent = await count({ status: ending.status, error: ending.error }, req);
       if (!staysSpent) await ledger.refund(decision, (each) => each === charge);
     };
-    ledger.track(ask()).catch((error: unknown) => {
+    const report = (error: unknown): void => {
       events.emit(
         'fault',
         `count of the policy ${JSON.stringify(name)} threw, so the request stays spent: ${describeError(error)}`,
       );
-    });
+    };
+    work.push(ledger.track(ask()).catch(report));
   }
+  if (hasThresholds(decision)) void ledger.track(Promise.all(work).then(() => thresholds.end(decision)));
 }
 
 function isGivenBack({ strategy, count }: Limit, { type, status = 0 }: Ending): boolean {

@@ -15,7 +15,7 @@ export type LimiterEvents = EventEmitter<{
   refused: Decided;
   /** Admitted, though a shadow limit would have refused. Emitted in place of `allowed`. */
   shadowRefused: Decided;
-  /** This charge took its budget to a share of the maximum. */
+  /** This charge's budget has reached a share of the maximum. */
   threshold: [charge: LimitCharge, share: number];
   /** The store has recorded a cost outside a check: one that was settled higher, or admitted in an outage. */
   spent: [charge: LimitCharge, outcome: Outcome];

@@ -15,7 +15,7 @@ import { Overrides } from './overrides/overrides.js';
 import { PolicyRegistry } from './policies/policy-registry.js';
 import type { LimiterSettings } from './settings.js';
 import { StoreOffer } from './ledger/offer.js';
-import { reportThresholds } from './thresholds.js';
+import { Thresholds } from './thresholds/thresholds.js';
 import { WaitingRoom } from './waiting/waiting-room.js';
 
 /** The engine: it holds the parts that requests, manual checks and the dashboard share, and starts and stops them. */
@@ -28,6 +28,7 @@ export class Limiter {
   readonly defaultLimits: () => readonly Limit[];
   readonly addresses: ClientAddresses;
   readonly ledger: Ledger;
+  readonly thresholds: Thresholds;
   readonly overrides: Overrides;
   readonly charges: ChargeBuilder;
   readonly waitingRoom: WaitingRoom;
@@ -55,7 +56,7 @@ export class Limiter {
     this.addresses = new ClientAddresses(settings, (message) => events.emit('warning', message));
     this.ledger = new Ledger(store, settings, events);
     this.records = this.ledger.records;
-    events.on('spent', (charge, outcome) => reportThresholds(events, charge, outcome));
+    this.thresholds = new Thresholds(this.ledger, events);
     this.overrides = new Overrides(this.ledger, this.records, this.offer, events);
     this.charges = new ChargeBuilder(this.overrides, this.offer, this.mistakes, () => this.ledger.now());
     this.waitingRoom = new WaitingRoom(this.ledger, this.overrides, settings.clock, events);
@@ -85,11 +86,13 @@ export class Limiter {
   async drain(): Promise<void> {
     this.waitingRoom.close();
     await this.ledger.flush(true);
+    await this.thresholds.workOn();
   }
 
   async close(): Promise<void> {
     this.waitingRoom.close();
     this.overrides.close();
+    await this.thresholds.close();
     await this.ledger.close();
     this.log.close();
   }
@@ -101,11 +104,5 @@ export class Limiter {
     for (let i = 0; i < limits.length; i++)
       if (type === 'allowed' && !limits[i].allowed) type = 'shadowRefused';
     if (type !== 'allowed' || this.isAllowedHeard) this.events.emit(type, decision, route, address);
-  }
-
-  /** For a decision whose charges stand. What was counted without the store is reported when it gets there. */
-  reportThresholds({ charges, outcomes, degraded }: Decision): void {
-    if (degraded) return;
-    for (let i = 0; i < charges.length; i++) reportThresholds(this.events, charges[i], outcomes[i]);
   }
 }

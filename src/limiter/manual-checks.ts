@@ -1,23 +1,14 @@
 import type { ByPolicy, RateLimitPolicyName } from '../core/app-types.js';
 import type { RateLimitDecision } from '../core/decision.js';
 import { RateLimitConfigError } from '../core/errors.js';
-import {
-  parseOption,
-  parseOptions,
-  type Parsers,
-  seconds as secondsFrom,
-  text,
-  toMs,
-} from '../core/options.js';
+import { parseOption, seconds as secondsFrom, text, toMs } from '../core/options.js';
 import type { Limit } from '../core/policy.js';
-import type { Caller } from './charge-builder.js';
-import { createCharge, distinct, type LimitCharge, takesPlace } from './charge.js';
-import { Decision, uncounted } from './decision.js';
+import { takesPlace } from './charge.js';
+import { Decision } from './decision.js';
 import type { Adjustment } from './events.js';
 import type { Limiter } from './limiter.js';
-import { ManualCall } from './manual-call.js';
+import { limitsAskedFor, ManualChecker } from './manual-checker.js';
 import { type ManualChecksHost, ManualClients } from './manual-clients.js';
-import { ignoredEndings } from './mistakes/ignored-endings.js';
 import type {
   Limits,
   RateLimitCheckOptions,
@@ -32,29 +23,8 @@ import {
 } from './overrides/override.js';
 import { type OverrideTarget, targetOf } from './overrides/overrides.js';
 import { ManualLimits } from './policies/manual-limits.js';
-import { COST, MAX_WAIT_MS } from './policies/policy-parsers.js';
-import { associateAdmission, decisionsOf } from './request-admissions.js';
+import { decisionsOf } from './request-admissions.js';
 import { type Bill, billOfDecision, billOfRequest, linesToSettle } from './settlement.js';
-
-const CHECK_PARSERS: Parsers<RateLimitCheckOptions> = {
-  cost: COST,
-  maxWaitMs: MAX_WAIT_MS,
-  signal: (value, reject) =>
-    value instanceof AbortSignal ? value : reject("Use an AbortController's signal."),
-};
-
-/** One `consume` or `peek`, once its arguments have been read. */
-interface Check {
-  readonly kind: 'consume' | 'peek';
-  readonly limits: readonly Limit[];
-  /** Undefined if the client is exempt, or the limiter is disabled. */
-  readonly caller: Caller | undefined;
-  readonly options: RateLimitCheckOptions | undefined;
-  readonly req: object | undefined;
-}
-
-/** The limits that a check asked for, kept only for a decision in which some of them skipped the client. */
-const limitsAskedFor = new WeakMap<Decision, readonly Limit[]>();
 
 /** Checks made by the app's own code, on the same budgets as the guard. `limits` defaults to the option `limits`. */
 export abstract class ManualChecks<Context = never> {
@@ -62,7 +32,7 @@ export abstract class ManualChecks<Context = never> {
   private readonly clients: ManualClients;
   private readonly place: string;
   private readonly hasGuard: boolean;
-  private readonly checkedForEndings = new WeakSet<Limit>();
+  private readonly checker: ManualChecker;
 
   /** @internal */
   protected constructor(
@@ -74,6 +44,7 @@ export abstract class ManualChecks<Context = never> {
     this.hasGuard = host.hasGuard ?? false;
     this.clients = new ManualClients(limiter.addresses, host);
     this.limits = new ManualLimits(limiter.policies, limiter.defaultLimits, host.place);
+    this.checker = new ManualChecker(limiter, this.limits, this.clients, host);
   }
 
   /** Spends from the client's budgets if all of them have room. A refusal is a value, and spends nothing. */
@@ -82,7 +53,7 @@ export abstract class ManualChecks<Context = never> {
     limits?: Limits<Context>,
     options?: RateLimitCheckOptions<number | bigint>,
   ): Promise<RateLimitDecision> {
-    return this.check('consume', client, limits, options);
+    return this.checker.check('consume', client, limits, options);
   }
 
   /** Tells whether a `consume` would be admitted now, and spends nothing. */
@@ -91,7 +62,7 @@ export abstract class ManualChecks<Context = never> {
     limits?: Limits<Context>,
     options?: RateLimitCheckOptions<number | bigint>,
   ): Promise<RateLimitDecision> {
-    return this.check('peek', client, limits, options);
+    return this.checker.check('peek', client, limits, options);
   }
 
   /** Every limit that has charged this request so far, as it stood when it was checked. It asks no store. */
@@ -119,6 +90,7 @@ export abstract class ManualChecks<Context = never> {
     if (lines.some(([line, trueCost]) => trueCost > line.cost))
       this.limiter.offer.require('spend', `settle() with a cost above the estimate, in ${this.place}`);
     await Promise.all(lines.map(([line, trueCost]) => this.limiter.ledger.settle(line, trueCost)));
+    await this.limiter.thresholds.workOn(lines.map(([{ charge }]) => charge));
   }
 
   /** Restores the client's full budget and lifts any block. Rejects when the store is down. */
@@ -186,78 +158,10 @@ export abstract class ManualChecks<Context = never> {
     return { storeUp: !this.limiter.ledger.outage };
   }
 
-  /** Resolves once the refunds, releases and settlements begun so far have been answered. */
-  flush(): Promise<void> {
-    return this.limiter.ledger.flush();
-  }
-
-  /** An `async` function would wrap the store's promise in another, which costs a check two more microtasks. */
-  private check(
-    kind: 'consume' | 'peek',
-    client: RateLimitClient | RateLimitId,
-    input: unknown,
-    given: RateLimitCheckOptions<number | bigint> | undefined,
-  ): Promise<Decision> {
-    try {
-      return Promise.resolve(this.begin(kind, client, input, given));
-    } catch (error) {
-      return Promise.reject(error as Error);
-    }
-  }
-
-  private begin(
-    kind: 'consume' | 'peek',
-    client: RateLimitClient | RateLimitId,
-    input: unknown,
-    given: RateLimitCheckOptions<number | bigint> | undefined,
-  ): Decision | Promise<Decision> {
-    const limits = this.limits.resolve(input);
-    const options = given === undefined ? undefined : parseOptions(CHECK_PARSERS, given, this.place);
-    options?.signal?.throwIfAborted();
-    const caller = this.limiter.settings.enabled ? this.clients.limitedCallerOf(client) : undefined;
-    const check = { kind, limits, caller, options, req: (client as { req?: object } | null)?.req };
-    if (!caller) return this.conclude(check, this.unlimited(limits), false);
-
-    const charges = this.limiter.charges.forCheck(limits, caller, undefined, options?.cost);
-    return Array.isArray(charges) ? this.decide(check, charges) : charges.then(this.decide.bind(this, check));
-  }
-
-  private decide(check: Check, charges: readonly LimitCharge[]): Decision | Promise<Decision> {
-    const { waitingRoom } = this.limiter;
-    if (charges.length === 0) return this.conclude(check, this.unlimited(check.limits), false);
-    if (check.kind === 'peek') return waitingRoom.peek(distinct(charges));
-    const decision = waitingRoom.consume(distinct(charges), check.options);
-    return decision instanceof Decision
-      ? this.conclude(check, decision, true)
-      : decision.then((decided) => this.conclude(check, decided, true));
-  }
-
-  /** Records a `consume` for `settle` and `decisionOf`, and reports it if any limit decided it. */
-  private conclude(check: Check, decision: Decision, wasDecided: boolean): Decision {
-    const { kind, limits, caller, options, req } = check;
-    if (kind === 'peek') return decision;
-    if (req) associateAdmission(req, new ManualCall(limits, decision, options?.cost !== undefined));
-    if (!wasDecided) return decision;
-    if (decision.charges.length < limits.length) limitsAskedFor.set(decision, limits);
-    for (let i = 0; i < limits.length; i++)
-      if (limits[i].count !== 'all' || limits[i].resetOnSuccess) this.warnIfEndingIsIgnored(limits[i]);
-    this.limiter.announce(decision, undefined, caller?.address);
-    this.limiter.reportThresholds(decision);
-    return decision;
-  }
-
-  private warnIfEndingIsIgnored(limit: Limit): void {
-    if (this.checkedForEndings.has(limit)) return;
-    this.checkedForEndings.add(limit);
-    this.limiter.mistakes.report(ignoredEndings(limit, this.limiter.policies, this.place));
-  }
-
-  /** Nothing limits this client, so every budget is reported as full. */
-  private unlimited(limits: readonly Limit[]): Decision {
-    const free = limits.map((limit) =>
-      createCharge(limit, '', typeof limit.maxRequests === 'number' ? limit.maxRequests : Infinity, 0),
-    );
-    return new Decision(free, { nowMs: this.limiter.now(), outcomes: free.map(uncounted) }, 'store', true);
+  /** Resolves once the refunds, releases and settlements begun so far have been answered, and their thresholds judged. */
+  async flush(): Promise<void> {
+    await this.limiter.ledger.flush();
+    await this.limiter.thresholds.workOn();
   }
 
   private async adjust(
@@ -272,6 +176,7 @@ export abstract class ManualChecks<Context = never> {
       kind,
       charges.map((charge) => ({ ...charge, blockMs })),
     );
+    await this.limiter.thresholds.workOn(charges);
   }
 
   private billOf(charged: RateLimitDecision | { readonly req: object }): Bill {

@@ -11,6 +11,8 @@ export interface ManualChecksHost {
   readonly place: string;
   /** Whether a guard checks requests. One that reaches `settle` unchecked was then skipped, and is no mistake. */
   readonly hasGuard?: boolean;
+  /** Calls `listener` when this HTTP request has ended. Returns false, and never calls it, for any other `req`. */
+  onRequestEnd?(req: object, listener: () => void): boolean;
   /** Throws if the request has lost its address. */
   addressOf(req: object): string;
 }

@@ -31,6 +31,8 @@ export function stageOf(limit: Limit): Stage {
 }
 
 /** Whether something is left to do when a request under this limit ends, or its client hangs up. */
-export function needsEnding({ count, resetOnSuccess, strategy, maxWaitMs }: Limit): boolean {
-  return count !== 'all' || resetOnSuccess || strategy === 'concurrency' || maxWaitMs > 0;
+export function needsEnding({ count, resetOnSuccess, strategy, maxWaitMs, thresholds }: Limit): boolean {
+  return (
+    count !== 'all' || resetOnSuccess || strategy === 'concurrency' || maxWaitMs > 0 || thresholds.length > 0
+  );
 }

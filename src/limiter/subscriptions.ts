@@ -14,7 +14,7 @@ export interface RateLimitDecisionEvent {
   readonly client: string;
 }
 
-/** A call took a budget from below one of its policy's `thresholds` to it or above. */
+/** A budget has reached one of its policy's `thresholds`. A share of 1 can also mean a first refusal. */
 export interface RateLimitThresholdEvent {
   readonly type: 'threshold';
   readonly policy: string;

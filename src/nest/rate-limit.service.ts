@@ -12,6 +12,7 @@ import type { RateLimitEvent } from '../limiter/subscriptions.js';
 import { observeEvents } from './events.js';
 import { markThrown } from './internals/thrown-refusals.js';
 import type { RateLimits } from './options.js';
+import { watchRequestEnds } from './request-ends.js';
 import { isStandardRefusal, refusalOf } from './refusal.js';
 import { SETTINGS, type Settings } from './settings.js';
 import { Handshakes } from './transports/handshakes.js';
@@ -37,6 +38,7 @@ export class RateLimitService extends ManualChecks<ExecutionContext> {
     super(limiter, {
       place: 'a call to RateLimitService',
       hasGuard: true,
+      onRequestEnd: watchRequestEnds(),
       addressOf(req: IncomingMessage) {
         const isHandshake = req.socket && req.headers && !('ip' in req);
         const address = limiter.addresses.addressOf(isHandshake ? handshakes.originOf(req) : req);

@@ -43,6 +43,26 @@ describeSharedEngines((place) => {
     expect(await there.limiter.consume('a', 'plan')).toMatchObject({ remaining: 499, degraded: false });
     await Promise.all([here.limiter.close(), there.limiter.close()]);
   });
+
+  it('fires each threshold once among three racing nodes, and again after a reset', async () => {
+    const shared = place();
+    const clock = new ManualClock(Date.parse('2027-02-10T00:00Z'));
+    const plan = { period: 'month', maxRequests: 100, cost: 7, thresholds: [0.5, 0.8, 1] } as const;
+    const start = async () =>
+      startLimiter({ ...PATIENT, storage: (await connectTo(shared)).store, clock: clock.now, ...plan });
+    const nodes = [await start(), await start(), await start()];
+    const sharesAfterRace = async () => {
+      await Promise.all(Array.from({ length: 30 }, (_, i) => nodes[i % 3].limiter.consume('racer')));
+      return nodes.flatMap(({ eventsOf }) => eventsOf('threshold').map(({ share }) => share)).sort();
+    };
+
+    expect(await sharesAfterRace()).toEqual([0.5, 0.8, 1]);
+    await nodes[0].limiter.reset('racer');
+    // The other nodes repeat their refusals for a second.
+    clock.advance(1000);
+    expect(await sharesAfterRace()).toEqual([0.5, 0.5, 0.8, 0.8, 1, 1]);
+    await Promise.all(nodes.map(({ limiter }) => limiter.close()));
+  });
 });
 
 describeStores(({ place }) => {

@@ -173,7 +173,7 @@ describe.each(['memory', 'a shared store'])('on %s', (where) => {
 
     expect(await sharesAfter(spend(6))).toEqual([]);
     expect(await sharesAfter(spend(1))).toEqual([0.07]);
-    expect(await sharesAfter(Promise.all([spend(1), spend(99), limiter.peek(key)]))).toEqual([0.07]);
+    expect(await sharesAfter(Promise.all([spend(1), spend(101), limiter.peek(key)]))).toEqual([0.07]);
     expect(await sharesAfter(limiter.settle(await spend(1), 100))).toEqual([0.07, 0.8, 1]);
     clock.advance(60_000);
     expect(await sharesAfter(spend(7))).toEqual([0.07, 0.8, 1, 0.07]);

@@ -1,0 +1,124 @@
+import { parseOptions, type Parsers } from '../core/options.js';
+import type { Limit } from '../core/policy.js';
+import type { Caller } from './charge-builder.js';
+import { createCharge, distinct, type LimitCharge } from './charge.js';
+import { Decision, uncounted } from './decision.js';
+import type { Limiter } from './limiter.js';
+import { ManualCall } from './manual-call.js';
+import type { ManualChecksHost, ManualClients } from './manual-clients.js';
+import { ignoredEndings } from './mistakes/ignored-endings.js';
+import type { RateLimitCheckOptions, RateLimitClient, RateLimitId } from './options.js';
+import type { ManualLimits } from './policies/manual-limits.js';
+import { COST, MAX_WAIT_MS } from './policies/policy-parsers.js';
+import { associateAdmission } from './request-admissions.js';
+import { hasThresholds } from './thresholds/thresholds.js';
+
+const CHECK_PARSERS: Parsers<RateLimitCheckOptions> = {
+  cost: COST,
+  maxWaitMs: MAX_WAIT_MS,
+  signal: (value, reject) =>
+    value instanceof AbortSignal ? value : reject("Use an AbortController's signal."),
+};
+
+/** One `consume` or `peek`, once its arguments have been read. */
+interface Check {
+  readonly kind: 'consume' | 'peek';
+  readonly limits: readonly Limit[];
+  /** Undefined if the client is exempt, or the limiter is disabled. */
+  readonly caller: Caller | undefined;
+  readonly options: RateLimitCheckOptions | undefined;
+  readonly req: object | undefined;
+}
+
+/** The limits that a check asked for, kept only for a decision in which some of them skipped the client. */
+export const limitsAskedFor: WeakMap<Decision, readonly Limit[]> = new WeakMap();
+
+/** Runs a `consume` or `peek`, from its arguments to its decision. */
+export class ManualChecker {
+  private readonly checkedForEndings = new WeakSet<Limit>();
+
+  constructor(
+    private readonly limiter: Limiter,
+    private readonly limits: ManualLimits,
+    private readonly clients: ManualClients,
+    private readonly host: ManualChecksHost,
+  ) {}
+
+  /** An `async` function would wrap the store's promise in another, which costs a check two more microtasks. */
+  check(
+    kind: 'consume' | 'peek',
+    client: RateLimitClient | RateLimitId,
+    input: unknown,
+    given: RateLimitCheckOptions<number | bigint> | undefined,
+  ): Promise<Decision> {
+    try {
+      return Promise.resolve(this.begin(kind, client, input, given));
+    } catch (error) {
+      return Promise.reject(error as Error);
+    }
+  }
+
+  private begin(
+    kind: 'consume' | 'peek',
+    client: RateLimitClient | RateLimitId,
+    input: unknown,
+    given: RateLimitCheckOptions<number | bigint> | undefined,
+  ): Decision | Promise<Decision> {
+    const limits = this.limits.resolve(input);
+    const options = given === undefined ? undefined : parseOptions(CHECK_PARSERS, given, this.host.place);
+    options?.signal?.throwIfAborted();
+    const caller = this.limiter.settings.enabled ? this.clients.limitedCallerOf(client) : undefined;
+    const check = { kind, limits, caller, options, req: (client as { req?: object } | null)?.req };
+    if (!caller) return this.conclude(check, this.unlimited(limits), false);
+
+    const charges = this.limiter.charges.forCheck(limits, caller, undefined, options?.cost);
+    return Array.isArray(charges) ? this.decide(check, charges) : charges.then(this.decide.bind(this, check));
+  }
+
+  private decide(check: Check, charges: readonly LimitCharge[]): Decision | Promise<Decision> {
+    const { waitingRoom } = this.limiter;
+    if (charges.length === 0) return this.conclude(check, this.unlimited(check.limits), false);
+    if (check.kind === 'peek') return waitingRoom.peek(distinct(charges));
+    const decision = waitingRoom.consume(distinct(charges), check.options);
+    return decision instanceof Decision
+      ? this.conclude(check, decision, true)
+      : decision.then((decided) => this.conclude(check, decided, true));
+  }
+
+  /** Records a `consume` for `settle` and `decisionOf`, and reports it if any limit decided it. */
+  private conclude(check: Check, decision: Decision, wasDecided: boolean): Decision | Promise<Decision> {
+    const { kind, limits, caller, options, req } = check;
+    if (kind === 'peek') return decision;
+    if (req) associateAdmission(req, new ManualCall(limits, decision, options?.cost !== undefined));
+    if (!wasDecided) return decision;
+    if (decision.charges.length < limits.length) limitsAskedFor.set(decision, limits);
+    for (let i = 0; i < limits.length; i++)
+      if (limits[i].count !== 'all' || limits[i].resetOnSuccess) this.warnIfEndingIsIgnored(limits[i]);
+    this.limiter.announce(decision, undefined, caller?.address);
+    return hasThresholds(decision) ? this.judgeThresholds(decision, req) : decision;
+  }
+
+  /** A check that belongs to an HTTP request is judged when that ends. Any other is judged before it resolves. */
+  private judgeThresholds(decision: Decision, req: object | undefined): Decision | Promise<Decision> {
+    const { thresholds } = this.limiter;
+    const end = (): void => thresholds.end(decision);
+    thresholds.begin(decision);
+    if (req && decision.allowed && this.host.onRequestEnd?.(req, end)) return decision;
+    end();
+    return thresholds.workOn(decision.charges)?.then(() => decision) ?? decision;
+  }
+
+  private warnIfEndingIsIgnored(limit: Limit): void {
+    if (this.checkedForEndings.has(limit)) return;
+    this.checkedForEndings.add(limit);
+    this.limiter.mistakes.report(ignoredEndings(limit, this.limiter.policies, this.host.place));
+  }
+
+  /** Nothing limits this client, so every budget is reported as full. */
+  private unlimited(limits: readonly Limit[]): Decision {
+    const free = limits.map((limit) =>
+      createCharge(limit, '', typeof limit.maxRequests === 'number' ? limit.maxRequests : Infinity, 0),
+    );
+    return new Decision(free, { nowMs: this.limiter.now(), outcomes: free.map(uncounted) }, 'store', true);
+  }
+}
