@@ -1,7 +1,16 @@
 import { once } from 'node:events';
 import { get } from 'node:http';
 import { inspect } from 'node:util';
-import { Controller, Get, type MiddlewareConsumer, Module, Req, UseGuards } from '@nestjs/common';
+import {
+  BadRequestException,
+  Controller,
+  Get,
+  type MiddlewareConsumer,
+  Module,
+  Req,
+  Sse,
+  UseGuards,
+} from '@nestjs/common';
 import { Test } from '@nestjs/testing';
 import {
   RateLimit,
@@ -10,8 +19,11 @@ import {
   RateLimitService,
   SkipRateLimit,
 } from 'nestjs-rate-limits';
+import { concat, map, of, timer } from 'rxjs';
 import supertest from 'supertest';
 import { PLATFORMS, startApp } from '../support/app.js';
+import { eventually } from '../support/eventually.js';
+import { exampleOf } from '../support/examples.js';
 import { fakeStore } from '../support/limiter.js';
 
 const ME = { ip: '127.0.0.1' };
@@ -35,6 +47,10 @@ class Routes {
   @RateLimit({ policy: 'late', inherit: true })
   @UseGuards({ canActivate: () => true })
   staged(@Req() req) {
+    return inHandler(req);
+  }
+
+  @Sse('events') events(@Req() req) {
     return inHandler(req);
   }
 
@@ -188,6 +204,72 @@ describe.each(PLATFORMS)('on %s', (platform) => {
       }
       expect(logs).toEqual([expect.stringMatching(message)]);
     });
+  });
+
+  describe('a threshold', () => {
+    async function startWithAlerts() {
+      const started = await start({
+        policies: { tokens: { maxRequests: 1000, cost: 900, thresholds: [0.8] } },
+      });
+      const fired: string[] = [];
+      started.service.events.subscribe(({ type }) => type === 'threshold' && fired.push(type));
+      return { ...started, fired };
+    }
+
+    it.each(['/tokens', '/plain'])(
+      'on %s goes by the settled cost, of the guard or of enforce()',
+      async (path) => {
+        const { http, service, fired } = await startWithAlerts();
+        inHandler = async (req) => {
+          if (path === '/plain') await service.enforce({ req }, 'tokens');
+          await service.settle({ req }, Number(req.query.tokens));
+        };
+        for (const tokens of [10, 10, 780]) {
+          expect(fired).toEqual([]);
+          await http.get(path).query({ tokens }).expect(200);
+          await service.flush();
+        }
+        expect(fired).toHaveLength(1);
+      },
+    );
+
+    it.each(['/tokens', '/plain'])(
+      'on %s fires for an estimate that stands after its client has left',
+      async (path) => {
+        const { url, service, fired } = await startWithAlerts();
+        const request = get(url + path).on('error', () => {});
+        inHandler = async (req) => {
+          if (path === '/plain') await service.enforce({ req }, 'tokens');
+          request.destroy();
+          await once(req.socket, 'close');
+        };
+        await eventually(() => expect(fired).toHaveLength(1), 20_000);
+      },
+    );
+  });
+
+  it("the manual's count makes the app's own faults free, in an event stream too", async () => {
+    const { plan } = exampleOf('metering.md', 'Metering', {}, () => ({
+      RateLimitModule: { forRoot: (options) => options },
+    })).rateLimits.policies;
+    const { http, service, used } = await start({ count: plan.count });
+    const usedAfter = async (path: string, handler: () => unknown) => {
+      inHandler = handler;
+      await service.reset(ME);
+      await http.get(path);
+      await service.flush();
+      return (await used('default'))[0];
+    };
+    const failing = (delayMs: number) => timer(delayMs).pipe(map(() => JSON.parse('{')));
+    expect([
+      await usedAfter('/plain', () => 'fine'),
+      await usedAfter('/plain', () => Promise.reject(new BadRequestException())),
+      await usedAfter('/events', () => of({ data: 'tick' })),
+      await usedAfter('/plain', () => JSON.parse('{')),
+      await usedAfter('/events', () => failing(0)),
+      await usedAfter('/events', () => failing(30)),
+      await usedAfter('/events', () => concat(of({ data: 'tick' }), failing(0))),
+    ]).toEqual([1, 1, 1, 0, 0, 0, 0]);
   });
 
   describe('settle({ req })', () => {
