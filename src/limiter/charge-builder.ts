@@ -87,15 +87,20 @@ export class ChargeBuilder {
         const limit = await this.withWindowFor(declared, caller);
         const owner = await this.ownerOf(limit, caller);
         const maximum = limit.scopedByMaximum ? await this.computeMaximum(limit, owner, undefined) : 0;
-        return this.forBudget(limit, owner.client, maximum, 0);
+        return this.forBudget(limit, owner, maximum, 0);
       }),
     );
   }
 
   /** A charge on terms that are given, where there is no request to compute them from. */
-  async forBudget(limit: Limit, client: string, maximum: number, cost: number): Promise<LimitCharge> {
+  async forBudget(
+    limit: Limit,
+    owner: Pick<Caller, 'client' | 'key'>,
+    maximum: number,
+    cost: number,
+  ): Promise<LimitCharge> {
     await this.prepare([limit]);
-    return this.build(limit, { client, key: '' }, maximum, cost);
+    return this.build(limit, owner, maximum, cost);
   }
 
   /** The limit with the window that it computes for this caller. One with a constant window is itself. */

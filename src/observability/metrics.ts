@@ -67,6 +67,12 @@ export const METRICS: readonly Metric[] = [
     'Budgets held in this process.',
     ({ limiter }) => limiter.ledger.budgetsInMemory,
   ),
+  single(
+    'gauge',
+    'pending_budgets',
+    'Budgets whose usage in an outage has not yet reached the store.',
+    ({ limiter }) => limiter.ledger.pendingBudgets,
+  ),
 ];
 
 /** The one metric that is recorded as it happens. Only a shared store feeds it. */

@@ -456,6 +456,8 @@ describe('showKeys', () => {
       spent: 1,
       remaining: 2,
     });
+    await service.block(key, 60, 'seats');
+    expect((await read('overview')).blocks.clients).toMatchObject([{ client }]);
     await service.clearOverride(client, 'seats');
     expect(await service.overrides()).toEqual([]);
   });
@@ -560,13 +562,15 @@ describeInChromium('a support task on the page', (visit) => {
 
   it('stops saying that the store is down once it is back', async () => {
     const { storage, state } = fragileStore();
-    const { url, complete } = await startApi({ storage, tokens: { onStoreError: 'deny' } });
+    const { url, complete, service } = await startApi({ storage, tokens: { onStoreError: 'deny' } });
     await complete();
     const { page } = await visit(`${url}/rate-limits`, AS_OPERATOR);
     await lookUp(page, 'sk_ann');
     await page.getByText('170 of 270 left').waitFor();
     state.isDown = true;
     await complete().expect(503);
+    await service.consume('someone');
+    await page.locator('#tiles').getByText('1 budget still to be saved').waitFor();
     await press(page, 'Block all');
     await press(page, 'Confirm');
     await page.locator('#toast').getByText('The store is down').waitFor();

@@ -143,12 +143,15 @@ describe.each([prometheus, openTelemetry])('%p', (library) => {
         await Promise.all([service.consume('a'), service.consume('a', 'strict')]);
         expect(await scrape()).toMatchObject({
           store_up: 0,
+          pending_budgets: 1,
           degraded_decisions_total: 2,
           'decisions_total strict unavailable': 1,
           'decisions_total strict refused': 0,
         });
         await server().thaw();
-        await eventually(async () => expect((await scrape()).store_up).toBe(1));
+        await eventually(async () =>
+          expect(await scrape()).toMatchObject({ store_up: 1, pending_budgets: 0 }),
+        );
       } finally {
         await server().thaw();
         await close();
@@ -172,7 +175,7 @@ it('takes a registry from a factory, and frees its names when the app closes', a
   const registry = new Registry();
   const imports = [RateLimitPrometheusModule.forRootAsync({ useFactory: () => ({ registry }) })];
   const { module } = await startService({}, { imports });
-  expect(registry.getMetricsAsArray()).toHaveLength(12);
+  expect(registry.getMetricsAsArray()).toHaveLength(13);
   await module.close();
   expect(registry.getMetricsAsArray()).toEqual([]);
 });

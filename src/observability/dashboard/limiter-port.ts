@@ -4,6 +4,7 @@ import type { RecordStore } from '../../core/records.js';
 import { type Caller, callerOfRequest } from '../../limiter/charge-builder.js';
 import type { LimitCharge } from '../../limiter/charge.js';
 import { UNKNOWN_ADDRESS } from '../../limiter/clients/address.js';
+import type { PolicyClient } from '../../limiter/clients/labels.js';
 import type { Decision } from '../../limiter/decision.js';
 import type { Adjustment, LimiterEvents } from '../../limiter/events.js';
 import type { Limiter } from '../../limiter/limiter.js';
@@ -21,6 +22,7 @@ export interface StoreState {
   /** Set while it is down. */
   readonly outage: Error | undefined;
   readonly budgetsInMemory: number;
+  readonly pendingBudgets: number;
 }
 
 /** All that the dashboard may ask of the limiter. No other file of the dashboard can reach it, as ESLint checks. */
@@ -91,8 +93,12 @@ export class LimiterPort {
   }
 
   /** A charge of one unit that runs no function. Without a `maximum`, it gets one that nothing spent can pass. */
-  chargeOn(limit: Limit, client: string, maximum = this.boundlessMaximumOf(limit)): Promise<LimitCharge> {
-    return this.limiter.charges.forBudget(limit, client, maximum, 1);
+  chargeOn(
+    limit: Limit,
+    { client, key = '' }: Omit<PolicyClient, 'policy'>,
+    maximum = this.boundlessMaximumOf(limit),
+  ): Promise<LimitCharge> {
+    return this.limiter.charges.forBudget(limit, { client, key }, maximum, 1);
   }
 
   async peek(charge: LimitCharge): Promise<Decision> {

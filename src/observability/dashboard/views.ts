@@ -49,6 +49,8 @@ export interface StoreView {
   readonly shared: boolean;
   readonly up: boolean;
   readonly budgetsInMemory: number;
+  /** Budgets whose usage in an outage has not yet reached the store. */
+  readonly pendingBudgets: number;
   readonly maxKeys: number;
   /** Over this minute and the last. Null if the store was not asked. */
   readonly latency: { readonly meanMs: number; readonly maxMs: number } | null;

@@ -91,7 +91,7 @@ export class Subjects {
 
   /** Undefined if this budget of the owner cannot be reached without its key. */
   async chargeOn(owner: Owner, limit: Limit, maximum?: number): Promise<LimitCharge | undefined> {
-    const charge = { ...(await this.limiter.chargeOn(limit, owner.client, maximum)), key: owner.key };
+    const charge = await this.limiter.chargeOn(limit, owner, maximum);
     if (!owner.budgetDigests) return charge;
     const budget = owner.budgetDigests[charge.scope];
     return budget ? { ...charge, digests: { client: owner.digest, budget } } : undefined;

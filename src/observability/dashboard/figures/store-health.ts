@@ -45,6 +45,7 @@ export class StoreHealth {
       shared: store.isShared,
       up: !store.outage,
       budgetsInMemory: store.budgetsInMemory,
+      pendingBudgets: store.pendingBudgets,
       maxKeys: settings.maxKeys,
       latency: count > 0 ? { meanMs, maxMs: Math.max(current.maxMs, previous.maxMs) } : null,
       outage: this.outage,

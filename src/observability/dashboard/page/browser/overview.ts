@@ -46,12 +46,20 @@ function tile(tone: string, title: string, value: string, detail: string): HTMLE
 }
 
 function storeTile(
-  { shared, up, latency, outage, budgetsInMemory, maxKeys }: StoreView,
+  { shared, up, latency, outage, budgetsInMemory, pendingBudgets, maxKeys }: StoreView,
   nowMs: number,
 ): HTMLElement {
   if (!shared) return tile('', 'Store', 'Memory', `${number(budgetsInMemory)} of ${number(maxKeys)} budgets`);
-  if (!up) return tile('.bad', 'Store', 'Down', `for ${duration(nowMs - (outage?.startMs ?? nowMs))}`);
+  const pending = pendingBudgets > 0 && `${plural(pendingBudgets, 'budget')} still to be saved`;
+  if (!up)
+    return tile(
+      '.bad',
+      'Store',
+      'Down',
+      dotted(`for ${duration(nowMs - (outage?.startMs ?? nowMs))}`, pending),
+    );
   const detail = dotted(
+    pending,
     latency && `${number(latency.meanMs)} ms mean, ${number(latency.maxMs)} ms worst`,
     outage && `last outage ${duration(nowMs - (outage.endMs ?? nowMs))} ago`,
   );
