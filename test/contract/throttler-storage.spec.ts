@@ -126,8 +126,11 @@ describe('memory', () => matchesThrottler(() => undefined, 1000));
 
 describe('sql.js', () => matchesThrottler(() => ({ target: 'sqljs', url: '', store: {} }), 100));
 
-describeSharedEngines((place) => {
+describeSharedEngines((place, target) => {
   matchesThrottler(place, 60);
+  // Prisma's clients cannot race for one SQLite file within one process: one blocks the thread while it waits
+  // for the lock, so the one that holds the lock cannot commit.
+  if (target === 'prismaSqlite') return;
 
   it('restores the budget exactly once when three nodes race past the end of a short block', async () => {
     const where = place();
@@ -136,6 +139,7 @@ describeSharedEngines((place) => {
     for (let round = 0; round < 3; round++) {
       const calls = Array.from({ length: 30 }, (_, i) => nodes[i % 3].increment('key', DAY, 7, 100));
       const admitted = (await Promise.all(calls)).filter(({ isBlocked }) => !isBlocked);
+      expect(logs).toEqual([]);
       expect(admitted.map(({ totalHits }) => totalHits).sort()).toEqual([1, 2, 3, 4, 5, 6, 7]);
       clock.advance(100);
     }
