@@ -92,7 +92,7 @@ export class BudgetOracle {
     const before = this.grants.filter(({ from }) => from.order <= this.resetOrder);
     const slack = sum(before, (grant) => grant.fullCost - grant.cost);
     const afterReset = this.resetOrder > 0 ? slack + this.unseenAtReset() : 0;
-    if (this.isQuickBucket) return this.replayBucket(live, earlyMs) - afterReset;
+    if (this.isQuickBucket) return this.replayBucket(live, earlyMs) - afterReset - this.overRefunded;
     return (
       sum(live, ({ cost, from }) => (this.lapseOf(from.ms - earlyMs) > time.nowMs ? cost : 0)) - afterReset
     );
@@ -113,6 +113,13 @@ export class BudgetOracle {
   /** A bucket gives back only what has not refilled, so a refund of a prefetched unit can fall short. */
   private get strayTokens(): number {
     return this.policy.prefetch || this.answeredLate ? this.policy.maxRequests : 0;
+  }
+
+  /** After one refund, a bucket cannot tell that a later charge has refilled sooner, and may refund that in full. */
+  private get overRefunded(): number {
+    const refunded = this.grants.map(({ fullCost, cost }) => fullCost - cost).filter((units) => units > 0);
+    const undone = this.answeredLate + (this.policy.prefetch ?? 0) * this.processes;
+    return refunded.length > 1 || undone > 0 ? refunded.reduce((a, b) => a + b, undone) : 0;
   }
 
   private get isQuickBucket(): boolean {

@@ -62,28 +62,20 @@ describe('an anchor', () => {
     expect(logs).toEqual([]);
   });
 
-  it.each([
-    '15',
-    '2027',
-    '20270301',
-    '20270301093000',
-    '0000-00-00 00:00:00',
-    '2027-02-29 00:00:00',
-    '25:00',
-    'May',
-  ])('of %p is refused', (anchor) =>
-    expect(startLimiter({ period: 'month', anchor })).rejects.toThrow(
-      /^\d+$/.test(anchor) ? /not as a day of the month/ : /Use a valid Date/,
-    ),
+  it.each(['0000-00-00 00:00:00', '2027-02-29 00:00:00', '25:00', 'May'])('of %p is refused', (anchor) =>
+    expect(startLimiter({ period: 'month', anchor })).rejects.toThrow(/Use a valid Date/),
   );
 
-  it.each([15, () => 15])('that is the number 15 gets one warning: %#', async (anchor) => {
-    const { limiter, logs } = await startLimiter({ period: 'month', anchor });
-    for (const key of ['a', 'b']) await limiter.consume(key);
-    expect(logs).toEqual([
-      expect.stringMatching(/anchor: 15 .* is read as 1970-01-01.* not as a day of the month/),
-    ]);
-  });
+  it.each([15, () => 15, '15', () => '15', '2027', '20270301', '20270301093000'])(
+    'of digits that are no time gets one warning: %#',
+    async (anchor) => {
+      const { limiter, logs } = await startLimiter({ period: 'month', anchor });
+      for (const key of ['a', 'b']) await limiter.consume(key);
+      expect(logs).toEqual([
+        expect.stringMatching(/anchor: '?\d+'? .* is read as \d{4}-.* not as a day of the month/),
+      ]);
+    },
+  );
 
   it('gives no quota to a client that moves to a later zone every hour', async () => {
     const { limiter, clock } = await startLimiter({ ...BY_CUSTOMER, period: 'day', maxRequests: 1 });

@@ -19,7 +19,6 @@ export const NO_UNIX_TIME =
 
 /** Reads a `Date`, a Unix time, or a timestamp. One with no offset stays text, since its moment depends on the zone. */
 export const ANCHOR: Parser<Anchor> = (value, reject) => {
-  if (typeof value === 'string' && isImplausibleTime(value)) return reject(NO_UNIX_TIME);
   const anchor = anchorOf(value);
   return typeof anchor === 'string' || Math.abs(anchor) <= END_OF_9999_MS
     ? anchor

@@ -127,10 +127,12 @@ export class Prefetcher {
       );
     }
     const rest = charges.filter((_, i) => !paid[i]);
+    paid.forEach((outcome, i) => outcome && (stocks[i]!.unitsAway += charges[i].cost));
     const complete = (asked: Decision): Decision => {
       const outcomes = charges.map((charge, i) => {
         const outcome = paid[i];
         if (!outcome) return asked.outcomes[rest.indexOf(charge)];
+        stocks[i]!.unitsAway -= charge.cost;
         if (asked.allowed) return outcome;
         stocks[i]!.add(outcome.lot!, charge.cost);
         return withUse(charge, outcome, outcome.used! - charge.cost, 0);
@@ -177,7 +179,7 @@ export class Prefetcher {
     await Promise.resolve();
     const left = this.lastKnown.outcomeOf(charge).remaining - this.lastKnown.costInFlightOn(charge);
     const room = Math.min(
-      charge.policy.prefetch - stock.returning,
+      charge.policy.prefetch - stock.unitsAway,
       stock.recentUse,
       left * SHARE_OF_REMAINING,
     );
@@ -203,8 +205,8 @@ export class Prefetcher {
     const refunds = before > 0 ? stock.removeUnusable(clockMs, realMs) : [];
     if (refunds.length === 0) return undefined;
     const units = before - stock.units;
-    stock.returning += units;
-    return Promise.all(refunds.map((refund) => this.refund([refund]))).then(() => (stock.returning -= units));
+    stock.unitsAway += units;
+    return Promise.all(refunds.map((refund) => this.refund([refund]))).then(() => (stock.unitsAway -= units));
   }
 
   private stockOf(charge: LimitCharge): Stock {

@@ -6,8 +6,8 @@ const RATE_WINDOW_MS = 1000;
 export class Stock {
   /** The sum of the lots. */
   units = 0;
-  /** Units that are on their way back to the store. */
-  returning = 0;
+  /** Units in no lot: on their way back to the store, or set aside for a request that other limits may yet refuse. */
+  unitsAway = 0;
   /** The command in flight that takes more. */
   taking: Promise<void> | undefined = undefined;
   /** How many resets and blocks of this budget are under way. Nothing is taken meanwhile. */
@@ -43,7 +43,7 @@ export class Stock {
 
   /** Whether it holds nothing, and remembers no use that matters. */
   isIdle(realMs: number): boolean {
-    const isBusy = this.units > 0 || this.returning > 0 || this.taking !== undefined || this.pauses > 0;
+    const isBusy = this.units > 0 || this.unitsAway > 0 || this.taking !== undefined || this.pauses > 0;
     return !isBusy && realMs - this.secondStartRealMs >= 2 * RATE_WINDOW_MS;
   }
 

@@ -77,7 +77,7 @@ export class OperationWriter {
   /** Resolves once no command that is in doubt on these budgets can still arrive. */
   async deadlinesPassed(budgets: readonly LocalBudget[]): Promise<void> {
     const attempts = budgets.flatMap(({ operations }) => operations.flatMap(({ attempt }) => attempt ?? []));
-    const lastMs = attempts.reduce((last, { deadlineMs }) => Math.max(last, deadlineMs), 0);
+    const lastMs = attempts.reduce((last, { deadlineMs }) => Math.max(last, deadlineMs), -Infinity);
     const waitMs = Math.min(Math.ceil(lastMs - performance.now()), this.context.timeoutMs);
     if (waitMs >= 0) await new Promise<void>((resolve) => this.timers.after(waitMs + 1, resolve).ref());
   }
