@@ -55,12 +55,15 @@ const fullApp = (major, typescript, typeorm) =>
       '@opentelemetry/api': '1',
       '@opentelemetry/sdk-metrics': '2',
       '@types/ws': '8',
+      'amqp-connection-manager': '4',
+      amqplib: '0.10',
+      kafkajs: '2',
       'prom-client': '15',
       'socket.io-client': '4',
       ws: '8',
     },
     entryPoints: ENTRY_POINTS,
-    checks: ['fastify', 'gateway', 'microservice', 'swagger', 'observability', 'throttler'],
+    checks: ['fastify', 'gateway', 'microservice', 'brokers', 'swagger', 'observability', 'throttler'],
   });
 
 /** Adds jest with ts-jest, and GraphQL, which the main suite runs only on the newest Nest. */

@@ -63,6 +63,14 @@ const needsPostgres = names.some((name) => TARBALL_APPS[name]?.dependencies.pg);
 const postgres = needsPostgres ? await testSupport('servers/start').startServer('postgres') : undefined;
 if (postgres) process.env.PACKAGE_POSTGRES_URL = postgres.url;
 
+const brokers = [];
+if (names.some((name) => TARBALL_APPS[name]?.checks.includes('brokers'))) {
+  const rabbitmq = await testSupport('servers/start').startServer(testSupport('servers/rabbitmq').rabbitmq);
+  const kafka = await testSupport('servers/kafka').startMockKafka('kcat');
+  brokers.push(rabbitmq, kafka);
+  Object.assign(process.env, { PACKAGE_RABBITMQ_URL: rabbitmq.url, PACKAGE_KAFKA_BROKER: kafka.broker });
+}
+
 const failed = [];
 await Promise.all(
   names.map((name) =>
@@ -72,7 +80,7 @@ await Promise.all(
     }),
   ),
 );
-await postgres?.stop();
+await Promise.all([postgres, ...brokers].map((server) => server?.stop()));
 
 if (failed.length > 0) {
   console.error(`Failed: ${failed.join(', ')}. The apps are kept in ${folder}.`);

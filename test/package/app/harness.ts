@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { test as nodeTest } from 'node:test';
-import type { INestApplication, ModuleMetadata } from '@nestjs/common';
+import { ConsoleLogger, type INestApplication, type ModuleMetadata } from '@nestjs/common';
 import type { AbstractHttpAdapter } from '@nestjs/core';
 import { Test } from '@nestjs/testing';
 import { RateLimitModule, type RateLimitModuleOptions } from 'nestjs-rate-limits';
@@ -28,7 +28,19 @@ export async function withApp(
   use: (url: string, app: INestApplication) => Promise<void>,
 ): Promise<void> {
   const limiter = RateLimitModule.forRoot({ maxRequests: 2, clock: new ManualClock(NOW_MS).now, ...options });
-  const module = await Test.createTestingModule({ ...metadata, imports: [...imports, limiter] }).compile();
+  const warnings: string[] = [];
+  const logger = Object.assign(new ConsoleLogger(), {
+    log() {},
+    warn: (text: string) => warnings.push(text),
+  });
+  const module = await Test.createTestingModule({ ...metadata, imports: [...imports, limiter] })
+    .setLogger(logger)
+    .compile();
+  // This release of Nest has every internal that the app needs.
+  assert.deepEqual(
+    warnings.filter((text) => text.startsWith('Cannot find')),
+    [],
+  );
   const app = platform ? module.createNestApplication(platform()) : module.createNestApplication();
   app.useLogger(['error']);
   try {

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { type MiddlewareConsumer, Module } from '@nestjs/common';
 import { type AbstractHttpAdapter, APP_GUARD, NestFactory } from '@nestjs/core';
-import { RateLimitModule } from 'nestjs-rate-limits';
+import { RateLimitModule, RateLimitService } from 'nestjs-rate-limits';
 import { assertStatuses, get, NOW_MS, type Setup, test, withApp } from './harness.js';
 import { ShopController, UserGuard } from './shop.controller.js';
 import { StagesController } from './stages.controller.js';
@@ -47,12 +47,28 @@ const CHECKS: Record<string, (url: string) => Promise<void>> = {
   },
 };
 
+@Module({})
+class EnforcingModule {
+  constructor(private readonly limits: RateLimitService) {}
+
+  configure(consumer: MiddlewareConsumer): void {
+    const enforce = (req: IncomingMessage, res: ServerResponse) =>
+      this.limits.enforce({ req }, { maxRequests: 7 }).then(() => res.end());
+    consumer.apply(enforce).forRoutes('enforced');
+  }
+}
+
 /** Declares the HTTP checks for one platform or store. */
 export function testHttp(title: string, setup: Setup = {}): void {
   for (const [name, check] of Object.entries(CHECKS)) {
     test(`${title}: ${name}`, () =>
       withApp({ ...setup, controllers: [ShopController, StagesController] }, check));
   }
+
+  test(`${title}: enforce() in middleware writes its headers`, () =>
+    withApp({ ...setup, imports: [...(setup.imports ?? []), EnforcingModule] }, async (url) => {
+      assert.equal((await get(`${url}/enforced`)).headers.get('X-RateLimit-Limit'), '7');
+    }));
 
   const providers = [...(setup.providers ?? []), { provide: APP_GUARD, useClass: UserGuard }];
   test(`${title}: a limit per IP comes before the root module's guard, and one per user after it`, () =>

@@ -1,11 +1,18 @@
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import { type AddressInfo, createServer } from 'node:net';
-import { Controller } from '@nestjs/common';
+import { Catch, Controller, UseFilters } from '@nestjs/common';
 import { ClientProxyFactory, MessagePattern, Transport } from '@nestjs/microservices';
 import { RateLimit, RateLimitService } from 'nestjs-rate-limits';
 import { firstValueFrom } from 'rxjs';
 import { test, withApp } from './harness.js';
+
+@Catch()
+class Rethrowing {
+  catch(error: unknown): never {
+    throw error;
+  }
+}
 
 @Controller()
 class MailController {
@@ -14,6 +21,12 @@ class MailController {
   @MessagePattern('text')
   text(): Promise<object> {
     return this.limits.enforce('ada', { maxRequests: 0 });
+  }
+
+  @MessagePattern('call')
+  @UseFilters(Rethrowing)
+  call(): Promise<object> {
+    return this.text();
   }
 
   @MessagePattern('mail')
@@ -43,6 +56,7 @@ test("a hybrid app's decorated message handler is limited, and enforce() refuses
       await assert.rejects(mail('ada'), { statusCode: 429, retryAfterSeconds: 60 });
       assert.equal(await mail('bob'), 'sent');
       await assert.rejects(firstValueFrom(client.send('text', {})), { statusCode: 429 });
+      await assert.rejects(firstValueFrom(client.send('call', {})), { statusCode: 429 });
     } finally {
       await client.close();
     }
