@@ -8,6 +8,7 @@ import {
   type MiddlewareConsumer,
   Module,
   Req,
+  Res,
   Sse,
   UseGuards,
 } from '@nestjs/common';
@@ -23,8 +24,8 @@ import { concat, map, of, timer } from 'rxjs';
 import supertest from 'supertest';
 import { PLATFORMS, startApp } from '../support/app.js';
 import { eventually } from '../support/eventually.js';
-import { exampleOf } from '../support/examples.js';
 import { fakeStore } from '../support/limiter.js';
+import { recipe } from '../support/recipes.js';
 
 const ME = { ip: '127.0.0.1' };
 
@@ -52,6 +53,11 @@ class Routes {
 
   @Sse('events') events(@Req() req) {
     return inHandler(req);
+  }
+
+  @Get('cut') async cut(@Res() res) {
+    await new Promise((resolve) => (res.raw ?? res).write('a chunk', resolve));
+    throw new Error('The stream broke.');
   }
 
   @Get('skipped') @SkipRateLimit() skipped(@Req() req) {
@@ -249,9 +255,8 @@ describe.each(PLATFORMS)('on %s', (platform) => {
   });
 
   it("the manual's count makes the app's own faults free, in an event stream too", async () => {
-    const { plan } = exampleOf('metering.md', 'Metering', {}, () => ({
-      RateLimitModule: { forRoot: (options) => options },
-    })).rateLimits.policies;
+    const require = () => ({ RateLimitModule: { forRoot: (options) => options } });
+    const { plan } = recipe('A monthly quota', { require }, 'metering').rateLimits.policies;
     const { http, service, used } = await start({ count: plan.count });
     const usedAfter = async (path: string, handler: () => unknown) => {
       inHandler = handler;
@@ -270,6 +275,10 @@ describe.each(PLATFORMS)('on %s', (platform) => {
       await usedAfter('/events', () => failing(30)),
       await usedAfter('/events', () => concat(of({ data: 'tick' }), failing(0))),
     ]).toEqual([1, 1, 1, 0, 0, 0, 0]);
+
+    // Nest cuts the connection of a handler that throws in mid-response. That is no hang-up by the client.
+    await http.get('/cut').catch(() => undefined);
+    await eventually(async () => expect(await used('default')).toEqual([0]));
   });
 
   describe('settle({ req })', () => {

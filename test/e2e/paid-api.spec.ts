@@ -4,10 +4,10 @@ import { request } from 'node:http';
 import { ManualClock } from 'nestjs-rate-limits/testing';
 import { startApp, statusesOf } from '../support/app.js';
 import { eventually } from '../support/eventually.js';
-import { exampleOf } from '../support/examples.js';
 import { fakeStore, startLimiter } from '../support/limiter.js';
+import { recipe } from '../support/recipes.js';
 
-const example = (heading: string, declared?: object) => exampleOf('paid-api.md', heading, declared);
+const example = (heading: string, declared = {}) => recipe(heading, declared, 'paid-api');
 
 const RENEWAL = new Date('2027-06-17T08:00Z');
 const PLANS = {

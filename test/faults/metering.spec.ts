@@ -8,7 +8,7 @@ import { connectTo, describeStores } from './rig.js';
 
 const PATIENT = { storeTimeoutMs: 30_000 };
 
-describeSharedEngines((place) => {
+describeSharedEngines((place, target) => {
   it('meters one customer across two nodes', async () => {
     const shared = place();
     const clock = new ManualClock(Date.parse('2027-02-10T00:00Z'));
@@ -52,7 +52,11 @@ describeSharedEngines((place) => {
       startLimiter({ ...PATIENT, storage: (await connectTo(shared)).store, clock: clock.now, ...plan });
     const nodes = [await start(), await start(), await start()];
     const sharesAfterRace = async () => {
-      await Promise.all(Array.from({ length: 30 }, (_, i) => nodes[i % 3].limiter.consume('racer')));
+      const calls = Array.from({ length: 30 }, (_, i) => () => nodes[i % 3].limiter.consume('racer'));
+      // Within one process, a Prisma client that waits for SQLite's lock keeps its holder from running.
+      if (target === 'prismaSqlite') for (const call of calls) await call();
+      else await Promise.all(calls.map((call) => call()));
+      expect(nodes.flatMap(({ logs }) => logs)).toEqual([]);
       return nodes.flatMap(({ eventsOf }) => eventsOf('threshold').map(({ share }) => share)).sort();
     };
 

@@ -60,7 +60,9 @@ export class Lifetime {
   /** Over HTTP it takes both the handler and the status: a filter may turn a throw into a redirect. */
   followResponse(response: ServerResponse, typeWithoutHandler: Ending['type']): void {
     onResponseEnd(response, (isComplete) => {
-      if (!isComplete) return this.abort(() => mayWaitOnClient(response));
+      // Nest cuts the connection when a handler throws in mid-response. That request failed, and was not aborted.
+      const isCutByFailure = this.handlerEnding?.type === 'failed' && wasCutByServer(response);
+      if (!isComplete && !isCutByFailure) return this.abort(() => mayWaitOnClient(response));
       const status = response.statusCode;
       this.close(() => {
         // If every guard let it pass and the handler did not run, an interceptor answered or threw.
@@ -113,6 +115,11 @@ export class Lifetime {
     this.admission.end(this.judge!());
     for (const cleanUp of this.cleanUps.splice(0)) cleanUp();
   }
+}
+
+/** Whether a response that had begun was closed from this side. A client that leaves ends or breaks the socket. */
+function wasCutByServer({ headersSent, req }: ServerResponse): boolean {
+  return headersSent && !req.socket?.errored && !req.socket?.readableEnded;
 }
 
 /** Whether a handler may be waiting for `drain`, `finish` or the body's `end`. A closed connection emits none. */
