@@ -41,6 +41,18 @@ describeNeeding(
   () => {
     beforeAll(() => run(process.execPath, ['scripts/build.mjs'], { cwd: ROOT }), SLOW_MS);
 
+    it.each(['import', 'require'])(
+      "has one copy of each class, under its own name, in the package's %s build",
+      async (condition) => {
+        const { stdout } = await run(process.execPath, [join(__dirname, 'exported-classes.mjs'), condition]);
+
+        const classes: Record<string, string[]> = JSON.parse(stdout);
+        expect(classes).toMatchObject({ CommandSkippedError: ['CommandSkippedError'] });
+        expect(classes).toEqual(Object.fromEntries(Object.keys(classes).map((name) => [name, [name]])));
+      },
+      SLOW_MS,
+    );
+
     describe.each(['esbuild', 'webpack'])('by %s', (bundler) => {
       it.each([
         ['memory', 'commonjs', 'without'],
