@@ -1,4 +1,4 @@
-// A contestant is `{ library, policy?, driver?, storeOptions?, packageFolder?, forgets? }`. See subjects/.
+// A contestant is `{ library, policy?, driver?, storeOptions?, packageFolder? }`. See subjects/.
 export const STRATEGIES = ['fixedWindow', 'slidingWindow', 'tokenBucket'];
 
 /** `policy` is a strategy, or any options of the module. */
@@ -16,7 +16,6 @@ export const NEST_LAB_STORAGE = { library: '@nest-lab/throttler-storage-redis' }
 export const SEMAPHORE = { library: 'redis-semaphore' };
 export const EXPRESS_RATE_LIMIT = { library: 'express-rate-limit' };
 export const HEADERS_ONLY = { library: 'a guard that only sets headers' };
-export const MAP_COUNTER = { library: 'a guard that counts in a Map' };
 
 /**
  * A limit that refuses nothing in a run. Its window is about 20 days, near the longest that a peer's

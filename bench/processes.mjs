@@ -3,6 +3,7 @@ import { fork } from 'node:child_process';
 import { once } from 'node:events';
 
 const children = new Set();
+const stop = (child) => child.kill('SIGKILL') && once(child, 'exit');
 
 /** Runs a module of `subjects/` in a new process. `call` runs one of its methods, one at a time. */
 export async function startWorker(subject, options) {
@@ -23,9 +24,9 @@ export async function startWorker(subject, options) {
     });
 
   await call('open', subject, options);
-  return { call };
+  return { call, stop: () => stop(child) };
 }
 
 export async function stopWorkers() {
-  await Promise.all([...children].map((child) => child.kill('SIGKILL') && once(child, 'exit')));
+  await Promise.all([...children].map(stop));
 }

@@ -7,7 +7,7 @@ import { testSupport } from './test-support.mjs';
 const { isInstalled, startServer } = testSupport('servers/start');
 const { findProgram } = testSupport('programs');
 const { hasBetterSqlite3 } = testSupport('data-sources');
-const { buildRelease, hasRelease, RELEASE_FOLDER, RELEASE_HISTORY } = testSupport('release');
+const { buildRelease, hasRelease, RELEASE_HISTORY } = testSupport('release');
 
 export { RELEASE_HISTORY };
 
@@ -33,11 +33,8 @@ export function isAvailable(need) {
   return need === 'wrk' ? Boolean(findProgram('wrk')) : isInstalled(kindOf(need));
 }
 
-/** The same contestant, on the released package. */
-export function released(contestant) {
-  buildRelease();
-  return { ...contestant, packageFolder: RELEASE_FOLDER };
-}
+/** The same contestant, on the last release. */
+export const released = (contestant) => ({ ...contestant, packageFolder: buildRelease('0.2.0') });
 
 export async function urlOf(store) {
   if (!servers.has(store)) servers.set(store, startServer(kindOf(store)));

@@ -8,10 +8,15 @@ export const STRATEGY_TITLES = {
 };
 
 const ONE_FIGURE = { value: 'Measured' };
+const { fixedWindow, tokenBucket } = STRATEGY_TITLES;
 const FIRST_HEADING = 'Store, checks in flight';
 
 /** The headings of each table: of its labels, its figures and what stands beside them. */
 export const TABLES = {
+  requests: { label: 'Store, connections', columns: STRATEGY_TITLES, beside: 'Peers, a second' },
+  prefetch: { label: 'Store, load', columns: { fixedWindow, tokenBucket }, beside: 'Theirs, a second' },
+  cap: { label: 'Store', columns: { fixedWindow, tokenBucket }, beside: 'Without prefetch' },
+  loading: { label: 'Case', columns: ONE_FIGURE, beside: 'Times' },
   // The picture shows the spreads of this one.
   peers: { label: FIRST_HEADING, columns: STRATEGY_TITLES, beside: 'Peers, a second', hidesSpread: true },
   http: { label: 'Platform, ours / theirs', columns: STRATEGY_TITLES, beside: 'Theirs, a second' },

@@ -5,9 +5,9 @@ import { promisify } from 'node:util';
 import {
   everyStrategy,
   EXPRESS_RATE_LIMIT,
+  FLEXIBLE,
   HEADERS_ONLY,
   HITLIMIT,
-  MAP_COUNTER,
   ours,
   refilledSince,
   roomyLimit,
@@ -16,47 +16,50 @@ import {
 import { startWorker } from '../processes.mjs';
 import { raceEntrants } from '../rounds.mjs';
 import { against, againstFastest, atLeast } from '../rows.mjs';
+import { newPlace, STORE_TITLES } from '../servers.mjs';
+import { SHARED_KEYS } from './peers.mjs';
 
-const CLIENTS = 10_000;
-const CONNECTIONS = 64;
+const BUSY = 64;
+const ON_MEMORY = { store: 'memory', clients: 10_000, connections: [BUSY], maxRequests: 1000 };
 const SCRIPT = fileURLToPath(new URL('clients.lua', import.meta.url));
 
 const addressOf = (index) => `198.18.${index >> 8}.${index & 255}`;
 
-async function enterApp(contestant, platform) {
+async function enterApp(contestant, { platform = 'fastify', store, url: storeUrl, clients, maxRequests }) {
   const sinceMs = Date.now();
   const title = `${JSON.stringify(contestant)} on ${platform}`;
-  const limit = roomyLimit(1000);
-  const worker = await startWorker('http-app', { contestant, platform, limit });
+  const limit = roomyLimit(maxRequests);
+  const place = await newPlace(store, storeUrl);
+  const worker = await startWorker('http-app', { contestant, platform, place, limit });
   const url = await worker.call('url');
   let answered = 0;
-  let runs = 0;
+  let mayBeUnanswered = 0;
 
-  async function measure(seconds) {
-    const options = ['-t1', `-c${CONNECTIONS}`, `-d${seconds}s`, '--timeout', '30s', '-s', SCRIPT];
+  async function measure(connections, seconds = 1) {
+    const options = ['-t1', `-c${connections}`, `-d${seconds}s`, '--timeout', '30s', '-s', SCRIPT];
     const { stdout } = await promisify(execFile)('wrk', [
       ...options,
       url,
       '--',
-      String(CLIENTS),
+      String(clients),
       String(answered),
     ]);
     const { requests, microseconds, failures } = JSON.parse(stdout.trim().split('\n').at(-1));
     assert(requests > 0 && failures === 0, `${title} failed requests:\n${stdout}`);
     answered += requests;
-    runs++;
+    mayBeUnanswered += connections;
     return (requests * 1e6) / microseconds;
   }
 
   async function verify() {
     const counted = await worker.call(
       'counted',
-      Array.from({ length: CLIENTS }, (_, index) => addressOf(index)),
+      Array.from({ length: clients }, (_, index) => addressOf(index)),
     );
     // wrk leaves a request unanswered on each connection when it stops.
     const isRight =
-      counted <= answered + runs * CONNECTIONS &&
-      counted >= answered - CLIENTS * refilledSince(sinceMs, contestant, limit);
+      counted <= answered + mayBeUnanswered &&
+      counted >= answered - clients * refilledSince(sinceMs, contestant, limit);
     assert(isRight, `${title} counted ${counted} of ${answered} requests.`);
     const response = await fetch(url, { headers: { 'X-Forwarded-For': addressOf(0) } });
     assert(response.headers.has('X-RateLimit-Remaining'), `${title} wrote no headers.`);
@@ -65,11 +68,16 @@ async function enterApp(contestant, platform) {
   return { measure, verify };
 }
 
-/** Like `race`, with one load: rounds of a second, the shortest that wrk runs. */
-export async function raceApps(contestants, platform, { rounds, httpWarmUpSeconds }) {
-  const entrants = await Promise.all(contestants.map((contestant) => enterApp(contestant, platform)));
-  if (httpWarmUpSeconds > 0) for (const { measure } of entrants) await measure(httpWarmUpSeconds);
-  return raceEntrants(contestants, entrants, [1], rounds);
+/**
+ * Like `race`, in rounds of a second, the shortest that wrk runs. `setUp` may have `platform`, `store`, `url`,
+ * `clients`, `maxRequests`, and `connections`, which lists the loads.
+ */
+export async function raceApps(contestants, setUp, { rounds, httpWarmUpSeconds }) {
+  const field = { ...ON_MEMORY, ...setUp };
+  const entrants = await Promise.all(contestants.map((contestant) => enterApp(contestant, field)));
+  for (const connections of httpWarmUpSeconds > 0 ? new Set([BUSY, ...field.connections]) : [])
+    for (const { measure } of entrants) await measure(connections, httpWarmUpSeconds);
+  return raceEntrants(contestants, entrants, field.connections, rounds);
 }
 
 const httpRow = (title, rates, contestants, other, least) => ({
@@ -86,14 +94,9 @@ const fastify = {
     const contestants = everyStrategy();
     const [plain] = contestants;
     const observed = { ...plain, library: 'observed' };
-    const [rates] = await raceApps(
-      [...contestants, observed, HEADERS_ONLY, MAP_COUNTER, THROTTLER],
-      'fastify',
-      settings,
-    );
+    const [rates] = await raceApps([...contestants, observed, HEADERS_ONLY, THROTTLER], {}, settings);
     return [
       httpRow('Fastify', rates, contestants, HEADERS_ONLY, 0.93),
-      httpRow('Fastify', rates, contestants, MAP_COUNTER),
       httpRow('Fastify', rates, contestants, THROTTLER),
       {
         table: 'options',
@@ -110,10 +113,33 @@ const express = {
   needs: ['wrk'],
   async run(settings) {
     const contestant = ours('fixedWindow');
-    const others = [HEADERS_ONLY, THROTTLER, HITLIMIT, EXPRESS_RATE_LIMIT];
-    const [rates] = await raceApps([contestant, ...others], 'express', settings);
+    const others = [THROTTLER, HITLIMIT, EXPRESS_RATE_LIMIT];
+    const [rates] = await raceApps([contestant, ...others], { platform: 'express' }, settings);
     return others.map((other) => httpRow('Express', rates, [contestant], other));
   },
 };
 
-export const HTTP_CASES = [fastify, express];
+/** `targets` has the least ratio for each number of connections. */
+const sharedCase = (store, peers, targets) => ({
+  name: `requests-${store}`,
+  needs: [store, 'wrk'],
+  async run(settings) {
+    const contestants = everyStrategy();
+    const connections = Object.keys(targets).map(Number);
+    const field = { store, clients: SHARED_KEYS, connections, maxRequests: 10_000 };
+    const results = await raceApps([...contestants, ...peers], field, settings);
+    return connections.map((count, index) => ({
+      table: 'requests',
+      label: `${STORE_TITLES[store]}, ${count}`,
+      target: atLeast(targets[count]),
+      ...againstFastest(results[index], contestants, peers),
+    }));
+  },
+});
+
+export const HTTP_CASES = [
+  sharedCase('redis', [FLEXIBLE, THROTTLER], { 1: 0.95, 64: 1.1 }),
+  sharedCase('postgres', [FLEXIBLE], { 1: 0.95, 64: 2 }),
+  fastify,
+  express,
+];

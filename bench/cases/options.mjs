@@ -35,7 +35,7 @@ const calendarCase = (store) =>
 
 function driversCase(store, drivers) {
   const named = drivers.map((driver) => [`\`${driver}\` / TypeORM`, ours('tokenBucket', { driver })]);
-  const goal = { least: 1, inFlight: [1, 64] };
+  const goal = { least: 1, inFlight: [1] };
   return optionCase(store, 'drivers', Object.fromEntries(named), ours('tokenBucket'), goal);
 }
 
@@ -48,14 +48,6 @@ export const OPTION_CASES = [
     { 'Taking and giving back a place / redis-semaphore': ours('concurrency') },
     SEMAPHORE,
     { least: 1.5 },
-  ),
-  // On the fastest shared store, where the process's own work counts most.
-  optionCase(
-    'redis',
-    'fallback',
-    { 'Remembering budgets for an outage / not': ours('fixedWindow') },
-    ours('fixedWindow', { forgets: true }),
-    { least: 0.95, inFlight: [1, 64] },
   ),
   calendarCase('postgres'),
   driversCase('postgres', ['pgDriver', 'postgresJsDriver']),

@@ -54,9 +54,9 @@ const memory = {
 
 export const PEER_CASES = [
   memory,
-  peersCase('redis', 'peers', { 1: 0.8, 8: null, 64: 1.5 }),
+  peersCase('redis', 'peers', { 1: 0.8, 64: 1.5 }),
   peersCase('redis', 'nodes', { 16: null }, { about: ' in each of 4 processes', processes: 4 }),
-  peersCase('postgres', 'peers', { 1: 0.75, 8: null, 64: 3 }),
+  peersCase('postgres', 'peers', { 1: 0.75, 64: 3 }),
   peersCase(
     'postgres',
     'undurable',
@@ -70,7 +70,7 @@ export const PEER_CASES = [
     { about: ' on one key', contestants: ON_ONE_KEY, keys: 1, maxRequests: 1e7 },
   ),
   peersCase('postgres', 'latency', { 1: 0.9, 8: 0.9, 64: 4 }, { latencyMs: 1 }),
-  peersCase('mariadb', 'peers', { 1: 1, 8: null, 64: 4 }),
-  peersCase('mongodb', 'peers', { 1: 0.8, 8: null, 64: 2 }),
+  peersCase('mariadb', 'peers', { 1: 1, 64: 4 }),
+  peersCase('mongodb', 'peers', { 1: 0.8, 64: 2 }),
   peersCase('sqlite', 'peers', { 1: null, 64: null }),
 ];

@@ -56,7 +56,7 @@ export const RELEASE_CASES = [
     race(everyone, MEMORY_FIELD, settings),
   ),
   releaseCase('fastify', 'wrk', [ours('fixedWindow')], ['HTTP on Fastify'], 1, (everyone, settings) =>
-    raceApps(everyone, 'fastify', settings),
+    raceApps(everyone, {}, settings),
   ),
   releaseCase(
     'redis',

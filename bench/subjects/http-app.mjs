@@ -2,9 +2,12 @@
 import 'reflect-metadata';
 import { Controller, Get } from '@nestjs/common';
 import { APP_GUARD, NestFactory } from '@nestjs/core';
-import { EXPRESS_RATE_LIMIT, HEADERS_ONLY, HITLIMIT, MAP_COUNTER, THROTTLER } from '../contestants.mjs';
+import { EXPRESS_RATE_LIMIT, FLEXIBLE, HEADERS_ONLY, HITLIMIT, THROTTLER } from '../contestants.mjs';
 import { sum } from '../sum.mjs';
-import { load } from './ours.mjs';
+import { redisClient } from './clients.mjs';
+import { STORE_TIMEOUT_MS, storageFor } from './ours.mjs';
+import { load } from './package.mjs';
+import { PEERS } from './peers.mjs';
 
 class HelloController {
   hello() {
@@ -32,33 +35,39 @@ function headersOnly() {
   return { providers: [{ provide: APP_GUARD, useValue: { canActivate } }], counted: () => requests };
 }
 
-/** The least that a working limiter could cost: it reads the address and the clock, and never frees a key. */
-function mapCounter({ maxRequests, windowSeconds }) {
-  const windows = new Map();
-  const canActivate = (context) => {
+/** The guard that an app would write around rate-limiter-flexible, which has none of its own. */
+async function flexibleGuard(limit, _contestant, place) {
+  const { check, spent } = await PEERS[FLEXIBLE.library](place, limit);
+  const canActivate = async (context) => {
     const [{ ip }, response] = context.getArgs();
-    const nowMs = Date.now();
-    let window = windows.get(ip);
-    if (!window || window.endMs <= nowMs)
-      windows.set(ip, (window = { count: 0, endMs: nowMs + windowSeconds * 1000 }));
-    response.header('X-RateLimit-Limit', String(maxRequests));
-    response.header('X-RateLimit-Remaining', String(maxRequests - ++window.count));
-    response.header('X-RateLimit-Reset', String(Math.ceil(window.endMs / 1000)));
-    return window.count <= maxRequests;
+    const { remainingPoints, msBeforeNext } = await check(ip);
+    response.header('X-RateLimit-Limit', String(limit.maxRequests));
+    response.header('X-RateLimit-Remaining', String(remainingPoints));
+    response.header('X-RateLimit-Reset', String(Math.ceil((Date.now() + msBeforeNext) / 1000)));
+    return true;
   };
   return {
     providers: [{ provide: APP_GUARD, useValue: { canActivate } }],
-    counted: () => sum([...windows.values()].map(({ count }) => count)),
+    counted: async (_app, addresses) => sum(await Promise.all(addresses.map(spent))),
   };
 }
 
-async function throttler({ maxRequests, windowSeconds }) {
+async function throttler({ maxRequests, windowSeconds }, _contestant, { store, url }) {
   const { ThrottlerGuard, ThrottlerModule, ThrottlerStorage } = await import('@nestjs/throttler');
+  const throttlers = [{ limit: maxRequests, ttl: windowSeconds * 1000 }];
+  const providers = [{ provide: APP_GUARD, useClass: ThrottlerGuard }];
+  if (store === 'memory') {
+    const counted = (app) =>
+      sum([...app.get(ThrottlerStorage).storage.values()].map(({ totalHits }) => totalHits.get('default')));
+    return { imports: [ThrottlerModule.forRoot(throttlers)], providers, counted };
+  }
+  const { ThrottlerStorageRedisService } = await import('@nest-lab/throttler-storage-redis');
+  const redis = redisClient(url);
   return {
-    imports: [ThrottlerModule.forRoot([{ limit: maxRequests, ttl: windowSeconds * 1000 }])],
-    providers: [{ provide: APP_GUARD, useClass: ThrottlerGuard }],
-    counted: (app) =>
-      sum([...app.get(ThrottlerStorage).storage.values()].map(({ totalHits }) => totalHits.get('default'))),
+    imports: [ThrottlerModule.forRoot({ throttlers, storage: new ThrottlerStorageRedisService(redis) })],
+    providers,
+    // No other contestant has a throttler named 'default' on this server.
+    counted: async () => sum((await redis.mget(await redis.keys('{*:default}:hits'))).map(Number)),
   };
 }
 
@@ -85,10 +94,13 @@ async function expressRateLimit({ maxRequests, windowSeconds }) {
   };
 }
 
-async function ours(limit, contestant) {
+async function ours(limit, contestant, place) {
   const { RateLimitModule, RateLimitService } = await load(contestant);
+  const storage = await storageFor(contestant, place);
+  // Under 'deny', a request that the store did not decide fails the run.
+  const strict = storage === 'memory' ? {} : { storeTimeoutMs: STORE_TIMEOUT_MS, onStoreError: 'deny' };
   return {
-    imports: [RateLimitModule.forRoot({ ...limit, ...contestant.policy })],
+    imports: [RateLimitModule.forRoot({ ...limit, ...contestant.policy, storage, ...strict })],
     async counted(app, addresses) {
       const decisions = await Promise.all(addresses.map((ip) => app.get(RateLimitService).peek({ ip })));
       return sum(decisions.map(({ limit, remaining }) => limit - remaining));
@@ -97,14 +109,14 @@ async function ours(limit, contestant) {
 }
 
 /** Ours with both kinds of metrics and the dashboard. Its count is the one that Prometheus scrapes. */
-async function observed(limit, contestant) {
+async function observed(limit, contestant, place) {
   const { RateLimitPrometheusModule } = await import('nestjs-rate-limits/prometheus');
   const { RateLimitOpenTelemetryModule } = await import('nestjs-rate-limits/opentelemetry');
   const { RateLimitDashboardModule } = await import('nestjs-rate-limits/dashboard');
   const { register } = await import('prom-client');
   return {
     imports: [
-      ...(await ours(limit, contestant)).imports,
+      ...(await ours(limit, contestant, place)).imports,
       RateLimitPrometheusModule.forRoot(),
       RateLimitOpenTelemetryModule.forRoot(),
       RateLimitDashboardModule.forRoot({ guard: { canActivate: () => false } }),
@@ -128,14 +140,14 @@ const LIMITERS = {
   ours,
   observed,
   [HEADERS_ONLY.library]: headersOnly,
-  [MAP_COUNTER.library]: mapCounter,
+  [FLEXIBLE.library]: flexibleGuard,
   [THROTTLER.library]: throttler,
   [HITLIMIT.library]: hitlimit,
   [EXPRESS_RATE_LIMIT.library]: expressRateLimit,
 };
 
-export async function open({ contestant, platform, limit }) {
-  const { counted, middleware, ...parts } = await LIMITERS[contestant.library](limit, contestant);
+export async function open({ contestant, platform, place, limit }) {
+  const { counted, middleware, ...parts } = await LIMITERS[contestant.library](limit, contestant, place);
   const root = { module: class {}, controllers: [HelloController], ...parts };
   const app = await NestFactory.create(root, await adapterFor(platform), { logger: ['error', 'warn'] });
   if (middleware) app.use(middleware);

@@ -1,19 +1,11 @@
 import 'reflect-metadata';
-import assert from 'node:assert/strict';
-import { createRequire } from 'node:module';
-import { pathToFileURL } from 'node:url';
 import { dataSource, mongoDb, mysqlPool, pgPool, postgresJs, redisClient } from './clients.mjs';
+import { load } from './package.mjs';
 
 /** A busy machine should make a check slow, not degraded. */
 export const STORE_TIMEOUT_MS = 30_000;
 
 const CLIENTS = { pgDriver: pgPool, postgresJsDriver: postgresJs, mysql2Driver: mysqlPool };
-
-/** An entry point of this checkout's build, or of the package in the contestant's `packageFolder`. */
-export function load({ packageFolder }, subpath = '') {
-  const { resolve } = createRequire(packageFolder ? `${packageFolder}/package.json` : import.meta.url);
-  return import(pathToFileURL(resolve(`nestjs-rate-limits${subpath}`)));
-}
 
 export async function storageFor(contestant, { store, url, name }) {
   if (store === 'memory') return 'memory';
@@ -35,19 +27,11 @@ export async function storageFor(contestant, { store, url, name }) {
   return new TypeOrmStore(await dataSource(store, url), options);
 }
 
-/** No option turns off what a process remembers for an outage, so measuring its cost takes a patch. */
-async function stopRemembering() {
-  const { LastKnown } = await import('../../dist/esm/limiter/store/last-known.js');
-  assert(LastKnown.prototype.learn, 'The method that the benchmark patches is gone.');
-  LastKnown.prototype.learn = () => {};
-}
-
 /** `options` are further options of the module. */
 export async function openOurs(contestant, place, { maxRequests, windowSeconds }, options) {
   const { NestFactory } = await import('@nestjs/core');
   const { RateLimitModule, RateLimitService } = await load(contestant);
-  const { policy, forgets } = contestant;
-  if (forgets) await stopRemembering();
+  const { policy } = contestant;
   const holdsPlaces = policy.strategy === 'concurrency';
   const limiter = RateLimitModule.forRoot({
     maxRequests,
@@ -74,5 +58,6 @@ export async function openOurs(contestant, place, { maxRequests, windowSeconds }
     isSound: (decision) => decision.allowed && !decision.degraded,
     spent: async (key) => maxRequests - (await service.peek(key)).remaining,
     givesBack: holdsPlaces,
+    close: () => app.close(),
   };
 }

@@ -37,7 +37,7 @@ async function flexible({ store, url, name }, { maxRequests, windowSeconds }) {
   return {
     check: (key) => limiter.consume(key),
     isSound: (answer) => answer.remainingPoints > 0,
-    spent: async (key) => (await limiter.get(key)).consumedPoints,
+    spent: async (key) => (await limiter.get(key))?.consumedPoints ?? 0,
   };
 }
 

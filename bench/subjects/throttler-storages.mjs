@@ -1,7 +1,8 @@
 // Two storages for @nestjs/throttler, called as its guard calls them.
 import assert from 'node:assert/strict';
 import { redisClient } from './clients.mjs';
-import { load, STORE_TIMEOUT_MS, storageFor } from './ours.mjs';
+import { STORE_TIMEOUT_MS, storageFor } from './ours.mjs';
+import { load } from './package.mjs';
 
 function limiterOn(storage, { name }, { maxRequests, windowSeconds }) {
   const ttl = windowSeconds * 1000;
