@@ -92,8 +92,8 @@ export class Limiter {
   async close(): Promise<void> {
     this.waitingRoom.close();
     this.overrides.close();
-    await this.thresholds.close();
-    await this.ledger.close();
+    // What the last write-back adds can cross a threshold, which needs the store too.
+    await this.ledger.close(() => this.thresholds.close());
     this.log.close();
   }
 

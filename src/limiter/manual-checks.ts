@@ -158,7 +158,7 @@ export abstract class ManualChecks<Context = never> {
     return { storeUp: !this.limiter.ledger.outage };
   }
 
-  /** Resolves once the refunds, releases and settlements begun so far have been answered, and their thresholds judged. */
+  /** Resolves once the store has all that it is owed so far, such as refunds and an outage's usage, or is down. */
   async flush(): Promise<void> {
     await this.limiter.ledger.flush();
     await this.limiter.thresholds.workOn();

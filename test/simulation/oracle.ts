@@ -115,11 +115,10 @@ export class BudgetOracle {
     return this.policy.prefetch || this.answeredLate ? this.policy.maxRequests : 0;
   }
 
-  /** After one refund, a bucket cannot tell that a later charge has refilled sooner, and may refund that in full. */
+  /** A bucket cannot tell exactly how much of a charge has refilled, so a refund may give back some that has. */
   private get overRefunded(): number {
-    const refunded = this.grants.map(({ fullCost, cost }) => fullCost - cost).filter((units) => units > 0);
     const undone = this.answeredLate + (this.policy.prefetch ?? 0) * this.processes;
-    return refunded.length > 1 || undone > 0 ? refunded.reduce((a, b) => a + b, undone) : 0;
+    return sum(this.grants, ({ fullCost, cost }) => fullCost - cost) + undone;
   }
 
   private get isQuickBucket(): boolean {
@@ -142,9 +141,7 @@ export class BudgetOracle {
       let [owed, lastMs] = [0, 0];
       for (const grant of grants.toSorted((a, b) => a.from.ms - b.from.ms)) {
         if (grant.process !== process) continue;
-        // A refund rounds a token that has partly refilled in the caller's favour.
-        const cost = grant.cost - Number(grant.cost < grant.fullCost);
-        owed = Math.max(0, owed - (grant.from.ms - lastMs) * perMs) + cost;
+        owed = Math.max(0, owed - (grant.from.ms - lastMs) * perMs) + grant.cost;
         lastMs = grant.from.ms;
       }
       return Math.floor(owed - (time.nowMs + earlyMs - lastMs) * perMs);

@@ -218,6 +218,25 @@ it('a full backlog says what it dropped, and refunds none of that', async () => 
   expect([await stored('a'), await stored('c')]).toEqual([2, 1]);
 });
 
+it('a threshold fires once for a write-back whose reply was lost', async () => {
+  const { link, eventsOf, heal, flush, consume } = await start({ maxRequests: 10, thresholds: [0.5] });
+  link.before = shut;
+  await consume(6);
+  heal();
+  link.after = (command) => command?.kind === 'spend' && hasMarker(command) && fail();
+  await flush();
+  expect(eventsOf('threshold').map(({ key, share }) => [key, share])).toEqual([['a', 0.5]]);
+});
+
+it('a threshold fires for what close() writes back', async () => {
+  const { limiter, link, eventsOf, heal, consume } = await start({ maxRequests: 10, thresholds: [0.5] });
+  link.before = shut;
+  await consume(6);
+  heal();
+  await limiter.close();
+  expect(eventsOf('threshold')).toHaveLength(1);
+});
+
 it('what has lapsed leaves the backlog while the store is still down', async () => {
   const { link, clock, pending, consume } = await start();
   link.before = shut;

@@ -144,10 +144,12 @@ export class Ledger {
     await (this.shared ? this.shared.store.flush(work, isShutdown) : work);
   }
 
-  async close(): Promise<void> {
+  /** Flushes, waits for `lastUse` of the store, and closes it. */
+  async close(lastUse?: () => Promise<void>): Promise<void> {
     this.leases.close();
     this.shared?.prefetcher.close();
     await this.flush(true);
+    await lastUse?.();
     await this.shared?.store.close();
     this.memory.close();
   }

@@ -119,6 +119,12 @@ export class LocalBudget {
     );
   }
 
+  /** Notes a cost that the store has admitted. A bucket refills that first, which puts off the pending ones. */
+  noteAdmitted(cost: number): void {
+    const spent = this.terms.strategy === 'tokenBucket' && this.findUnsent((each) => each.cost > 0);
+    if (spent) spent.lapsesAtMs += this.refillMs(cost);
+  }
+
   /** Notes a refund, which cancels any of the same units that have not been sent. */
   refund({ cost, lapsesAtMs, leaseId, operation }: LimitCharge, nowMs: number): void {
     if (leaseId) {
@@ -130,18 +136,20 @@ export class LocalBudget {
         lapsesAtMs: nowMs + this.terms.windowMs,
         leaseId,
       });
-    } else if (this.terms.strategy !== 'tokenBucket') {
-      this.add(-cost, lapsesAtMs);
-    } else if (nowMs >= lapsesAtMs) {
-      // The bucket has refilled these tokens already.
-    } else if (operation && this.findUnsent((each) => each === operation && each.cost >= cost)) {
-      operation.lapsesAtMs -= Math.min(this.refillMs(cost), lapsesAtMs - nowMs);
-      this.change(operation, -cost);
-    } else {
-      const refunded = this.findUnsent((each) => each.cost < 0 && !each.next) ?? this.append(0, 0);
-      refunded.lapsesAtMs = Math.max(refunded.lapsesAtMs, lapsesAtMs);
-      this.change(refunded, -cost);
+    } else if (this.terms.strategy !== 'tokenBucket') this.add(-cost, lapsesAtMs);
+    else if (nowMs < lapsesAtMs) this.refundTokens(cost, lapsesAtMs, nowMs, operation);
+  }
+
+  /** A bucket gives back only tokens that have not refilled, which it tells by the time left until `lapsesAtMs`. */
+  private refundTokens(cost: number, lapsesAtMs: number, nowMs: number, spent: Operation | undefined): void {
+    const savedMs = Math.min(this.refillMs(cost), lapsesAtMs - nowMs);
+    if (spent && this.findUnsent((each) => each === spent && each.cost >= cost)) {
+      spent.lapsesAtMs -= savedMs;
+      return void this.change(spent, -cost);
     }
+    const refunded = this.findUnsent((each) => each.cost < 0 && !each.next) ?? this.append(0, 0);
+    refunded.lapsesAtMs = Math.max(lapsesAtMs, refunded.lapsesAtMs + savedMs);
+    this.change(refunded, -cost);
   }
 
   /** Removes a written operation. If the store dated its cost otherwise, refunds of that cost follow the store. */

@@ -202,6 +202,10 @@ export class SharedStore {
         this.backlog.undo(charges, reply);
         return onReply(OVERTAKEN);
       }
+      if (budgets.pendingCount > 0)
+        charges.forEach(
+          (each, i) => reply.outcomes[i].lapsesAtMs && budgets.find(each)?.noteAdmitted(each.cost),
+        );
       if (kind !== 'peek') this.refusals.learn(charges, reply, askedAtMs, version);
       if (command.nowMs === undefined) lastKnown.setClock(reply.nowMs, askedAtMs);
       lastKnown.learn(command, reply, version);

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { CommandSkippedError } from '../../core/errors.js';
 import { createLimit, DEFAULT_POLICY, MAX_LOG_ENTRIES, MAX_REQUESTS } from '../../core/policy.js';
-import type { CommandKind, StoreContext, StoreResult } from '../../core/store.js';
+import type { CommandKind, Outcome, StoreContext, StoreResult } from '../../core/store.js';
 import { Timers } from '../../core/timers.js';
 import { type Attempt, createCharge, type LimitCharge, type Operation } from '../charge.js';
 import { usedOf } from '../decision.js';
@@ -143,9 +143,17 @@ export class OperationWriter {
     this.backlog.budgets.change(budget, () =>
       budget.complete(operation, outcome?.lapsesAtMs ?? operation.lapsesAtMs),
     );
-    if (outcome && operation.cost > 0) this.events.emit('spent', charge, outcome);
+    if (operation.cost > 0 && charge.policy.thresholds.length > 0) await this.report(charge, outcome, sender);
     const { marker } = operation.attempt!;
     if (marker && marker.windowMs > LONG_MARKER_LIFE_MS) await this.send('reset', [marker], sender);
+  }
+
+  /** Tells the thresholds of a cost that was written. If its outcome was lost, the budget is read for one. */
+  private async report(charge: LimitCharge, outcome: Outcome | undefined, sender: Sender): Promise<void> {
+    if (outcome) return void this.events.emit('spent', charge, outcome);
+    const reply = await this.send('peek', [{ ...charge, cost: 0 }], sender);
+    if (reply instanceof Failure) return;
+    this.events.emit('spent', charge, { ...reply.outcomes[0], lapsesAtMs: charge.lapsesAtMs });
   }
 
   /** A new budget of the same client, so that it is in the same slot of a cluster. */
