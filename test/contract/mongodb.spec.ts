@@ -5,7 +5,7 @@ import type { Charge, CommandKind, StoreContext } from '../../src/core/store.js'
 import { freshPlace } from '../support/engines.js';
 import { eventually } from '../support/eventually.js';
 import { describeWith } from '../support/servers/index.js';
-import { adminCommand, mongodb, mongodbReplicaSet } from '../support/servers/mongodb.js';
+import { adminCommand, mongodb, mongodbReplicaSet, mongos } from '../support/servers/mongodb.js';
 import { chargeOf, commandOf, START_MS } from '../support/sql-engines.js';
 import { connect } from '../support/stores.js';
 
@@ -88,6 +88,18 @@ describeWith(mongodb, 'a standalone server', (server) => {
     const warn = jest.fn();
 
     expect(await (await open({}, { warn })).run('consume', A)).toEqual([4]);
+    expect(warn.mock.calls).toEqual([[expect.stringContaining('expireAfterSeconds: 0')]]);
+  });
+
+  it('only warns when a server refuses the index as Cosmos DB does', async () => {
+    const { store, close } = await connect('mongodb', server().url);
+    closers.push(() => store.close!(), close);
+    jest
+      .spyOn((store as any).collection, 'createIndex')
+      .mockRejectedValue(Object.assign(new Error('no'), { code: 2 }));
+    const warn = jest.fn();
+
+    await store.open!({ clock: undefined, timeoutMs: 30_000, warn });
     expect(warn.mock.calls).toEqual([[expect.stringContaining('expireAfterSeconds: 0')]]);
   });
 
@@ -191,6 +203,24 @@ describeWith(mongodb, 'a standalone server', (server) => {
     await expect(store.execute(command)).rejects.toMatchObject({ reason: 'abandoned' });
     expect(await run('peek', A, B)).toEqual([5, 5]);
   }, 90_000);
+});
+
+describeWith(mongos, 'a sharded cluster', (server) => {
+  it.each([
+    ['two checks', [[A], [B]]],
+    ['a check of two limits', [[A, B]]],
+  ])('decides %s again if the write reaches the router late', async (_, commands) => {
+    const { store, run } = await nodesOn(server().url)({}, { timeoutMs: 1000 });
+    await run('consume', A, B);
+    const { collection } = store as any;
+    const bulkWrite = collection.bulkWrite.bind(collection);
+    const spy = jest.spyOn(collection, 'bulkWrite').mockImplementation(async (updates, options: any) => {
+      if (options.let) await (spy.mockRestore(), sleep(1100));
+      return bulkWrite(updates, options);
+    });
+
+    expect((await Promise.all(commands.map((charges) => run('consume', ...charges)))).flat()).toEqual([3, 3]);
+  });
 });
 
 describeWith(mongodbReplicaSet, 'a replica set', (server) => {

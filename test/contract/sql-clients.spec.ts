@@ -11,7 +11,7 @@ import type { RateLimitStore } from '../../src/core/store.js';
 import { describeWithBetterSqlite3 } from '../support/data-sources.js';
 import { describeClient } from '../support/engines.js';
 import { eventually } from '../support/eventually.js';
-import { describeWithOrms } from '../support/orms.js';
+import { describeWithOrms, newPrismaClient } from '../support/orms.js';
 import type { PlainTarget } from '../support/plain-clients.js';
 import { startRelay } from '../support/relay.js';
 import { describeWith } from '../support/servers/index.js';
@@ -134,6 +134,59 @@ describeWith('postgres', 'PostgreSQL', (server) => {
   describeDriver(engine, 'postgresJs3', rollBackAfter.postgresJs, renamings);
   describeDriver(engine, 'prismaPostgres', rollBackAfter.prisma);
 
+  describeWithOrms('Prisma', () => {
+    /** A store on a Prisma client, whose transactions first pass `check`. */
+    function storeOn(url: string, options: object, check: (options: any) => void = () => {}) {
+      const prisma = newPrismaClient('postgresql', url);
+      const client = {
+        $connect: () => prisma.$connect(),
+        $queryRawUnsafe: (...parameters) => prisma.$queryRawUnsafe(...parameters),
+        $executeRawUnsafe: (...parameters) => prisma.$executeRawUnsafe(...parameters),
+        $transaction: async (work, options) => (check(options), prisma.$transaction(work, options)),
+      };
+      const store = new SqlStore(prismaDriver(client, 'postgres'), { tableName: engine.table, ...options });
+      closers.push(
+        () => store.close(),
+        () => prisma.$disconnect(),
+      );
+      return store;
+    }
+
+    it("keeps to Accelerate's limit on a transaction", async () => {
+      const store = storeOn(server().url, {}, ({ timeout }) => expect(timeout).toBeLessThanOrEqual(15_000));
+      await store.open(CONTEXT);
+      expect(await consume(store)).toEqual([4, 4]);
+    });
+
+    it('names tableName when the migration made the table in another schema', async () => {
+      const admin = await engine.open();
+      const tableName = `${engine.prefix}app.${engine.table}`;
+      await admin.query(`CREATE SCHEMA ${engine.prefix}app`);
+      await storeOn(server().url, { tableName }).open(CONTEXT);
+      const [fix, warn] = [`the tableName '${tableName}'`, jest.fn()];
+
+      await expect(storeOn(server().url, { createTable: false }).open(CONTEXT)).rejects.toThrow(fix);
+      await storeOn(server().url, {}).open({ ...CONTEXT, warn });
+      expect(warn.mock.calls).toEqual([[expect.stringContaining(fix)]]);
+    });
+
+    it('is serializable, and tries conflicts again, on a server that calls itself CockroachDB', async () => {
+      const [admin, schema] = [await engine.open(), `${engine.prefix}roach`];
+      await admin.query(`CREATE SCHEMA ${schema};
+        CREATE FUNCTION ${schema}.version() RETURNS text LANGUAGE sql AS $$ SELECT 'CockroachDB CCL v24.3' $$`);
+      const url = `${server().url}?options=${encodeURIComponent(`-c search_path=${schema},pg_catalog`)}`;
+      const levels = new Set();
+      const stores = [1, 2, 3, 4].map(() =>
+        storeOn(url, {}, ({ isolationLevel }) => levels.add(isolationLevel)),
+      );
+      for (const store of stores) await store.open(CONTEXT);
+
+      const left = await Promise.all(stores.map((store) => consume(store)));
+      expect(left.map(([remaining]) => remaining).sort()).toEqual([1, 2, 3, 4]);
+      expect([...levels]).toEqual(['Serializable']);
+    });
+  });
+
   it.each(['pg', 'postgresJs'] as const)('%s leaves a server that has turned read-only', async (target) => {
     const { store, raw } = await open(target, server().url, { tableName: engine.table }, { max: 1 });
     await (raw.unsafe ?? raw.query).call(raw, 'SET default_transaction_read_only = on');
@@ -151,6 +204,33 @@ describeWith('mariadb', 'MariaDB', (server) => {
     { supportBigNumbers: true, bigNumberStrings: true, decimalNumbers: true, flags: ['-FOUND_ROWS'] },
   ]);
   describeDriver(engine, 'prismaMariadb', rollBackAfter.prisma);
+
+  it.each(['8.0.11-TiDB-v8.5.6', '5.7.20'])(
+    'is exact with only plain locks and commits on a server that calls itself %s',
+    async (version) => {
+      const pool = createPool(server().url);
+      const sent: string[] = [];
+      const driver = mysql2Driver(pool);
+      const spy = (send) => (text, values) => (
+        sent.push(text),
+        send(text.replace('VERSION()', `'${version}'`), values)
+      );
+      const connect = async () => {
+        const connection = await driver.connect();
+        return { ...connection, select: spy(connection.select), execute: spy(connection.execute) };
+      };
+      const stores = [1, 2, 3, 4].map(
+        () => new SqlStore({ ...driver, connect }, { tableName: engine.table }),
+      );
+      closers.push(...stores.map((store) => () => store.close()), () => pool.promise().end());
+      for (const store of stores) await store.open(CONTEXT);
+
+      const left = await Promise.all(stores.map((store) => consume(store)));
+      expect(left.map(([remaining]) => remaining).sort()).toEqual([1, 2, 3, 4]);
+      expect(sent).toContain('COMMIT');
+      expect(sent.join()).not.toMatch(/SKIP LOCKED|ON DUPLICATE|NO CHAIN/);
+    },
+  );
 
   it('takes a callback pool, and neither a connection nor a cluster', async () => {
     const [pool, connection] = [createPool(server().url), createConnection(server().url)];

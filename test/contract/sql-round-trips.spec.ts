@@ -1,7 +1,13 @@
 import { STRATEGY_NAMES } from '../../src/core/strategy.js';
 import { eventually } from '../support/eventually.js';
 import { describeWith } from '../support/servers/index.js';
-import { chargeOf, commandOf, describeServerEngines, SqlEngine } from '../support/sql-engines.js';
+import {
+  chargeOf,
+  commandOf,
+  describeServerEngines,
+  internalsOf,
+  SqlEngine,
+} from '../support/sql-engines.js';
 
 let nextClient = 0;
 const newClient = () => String(nextClient++);
@@ -41,6 +47,16 @@ describeServerEngines((engine) => {
         outcomes: [{ remaining: 1 }],
       });
     });
+  });
+
+  it("keeps an idle app's polls and purges out of TypeORM's query log", async () => {
+    const dataSource = await engine.open();
+    const store = await engine.openStore(dataSource);
+    const logQuery = jest.spyOn(dataSource.logger, 'logQuery');
+
+    expect(await store.records.list('overridesVersion')).toEqual([]);
+    await internalsOf(store).purge();
+    expect(logQuery).not.toHaveBeenCalled();
   });
 
   it("takes one by the server's clock too", async () => {

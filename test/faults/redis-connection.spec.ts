@@ -3,10 +3,11 @@ import { type AddressInfo, connect as dial, createServer } from 'node:net';
 import { performance } from 'node:perf_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Redis } from 'ioredis';
+import { RedisStore } from 'nestjs-rate-limits/redis';
 import { eventually } from '../support/eventually.js';
 import { command, context } from '../support/redis-commands.js';
 import { describeWith } from '../support/servers/index.js';
-import { connect, type Connection } from '../support/stores.js';
+import { connect, type Connection, createRedisClient } from '../support/stores.js';
 
 const TIMEOUT_MS = 200;
 
@@ -42,6 +43,22 @@ describeWith('redis', 'RedisStore on a troubled connection', (server) => {
   }
 
   describe.each(['ioredis', 'redis'] as const)('through %s', (target) => {
+    it('waits at start-up for a client that is still connecting, and has no offline queue', async () => {
+      const options = target === 'ioredis' ? { enableOfflineQueue: false } : { disableOfflineQueue: true };
+      const { client, close } = createRedisClient(target, server().url, options);
+      const store = new RedisStore(client);
+      connections.push({ store, close });
+      void client.connect();
+      await expect(store.open(context(TIMEOUT_MS))).resolves.toBeUndefined();
+    });
+
+    it('names the command that an ACL user lacks', async () => {
+      const { client } = await open('ioredis', 30_000);
+      await client.acl('SETUSER', 'limits', 'on', '>secret', '~*', '+@all', '-hscan');
+      const { store } = await open(target, 30_000, server().url.replace('//', '//limits:secret@'));
+      await expect(store.records!.list('overrides')).rejects.toThrow(/HSCAN/i);
+    });
+
     it('does not notice SCRIPT FLUSH during traffic', async () => {
       const { store, charge, spent } = await open(target, 30_000);
       const admin = new Redis(server().url);

@@ -4,7 +4,10 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { describeWithOrms } from './orms.js';
 import { describeWith } from './servers/index.js';
-import { mongodb, mongodbReplicaSet } from './servers/mongodb.js';
+import { mongodb, mongodbReplicaSet, oldestMongodb } from './servers/mongodb.js';
+import { oldestMysql } from './servers/mysql.js';
+import { oldestPostgres } from './servers/postgres.js';
+import { oldestRedis } from './servers/redis.js';
 import { nameOf, type ServerKind } from './servers/start.js';
 import {
   connect,
@@ -46,6 +49,10 @@ const WAYS: [ServerKind, Way[]][] = [
   ['redisCluster', through('ioredisCluster', 'redisCluster')],
   [mongodb, through('mongodb')],
   [mongodbReplicaSet, through('mongoose')],
+  [oldestPostgres, through('postgres')],
+  [oldestMysql, through('mysql')],
+  [oldestRedis, through('ioredis')],
+  [oldestMongodb, through('mongodb')],
 ];
 
 /** A table, collection or key prefix that nobody has used. */

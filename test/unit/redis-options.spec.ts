@@ -18,6 +18,13 @@ describe('new RedisStore()', () => {
     ['a URL', 'redis://:hunter2@cache:6379', 'a plain string'],
     ['connection options', { host: 'cache', password: 'hunter2' }, 'a plain object'],
     ["a client like Upstash's", { token: 'hunter2', eval() {}, evalsha() {} }, 'a client of another library'],
+    [
+      "valkey-glide's client",
+      new (class GlideClient {
+        password = 'hunter2';
+      })(),
+      'a GlideClient',
+    ],
     ['a connect() that was not awaited', Promise.resolve(client), 'a promise'],
   ])('refuses %s for a client, and shows no password', (_, value, shown) => {
     const error = errorOf(value);

@@ -4,11 +4,18 @@ import { setTimeout as delay } from 'node:timers/promises';
 import { UnconfirmedWriteError } from '../failures.js';
 import type { Guess, Locks, LockTerms, Reading } from '../optimistic/backend.js';
 import { LockTimeoutError } from '../optimistic/conflicts.js';
-import type { Budgets } from './budgets.js';
+import type { ServerClock } from '../optimistic/server-clock.js';
 import { failingUnless, isBetween, isRefusal, NEVER_INSERT, writeBulk } from './bulk.js';
 import type { Collection } from './client.js';
 import { type Budget, budgetIn } from './document.js';
 import { type Claim, claimIfOldest, type Hold, markIfFree, markOrClaim, RELEASE } from './marks.js';
+
+/** What holds need of `Budgets`. */
+interface Documents {
+  readonly clock: ServerClock;
+  read(keys: readonly string[]): Promise<Reading<Budget>>;
+  store(budget: Budget): { $set: object };
+}
 
 const MAX_POLL_MS = 4;
 /** The pause between attempts to reach a server that failed during a write. */
@@ -31,7 +38,7 @@ export class Holds implements Locks<Budget> {
 
   constructor(
     private readonly collection: Collection,
-    private readonly budgets: Pick<Budgets, 'read' | 'store' | 'clock'>,
+    private readonly budgets: Documents,
     private readonly holdMs: number,
   ) {}
 

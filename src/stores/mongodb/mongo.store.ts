@@ -34,8 +34,11 @@ const PARSERS: Parsers<MongoStoreOptions> = {
 
 const MAX_BATCH_SIZE = 256;
 const UPKEEP_INTERVAL_MS = 10_000;
-/** Unauthorized, and IndexOptionsConflict. Checks work without the index. */
-const INDEX_REFUSALS: readonly unknown[] = [13, 85];
+/**
+ * BadValue, which is how Cosmos DB refuses a TTL index, Unauthorized, CannotCreateIndex, IndexOptionsConflict and
+ * CommandNotSupported. Checks work without the index.
+ */
+const INDEX_REFUSALS: readonly unknown[] = [2, 13, 67, 85, 115];
 
 /** What depends on the app's context. */
 interface Started {

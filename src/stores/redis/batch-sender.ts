@@ -9,7 +9,7 @@ import { defineScript, isReply, type ScriptClient } from './client.js';
 import type { Job } from './job.js';
 import { COMMANDS_SCRIPT } from './lua/commands-script.js';
 import { decodeReply, encodeCall } from './protocol.js';
-import { ServerClock } from './server-clock.js';
+import { DeadlineClock } from './deadline-clock.js';
 import type { Settings } from './settings.js';
 import { hashTagOf } from './slots.js';
 
@@ -48,7 +48,7 @@ type Answers = (StoreResult | Error)[];
  */
 export class BatchSender {
   private readonly id = randomBytes(8).toString('hex');
-  private readonly clock = new ServerClock();
+  private readonly clock = new DeadlineClock();
   private serial = 0;
 
   constructor(

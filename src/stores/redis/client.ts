@@ -83,12 +83,31 @@ export function scriptClient(client: RedisClient): ScriptClient {
     // A restart, a failover and SCRIPT FLUSH all empty the script cache. EVAL runs the script and refills it.
     run: ({ source, sha }, keys, argument) =>
       evaluate('evalsha', sha, keys, argument).catch((error: unknown) => {
-        if (isReply(error, 'NOSCRIPT')) return evaluate('eval', source, keys, argument);
-        throw error;
+        if (!isReply(error, 'NOSCRIPT')) throw nameDeniedCommands(error, source);
+        return evaluate('eval', source, keys, argument).catch((again: unknown) =>
+          Promise.reject(nameDeniedCommands(again, source)),
+        );
       }),
     nodeOf: (key) => nodeOf(slotOf(key)) ?? '',
     watchConnection,
   };
+}
+
+/** Before 7.2, Redis does not say which of a script's commands the user may not run. */
+function nameDeniedCommands(error: unknown, source: string): unknown {
+  if (!describeError(error).includes("can't run this command")) return error;
+  const commands = new Set(source.match(/(?<=(?:call|try)\(')[A-Z]+/g));
+  return new Error(`${describeError(error)} The Redis user needs ${[...commands].join(', ')}.`, {
+    cause: error,
+  });
+}
+
+/** Whether the client is trying to connect by itself. */
+export function isConnecting(client: RedisClient): boolean {
+  const { status, isOpen, isReady } = client as { status?: string; isOpen?: boolean; isReady?: boolean };
+  return status
+    ? ['connecting', 'connect', 'reconnecting'].includes(status)
+    : isOpen === true && isReady === false;
 }
 
 /** Whether an error is, or quotes, the error reply with this code. */
@@ -105,7 +124,10 @@ function adapt(client: RedisClient): Adapter {
   if ('evalSha' in object) return adaptNodeRedis(object);
 
   // A URL or connection options may hold a password, so only the kind of value is shown.
-  const kind = 'eval' in object ? 'a client of another library' : `a plain ${typeof client}`;
+  const { name = 'Object' } = Object(client).constructor ?? {};
+  const isPlain = object !== client || name === 'Object';
+  const plainKind = 'eval' in object ? 'a client of another library' : `a plain ${typeof client}`;
+  const kind = isPlain ? plainKind : `a ${name}`;
   throw invalid(
     'client',
     client instanceof Promise ? 'a promise' : client && kind,

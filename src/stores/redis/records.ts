@@ -6,7 +6,7 @@ import { TIMEOUT_SHARE } from '../batcher.js';
 import { defineScript, type ScriptClient } from './client.js';
 import { APP_CLOCK_GRACE_MS } from './lua/budget-value.js';
 import { LIST_RECORDS_SCRIPT, WRITE_RECORD_SCRIPT } from './lua/records-script.js';
-import { ServerClock } from './server-clock.js';
+import { DeadlineClock } from './deadline-clock.js';
 import type { Settings } from './settings.js';
 
 const WRITE = defineScript(WRITE_RECORD_SCRIPT);
@@ -15,7 +15,7 @@ const START_CURSOR = '0';
 
 /** Keeps each collection in a hash. Its calls bypass the queue of checks. */
 export class RedisRecords implements RecordStore {
-  private readonly clock = new ServerClock();
+  private readonly clock = new DeadlineClock();
 
   constructor(
     private readonly client: ScriptClient,

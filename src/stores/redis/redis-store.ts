@@ -1,3 +1,5 @@
+import { performance } from 'node:perf_hooks';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { invalid } from '../../core/errors.js';
 import type { RecordStore } from '../../core/records.js';
 import {
@@ -11,7 +13,7 @@ import {
 import type { Batcher } from '../batcher.js';
 import { notApplied } from '../failures.js';
 import { BatchSender } from './batch-sender.js';
-import { isReply, type RedisClient, type ScriptClient, scriptClient } from './client.js';
+import { isConnecting, isReply, type RedisClient, type ScriptClient, scriptClient } from './client.js';
 import { ClusterRouter } from './cluster/cluster-router.js';
 import { Job } from './job.js';
 import { RedisRecords } from './records.js';
@@ -22,12 +24,16 @@ type Queue = Batcher<Job> | ClusterRouter;
 
 /** Hash tags whose slots lie far apart, so that no node of a larger cluster has them all. */
 const FAR_APART = ['{b}', '{c}', '{d}', '{a}'];
+/** As long as start-up waits for any store. */
+const CONNECT_WAIT_MS = 3000;
+const CONNECT_POLL_MS = 10;
 
 /** Keeps budgets in Redis, Valkey or Redis Cluster, through the app's own `ioredis` or `redis` client. */
 export class RedisStore implements RateLimitStore {
   readonly features: readonly StoreFeature[] = STORE_FEATURES;
   readonly records: RecordStore;
   private readonly client: ScriptClient;
+  private readonly isConnecting: () => boolean;
   private readonly settings: Settings;
   /** Made once the server has shown whether it is a cluster. */
   private queue: Queue | undefined;
@@ -35,6 +41,7 @@ export class RedisStore implements RateLimitStore {
 
   constructor(client: RedisClient, options: RedisStoreOptions = {}) {
     this.client = scriptClient(client);
+    this.isConnecting = () => isConnecting(client);
     this.settings = settingsOf(options);
     this.records = new RedisRecords(this.client, this.settings);
     if (this.client.isCluster && !hashTagIn(this.settings.keyPrefix)) {
@@ -45,6 +52,9 @@ export class RedisStore implements RateLimitStore {
   /** Loads the script into Redis. */
   async open(context: StoreContext): Promise<void> {
     this.settings.context = context;
+    // A client with no offline queue would fail a call that is made while it is still connecting.
+    const deadlineMs = performance.now() + Math.max(context.timeoutMs, CONNECT_WAIT_MS);
+    while (this.isConnecting() && performance.now() < deadlineMs) await sleep(CONNECT_POLL_MS);
     await (this.queue instanceof ClusterRouter ? this.queue.prepare() : this.chooseOnce());
   }
 

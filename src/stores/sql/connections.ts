@@ -20,6 +20,8 @@ export class NoAutocommitError extends ConflictError {}
 export class Connections {
   /** Whether statements may be prepared by name, which a pooler on the way to the server would break. */
   prepares = false;
+  /** As in `SessionSettings`. */
+  commitDoesMore = false;
   private readonly active = new Set<Session>();
   /** How many pieces of work have a connection or want one, and those that still wait their turn. */
   private demand = 0;
@@ -53,7 +55,7 @@ export class Connections {
     engine: Engine,
     spelling: Spelling,
     work: (session: Session) => Promise<T>,
-    { lockWaitMs = this.tickMs, durable = true }: Partial<SessionSettings> = {},
+    { lockWaitMs = this.tickMs, durable = true, isQuiet = false }: Partial<SessionSettings> = {},
   ): Promise<T> {
     if (++this.demand > MAX_CONNECTIONS)
       await new Promise<void>((resolve, reject) => this.waiting.push({ resolve, reject }));
@@ -62,6 +64,8 @@ export class Connections {
       durable,
       idleMs: 2 * this.tickMs,
       prepares: this.prepares,
+      commitDoesMore: this.commitDoesMore || this.needsTransactions,
+      isQuiet,
     });
     this.active.add(session);
     try {
@@ -73,7 +77,8 @@ export class Connections {
       if (error instanceof UnpreparedError) this.prepares = false;
       if (error instanceof NoAutocommitError) {
         this.needsTransactions = true;
-        await endImplicitTransaction(session);
+        // The cause may be a setting that makes a bare COMMIT begin the next transaction.
+        await session.end('commit', true);
       }
       throw error;
     } finally {
@@ -94,11 +99,7 @@ export class Connections {
 }
 
 async function inNewTransaction<T>(session: Session, work: (session: Session) => Promise<T>): Promise<T> {
-  await endImplicitTransaction(session);
+  // With autocommit off, any statement begins a transaction, which its connection takes back to the pool.
+  await session.end('commit');
   return session.transaction(() => work(session));
-}
-
-/** With autocommit off, any statement begins a transaction, which its connection takes back to the pool. */
-async function endImplicitTransaction(session: Session): Promise<void> {
-  await session.flush(session.engine.transaction!.commit);
 }

@@ -27,11 +27,14 @@ export interface SqlConnection extends SqlQueries {
   /** Closes it at once, even in the middle of a statement, so that its pool does not lend it again. */
   destroy?(): void;
   /**
-   * For a client that cannot lend one connection: runs `work` in a READ COMMITTED transaction, and rolls that
-   * back if it rejects. Without this the store sends `BEGIN` and `COMMIT` itself, and on PostgreSQL gives
+   * For a client that cannot lend one connection: runs `work` in a transaction at that `isolation`, and rolls
+   * it back if `work` rejects. Without this the store sends `BEGIN` and `COMMIT` itself, and on PostgreSQL gives
    * `execute` several statements at once, with no values. SQLite needs no transaction.
    */
-  transaction?<T>(work: (queries: SqlQueries) => Promise<T>): Promise<T>;
+  transaction?<T>(
+    work: (queries: SqlQueries) => Promise<T>,
+    isolation?: 'READ COMMITTED' | 'SERIALIZABLE',
+  ): Promise<T>;
   /** For SQLite, where the app has the same connection: whether a transaction of the app's is open on it. */
   isInAppTransaction?(): boolean;
   /** The `pg` client behind the connection, if it is one. The store tells from it whether a pooler is in the way. */

@@ -26,6 +26,10 @@ export interface SessionSettings {
   readonly durable: boolean;
   /** Whether the few statements that most checks send are prepared, and kept on the connection. */
   readonly prepares: boolean;
+  /** Whether a bare `COMMIT` may begin another transaction, or close the connection. */
+  readonly commitDoesMore: boolean;
+  /** Whether its reads are routine, and so are kept out of the app's query log. */
+  readonly isQuiet: boolean;
 }
 
 /** What follows from the server and the way to it, whichever dialect is spoken. */
@@ -40,6 +44,10 @@ export interface Engine {
     readonly commit: string;
     readonly rollback: string;
   };
+  /** Whether a transaction that the driver runs must be SERIALIZABLE. Default: READ COMMITTED. */
+  readonly isSerializable?: boolean;
+  /** Follows `commit` and `rollback` on a server that is set to do more than end the transaction. */
+  readonly onlyEnd?: string;
   /** A statement that applies the settings to the transaction that has just begun. */
   applySettings?(settings: SessionSettings): string;
   /** Makes a statement give up after a while if it can, where no setting of a transaction does. */

@@ -14,6 +14,8 @@ export interface Schema extends Spelling {
   /** How the user can make the table, as a sentence with no full stop. */
   readonly migrationAdvice: string;
   exists(session: Session): Promise<boolean>;
+  /** The full name of a table that is called the same, in a schema that the connection does not search. */
+  findElsewhere?(session: Session): Promise<string | undefined>;
   create(session: Session): Promise<void>;
 }
 
@@ -64,6 +66,14 @@ export function plainSchema(driver: SqlDriver, tableName: string = DEFAULT_TABLE
       migrationAdvice ??
       `Run the statements of createTableSql('${dialect}', '${tableName}') from 'nestjs-rate-limits/sql'`,
     exists: async (session) => (await session.select(findTable(dialect, tableName, spelling))).length > 0,
+    async findElsewhere(session) {
+      // An ORM's migrations can have a schema that its raw queries do not use, as with Prisma's adapter.
+      if (dialect !== 'postgres' || !migrationAdvice || splitName(tableName).schema) return undefined;
+      const [other] = await session.select(
+        `SELECT schemaname::text FROM pg_tables WHERE tablename = '${tableName}' ORDER BY 1`,
+      );
+      return other && `${other.schemaname}.${tableName}`;
+    },
     async create(session) {
       for (const statement of createTableSql(dialect, tableName)) await session.execute(statement);
     },

@@ -16,6 +16,11 @@ export interface Spelling {
   placeholder(index: number): string;
 }
 
+/** The queries of a client that has a query log, and a way around it. */
+export interface QuietQueries extends SqlQueries {
+  selectQuietly?: SqlQueries['select'];
+}
+
 /** The server does not have the prepared statements that the client believes it has. */
 export class UnpreparedError extends ConflictError {}
 
@@ -82,7 +87,9 @@ export class Session {
   select(statement: Statement, { prepare = false, writes = false } = {}): Promise<readonly SqlRow[]> {
     if (this.unsent.length > 0) return this.flush().then(() => this.select(statement, { prepare, writes }));
     const { text, values, name } = this.render(statement, prepare);
-    return this.wait(this.queries.select(text, values, name), writes && !this.isInTransaction);
+    const queries: QuietQueries = this.queries;
+    if (this.settings.isQuiet && queries.selectQuietly) return this.wait(queries.selectQuietly(text, values));
+    return this.wait(queries.select(text, values, name), writes && !this.isInTransaction);
   }
 
   /** Undefined, with nothing sent, if the driver cannot tell. */
@@ -108,6 +115,12 @@ export class Session {
   async flush(...last: string[]): Promise<void> {
     const statements = [...this.unsent.splice(0), ...last];
     if (statements.length > 0) await this.wait(this.queries.execute(statements.join(';\n')));
+  }
+
+  /** Ends the transaction that is open on the connection. */
+  end(how: 'commit' | 'rollback', commitDoesMore = this.settings.commitDoesMore): Promise<void> {
+    const { transaction, onlyEnd } = this.engine;
+    return this.flush(commitDoesMore && onlyEnd ? `${transaction![how]} ${onlyEnd}` : transaction![how]);
   }
 
   /** Commits what `work` did, or rolls it back. On a connection shared with the app it only runs `work`. */
@@ -146,16 +159,15 @@ export class Session {
   }
 
   private async inOwnTransaction<T>(work: () => Promise<T>): Promise<T> {
-    const { begin, commit, rollback } = this.engine.transaction!;
     try {
-      for (const statement of begin) await this.send(statement);
+      for (const statement of this.engine.transaction!.begin) await this.send(statement);
       const result = await work();
-      await this.flush(commit).catch((error: unknown) => Promise.reject(this.interpret(error, true)));
+      await this.end('commit').catch((error: unknown) => Promise.reject(this.interpret(error, true)));
       return result;
     } catch (error) {
       this.unsent = [];
       // A connection that may still be in a transaction must not go back to the pool.
-      if (this.isUsable) await this.flush(rollback).catch(() => this.destroy());
+      if (this.isUsable) await this.end('rollback').catch(() => this.destroy());
       throw error;
     }
   }
@@ -163,12 +175,15 @@ export class Session {
   private async inDriversTransaction<T>(work: () => Promise<T>): Promise<T> {
     let isCommitting = false;
     try {
-      return await this.connection.transaction!(async (queries) => {
-        this.queries = queries;
-        const result = await work();
-        isCommitting = true;
-        return result;
-      });
+      return await this.connection.transaction!(
+        async (queries) => {
+          this.queries = queries;
+          const result = await work();
+          isCommitting = true;
+          return result;
+        },
+        this.engine.isSerializable ? 'SERIALIZABLE' : 'READ COMMITTED',
+      );
     } catch (error) {
       throw this.interpret(error, isCommitting);
     }

@@ -2,8 +2,15 @@ import { describeError, invalid, RateLimitConfigError, StoreUnavailableError } f
 import type { StoreContext } from '../../core/store.js';
 import { ConflictError, retryConflicts } from '../optimistic/conflicts.js';
 import type { Connections } from './connections.js';
-import { type DialectName, dialectOfDriver, dialectOfVersion, overrideDialect } from './dialects/detect.js';
+import {
+  type DialectName,
+  dialectOfDriver,
+  dialectOfMysqlVersion,
+  dialectOfVersion,
+  overrideDialect,
+} from './dialects/detect.js';
 import type { Dialect } from './dialects/dialect.js';
+import { mysql } from './dialects/mysql.js';
 import { postgres } from './dialects/postgres.js';
 import { sqliteOutlivingRollbacks } from './dialects/uncommitted.js';
 import type { SqlDriver } from './driver.js';
@@ -42,11 +49,16 @@ export async function setUp(
       await checkColumns(session, schema, place);
     } else {
       onMissing(schema);
+      const elsewhere = await schema.findElsewhere?.(session);
+      const useThat = `If you meant ${elsewhere}, give ${place} the tableName '${elsewhere}'.`;
       if (options.createTable === false) {
+        const fix = elsewhere ? useThat : `${schema.migrationAdvice}, or set createTable to true.`;
         throw new RateLimitConfigError(
-          `The table ${schema.name} does not exist, and createTable is false in ${place}. ${schema.migrationAdvice}, or set createTable to true.`,
+          `The table ${schema.name} does not exist, and createTable is false in ${place}. ${fix}`,
         );
       }
+      if (elsewhere)
+        warn(`The table ${schema.name} is being created in the connection's default schema. ${useThat}`);
       await createTable(session, schema, warn);
     }
     // This notices a connection without autocommit, and ends the transaction that the above began on it.
@@ -68,6 +80,13 @@ async function detectDialect(source: SqlSource, connections: Connections): Promi
       return dialect;
     });
     checkDurable(source, detected);
+  } else if (detected === mysql) {
+    const [{ version, completion }] = await connections.run(mysql.engine, source.schema(), (session) =>
+      session.select('SELECT VERSION() AS version, CONCAT(@@completion_type) AS completion'),
+    );
+    // Other servers get a bare COMMIT, since Vitess cannot parse more.
+    connections.commitDoesMore = completion !== 'NO_CHAIN';
+    detected = dialectOfMysqlVersion(String(version));
   }
   return detected.engine.sharesConnection
     ? sqliteOutlivingRollbacks()

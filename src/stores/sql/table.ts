@@ -46,9 +46,9 @@ export class Table implements Backend<BudgetRows> {
     };
   }
 
-  /** Runs `work` once, on a borrowed connection. `keys` are the budgets that it is about. */
+  /** Runs housekeeping `work` once, on a borrowed connection. `keys` are the budgets that it is about. */
   run<T>(work: (session: Session) => Promise<T>, keys: readonly string[] = []): Promise<T> {
-    return this.borrow(work, keys).catch((error: unknown) => {
+    return this.borrow(work, keys, { isQuiet: true }).catch((error: unknown) => {
       // PostgreSQL goes on waiting for a locked table after its client has left. Set-up limits that wait.
       if (error instanceof StoreUnavailableError) this.hasFailed = true;
       throw error;

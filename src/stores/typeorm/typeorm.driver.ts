@@ -11,7 +11,7 @@ type IsolationLevel = Parameters<QueryRunner['startTransaction']>[0];
 /** What the clients behind TypeORM's drivers have between them. */
 interface Client {
   query(statement: {
-    name: string;
+    name?: string;
     text: string;
     values?: SqlValue[];
   }): Promise<{ rows: SqlRow[]; rowCount: number | null }>;
@@ -31,6 +31,29 @@ const DESTROYERS: Partial<Record<string, (client: Client) => void>> = {
   mariadb: destroyMysql,
   // Interrupts the call, after which the transaction is rolled back.
   oracle: (client) => void client.break().catch(() => undefined),
+};
+
+type Select = (client: never, text: string, values: SqlValue[]) => Promise<SqlRow[]>;
+
+interface MysqlClient {
+  query(text: string, values: SqlValue[], callback: (error: Error | null, rows: SqlRow[]) => void): void;
+}
+
+interface SqliteClient {
+  prepare(text: string): { all(...values: SqlValue[]): SqlRow[] };
+}
+
+const selectOnMysql = (client: MysqlClient, text: string, values: SqlValue[]): Promise<SqlRow[]> =>
+  new Promise((resolve, reject) =>
+    client.query(text, values, (error, rows) => (error ? reject(error) : resolve(rows))),
+  );
+
+/** TypeORM cannot leave one query out of its log, so routine reads go straight to these clients. */
+const DIRECT_SELECTS: Partial<Record<string, Select>> = {
+  postgres: async (client: Client, text, values) => (await client.query({ text, values })).rows,
+  mysql: selectOnMysql,
+  mariadb: selectOnMysql,
+  'better-sqlite3': async (client: SqliteClient, text, values) => client.prepare(text).all(...values),
 };
 
 const KEY = /^\w{32,34}$/;
@@ -78,6 +101,12 @@ export class TypeOrmConnection implements SqlConnection {
   select(text: string, values?: SqlValue[], name?: string): Promise<SqlRow[]> {
     if (name) return this.queryByName(name, text, values).then(({ rows }) => rows);
     return this.query(text, values).then(({ records }) => records);
+  }
+
+  selectQuietly(text: string, values?: SqlValue[]): Promise<SqlRow[]> {
+    // TypeORM releases a connection that has failed, and its pool may have lent that again.
+    const select = this.runner.isReleased ? undefined : DIRECT_SELECTS[this.type];
+    return select?.(this.client as never, text, values ?? []) ?? this.select(text, values);
   }
 
   execute(text: string, values?: SqlValue[], name?: string): Promise<number> {

@@ -1,8 +1,9 @@
 import { mkdirSync } from 'node:fs';
 import os from 'node:os';
 import { join } from 'node:path';
+import { eventually } from '../eventually.js';
 import { freePort } from '../free-port.js';
-import { findProgram } from '../programs.js';
+import { findOldest, findProgram } from '../programs.js';
 import { HOST, type NamedRecipe } from './recipe.js';
 
 /** The driver would load `os` with an `import()`, which jest does not run, and the server would refuse it. */
@@ -41,6 +42,46 @@ export const mongodb: NamedRecipe = {
     const { port, daemon } = await member(directory);
     const url = `mongodb://${HOST}:${port}/test${appendOnly ? '?journal=true' : ''}`;
     return { url, ports: [port], daemons: [daemon] };
+  },
+};
+
+export const oldestMongodb: NamedRecipe = {
+  name: 'oldestMongodb',
+  isInstalled: () => Boolean(findOldest('mongodb', 'mongod')),
+  async prepare(directory, options) {
+    const plan = await mongodb.prepare(directory, options);
+    plan.daemons[0].command = findOldest('mongodb', 'mongod')!;
+    return plan;
+  },
+};
+
+/** A router before one server, which is both the config server and the only shard. */
+export const mongos: NamedRecipe = {
+  name: 'mongos',
+  isInstalled: () => isInstalled() && Boolean(findProgram('mongos')),
+  async prepare(directory) {
+    const shard = await member(directory, ['--configsvr', '--replSet', 'config', '--oplogSize', '64']);
+    const [port, host] = [await freePort(), `${HOST}:${shard.port}`];
+    const config = { _id: 'config', configsvr: true, members: [{ _id: 0, host }] };
+    const args = [
+      '--configdb',
+      `config/${host}`,
+      '--bind_ip',
+      HOST,
+      '--port',
+      String(port),
+      '--nounixsocket',
+    ];
+    return {
+      url: `mongodb://${HOST}:${port}/test`,
+      ports: [port],
+      daemons: [
+        // The router does not start until the set has been initiated.
+        { ...shard.daemon, ping: () => adminCommand(shard.port, { replSetInitiate: config }) },
+        { command: findProgram('mongos')!, args, ping: () => adminCommand(port, { ping: 1 }) },
+      ],
+      setUp: () => eventually(() => adminCommand(port, { transitionFromDedicatedConfigServer: 1 })),
+    };
   },
 };
 

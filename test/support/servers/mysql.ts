@@ -3,8 +3,8 @@ import { userInfo } from 'node:os';
 import { join } from 'node:path';
 import { createConnection } from 'mysql2/promise';
 import { freePort } from '../free-port.js';
-import { findProgram } from '../programs.js';
-import { HOST, type Plan, type Recipe, run } from './recipe.js';
+import { findOldest, findProgram } from '../programs.js';
+import { HOST, type NamedRecipe, type Plan, type Recipe, run } from './recipe.js';
 
 /** MariaDB installs a `mysqld` too. */
 const findMysql = () =>
@@ -47,11 +47,18 @@ export const mariadb: Recipe = {
   },
 };
 
-export const mysql: Recipe = {
-  isInstalled: () => Boolean(findMysql()),
+const mysqlFrom = (find: () => string | undefined): Recipe => ({
+  isInstalled: () => Boolean(find()),
   async prepare(directory) {
-    const command = findMysql()!;
+    const command = find()!;
     await run(command, [...ownFiles(directory), '--initialize-insecure']);
     return plan(command, directory, ['--mysqlx=OFF']);
   },
+});
+
+export const mysql = mysqlFrom(findMysql);
+
+export const oldestMysql: NamedRecipe = {
+  name: 'oldestMysql',
+  ...mysqlFrom(() => findOldest('mysql', 'mysqld')),
 };

@@ -2,8 +2,8 @@ import { chownSync, existsSync, realpathSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { Client } from 'pg';
 import { freePort } from '../free-port.js';
-import { findProgram } from '../programs.js';
-import { HOST, type Recipe, run } from './recipe.js';
+import { findOldest, findProgram } from '../programs.js';
+import { HOST, type NamedRecipe, type Recipe, run } from './recipe.js';
 
 const NOBODY = 65534;
 const H2_JAR = process.env.TEST_H2_JAR ?? '/usr/share/java/h2.jar';
@@ -21,10 +21,10 @@ const pinger = (url: string) => async () => {
   await client.query('SELECT 1').finally(() => client.end());
 };
 
-export const postgres: Recipe = {
-  isInstalled: () => Boolean(findProgram('postgres')),
+const postgresFrom = (find: () => string | undefined): Recipe => ({
+  isInstalled: () => Boolean(find()),
   async prepare(directory) {
-    const command = realpathSync(findProgram('postgres')!);
+    const command = realpathSync(find()!);
     const options = unprivilegedIn(directory);
     const initdb = ['-D', 'data', '-U', 'postgres', '-A', 'trust', '-E', 'UTF8', '--no-locale', '--no-sync'];
     await run(join(dirname(command), 'initdb'), initdb, options);
@@ -37,6 +37,13 @@ export const postgres: Recipe = {
       daemons: [{ command, args, options, ping: pinger(url), stopSignal: 'SIGQUIT' }],
     };
   },
+});
+
+export const postgres = postgresFrom(() => findProgram('postgres'));
+
+export const oldestPostgres: NamedRecipe = {
+  name: 'oldestPostgres',
+  ...postgresFrom(() => findOldest('postgres', 'postgres')),
 };
 
 /** In transaction mode, with few server connections, so that clients really do swap them. */

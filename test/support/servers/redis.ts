@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { Redis } from 'ioredis';
 import { eventually } from '../eventually.js';
 import { freePort } from '../free-port.js';
-import { findProgram } from '../programs.js';
+import { findOldest, findProgram } from '../programs.js';
 import type { DaemonSpec } from './daemon.js';
 import { HOST, type NamedRecipe, type Recipe, type ServerOptions } from './recipe.js';
 
@@ -43,6 +43,16 @@ const standalone = (program: string): Recipe => ({
 export const redis = standalone('redis-server');
 
 export const valkey = standalone('valkey-server');
+
+export const oldestRedis: NamedRecipe = {
+  name: 'oldestRedis',
+  isInstalled: () => Boolean(findOldest('redis', 'redis-server')),
+  async prepare(directory, options) {
+    const plan = await redis.prepare(directory, options);
+    plan.daemons[0].command = findOldest('redis', 'redis-server')!;
+    return plan;
+  },
+};
 
 async function expectReply(port: number, command: string, expected: string): Promise<void> {
   const [name, ...args] = command.split(' ');

@@ -4,6 +4,7 @@ import { generic } from './generic.js';
 import { h2 } from './h2.js';
 import { mssql } from './mssql.js';
 import { mysql } from './mysql.js';
+import { basicMysql } from './mysql-basic.js';
 import { oracle } from './oracle.js';
 import { cockroach, postgres } from './postgres.js';
 import { sqlite } from './sqlite.js';
@@ -53,6 +54,11 @@ export function dialectOfVersion(version: string): Dialect {
   return /CockroachDB/.test(version) ? cockroach : postgres;
 }
 
+/** The dialect for a server behind a MySQL driver, by its answer to `SELECT VERSION()`. */
+export function dialectOfMysqlVersion(version: string): Dialect {
+  return /TiDB|^5\.(?!.*MariaDB)/.test(version) ? basicMysql : mysql;
+}
+
 /** Whether a server behind this driver can understand the dialect at all. */
 export function canSpeak(type: string, name: DialectName): boolean {
   const [detected, chosen] = [dialectOfDriver(type), BY_NAME[name]];
@@ -65,6 +71,7 @@ export function canSpeak(type: string, name: DialectName): boolean {
 export function overrideDialect(detected: Dialect, name: DialectName | undefined): Dialect {
   // SQLite's conditional write is the only one that is safe on a connection shared with the app.
   if (name === undefined || detected === sqlite) return detected;
+  if (detected === basicMysql && BY_NAME[name] === mysql) return detected;
   const chosen = BY_NAME[name];
   if (detected === generic) return chosen;
   if (detected.locking === chosen.locking) return detected;

@@ -64,12 +64,15 @@ export function rowByRow(engine: Engine, lockRow: LockRow): Dialect {
   };
 }
 
-/** Locks by a `SELECT`, with a hint after the table's name or a clause at the end. */
+/**
+ * Locks by a `SELECT`, with a hint after the table's name or a clause at the end. It asks for a column that no
+ * index has, since SQL Server would lock only the entry of an index that covers the query.
+ */
 export function lockBySelect({ hint = '', clause = '' }: { hint?: string; clause?: string }): LockRow {
   return async (session, condition) => {
     const records = await session.select(
       (bind) =>
-        `SELECT ${session.quote('store_key')} FROM ${session.table}${hint} WHERE ${condition(bind)}${clause}`,
+        `SELECT ${session.quote('spent')} FROM ${session.table}${hint} WHERE ${condition(bind)}${clause}`,
     );
     return records.length > 0;
   };

@@ -34,9 +34,10 @@ const engine: Engine = {
   firstRows: limitClause,
   transaction: {
     begin: ['SET TRANSACTION ISOLATION LEVEL READ COMMITTED', 'START TRANSACTION'],
-    commit: 'COMMIT AND NO CHAIN NO RELEASE',
-    rollback: 'ROLLBACK AND NO CHAIN NO RELEASE',
+    commit: 'COMMIT',
+    rollback: 'ROLLBACK',
   },
+  onlyEnd: 'AND NO CHAIN NO RELEASE',
   limitWait: (statement, lockWaitMs) =>
     `${onMariaDbWithin(lockWaitMs)} ${statement.replace(/^SELECT/, `SELECT /*+ MAX_EXECUTION_TIME(${lockWaitMs}) */`)}`,
   // Drivers escape with backslashes, which are plain characters under NO_BACKSLASH_ESCAPES. Hex needs none.

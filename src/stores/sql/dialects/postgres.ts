@@ -94,6 +94,7 @@ export const cockroach: Dialect = {
     nowMs: 'floor(extract(epoch FROM clock_timestamp()) * 1000)',
     firstRows: limitClause,
     transaction: { ...engine.transaction!, begin: ['BEGIN ISOLATION LEVEL SERIALIZABLE'] },
+    isSerializable: true,
     joinsStatements: true,
     kindOf: engine.kindOf,
     wasRolledBack: engine.wasRolledBack,

@@ -1,4 +1,5 @@
 import { notApplied } from '../../failures.js';
+import { ConflictError } from '../../optimistic/conflicts.js';
 import { wrongClient } from '../../wrong-client.js';
 import type { SqlConnection, SqlDriver, SqlQueries, SqlRow, SqlValue } from '../driver.js';
 import { checkDialect, SUPPORTED_DRIVERS } from './supported.js';
@@ -15,8 +16,11 @@ type RawClient = Pick<PrismaClientLike, '$queryRawUnsafe' | '$executeRawUnsafe'>
 type Transact = <T>(work: (client: RawClient) => Promise<T>, options: object) => Promise<T>;
 
 const PLACE = 'prismaDriver()';
-/** The store limits its own waits. Prisma's 2 and 5 seconds would cut a longer `storeTimeoutMs` short. */
-const PATIENCE = { maxWait: 60_000, timeout: 60_000 };
+/**
+ * The store limits its own waits, and Prisma's 2 and 5 seconds would cut a longer `storeTimeoutMs` short. This is
+ * the most that Prisma Accelerate allows.
+ */
+const PATIENCE = { maxWait: 15_000, timeout: 15_000 };
 /**
  * Prisma borrows a connection for each statement. These are its codes for getting none, those of its adapters, and
  * that of the `mariadb` pool's timeout.
@@ -39,8 +43,12 @@ export function prismaDriver(prisma: PrismaClientLike, dialect: SqlDriver['diale
   const transact = prisma.$transaction.bind(prisma) as Transact;
   const connection: SqlConnection = {
     ...(dialect === 'sqlite' ? queriesInTurn(transact) : queriesOf(prisma)),
-    transaction: (work) =>
-      transact((client) => work(queriesOf(client)), { ...PATIENCE, isolationLevel: 'ReadCommitted' }),
+    transaction(work, isolation) {
+      const isolationLevel = isolation === 'SERIALIZABLE' ? 'Serializable' : 'ReadCommitted';
+      return transact((client) => work(queriesOf(client)), { ...PATIENCE, isolationLevel }).catch(
+        rethrowConflict,
+      );
+    },
     release: () => undefined,
   };
   return {
@@ -73,6 +81,13 @@ function queriesInTurn(transact: Transact): SqlQueries {
     select: (text, values) => inTurn((queries) => queries.select(text, values)),
     execute: (text, values) => inTurn((queries) => queries.execute(text, values)),
   };
+}
+
+/** A commit that lost to another transaction has Prisma's code, or its adapter's, in place of the server's. */
+function rethrowConflict(error: unknown): never {
+  const { code, cause, message } = Object(error);
+  const isConflict = code === 'P2034' || cause?.kind === 'TransactionWriteConflict';
+  throw isConflict ? new ConflictError(message, { cause: error }) : error;
 }
 
 /** Prisma's error has a code of its own, and the server's inside. */

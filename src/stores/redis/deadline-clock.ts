@@ -1,7 +1,7 @@
 import { performance } from 'node:perf_hooks';
 
 /** What the replies of a Redis server have shown of its clock, in which a call's deadline is given. */
-export class ServerClock {
+export class DeadlineClock {
   /** The server's time less `performance.now()`. Until it is known, every call is late, and learns it. */
   private offsetMs = -Infinity;
 
