@@ -48,6 +48,16 @@ const failOnWrong = (input: string) => {
 };
 
 describe.each(TRANSPORTS)('on %s', (transport) => {
+  it('a threshold fires when its call has ended, and not for one that was refunded', async () => {
+    const onMethod = limit({ count: 'successes', thresholds: [1] });
+    const work = (input: string) => (input === 'bad' ? Promise.reject(new ForbiddenException()) : 'ok');
+    const { call, events, service } = await startOn(transport, {}, { onMethod, work });
+    expect(await call('bad')).toBe('failed');
+    await untilUsed(service, 0);
+    expect(await call()).toBe('ok');
+    await eventually(() => expect(events).toEqual(['allowed', 'allowed', 'threshold']));
+  });
+
   const isHttp = transport === 'Express' || transport === 'Fastify';
 
   it('a place is held while the handler works, and comes back however the call ends', async () => {
