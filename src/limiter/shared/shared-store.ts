@@ -1,4 +1,9 @@
-import { CommandSkippedError, type StoreUnavailableError, UnreadableBudgetError } from '../../core/errors.js';
+import {
+  CommandSkippedError,
+  describeError,
+  type StoreUnavailableError,
+  UnreadableBudgetError,
+} from '../../core/errors.js';
 import type { RecordStore } from '../../core/records.js';
 import type { CommandKind, RateLimitStore, StoreResult } from '../../core/store.js';
 import type { LimitCharge } from '../charge.js';
@@ -135,7 +140,12 @@ export class SharedStore {
     const sinceMs = this.budgets.find(charge)?.isPending ? this.timeoutClockMs : undefined;
     const failure = sinceMs === undefined ? undefined : await this.writePending([charge], sinceMs);
     // A reset is the way to heal an unreadable budget, which nothing can be written to.
-    if (failure && !(kind === 'reset' && failure.error instanceof UnreadableBudgetError)) throw failure.error;
+    if (failure && !(kind === 'reset' && failure.error instanceof UnreadableBudgetError)) {
+      const { error: cause } = failure;
+      throw cause instanceof CommandSkippedError
+        ? cause
+        : new CommandSkippedError('down', describeError(cause), { cause });
+    }
     const confirm = (reply: Reply): void => {
       if (reply instanceof Failure) throw reply.error;
       if (kind === 'reset') this.backlog.forget(charge);
