@@ -71,7 +71,10 @@ module.exports = {
           'error',
           {
             patterns: [
-              { group: ['**/limiter/limiter.js', '**/limiter/ledger.js'], message: 'Use LimiterPort.' },
+              {
+                group: ['**/limiter/limiter.js', '**/limiter/ledger/ledger.js'],
+                message: 'Use LimiterPort.',
+              },
               {
                 group: ['**/decision-counter.js'],
                 importNames: ['DecisionCounter'],

@@ -1,8 +1,8 @@
 import { validateHeaderName, validateHeaderValue } from 'node:http';
 import type { RateLimitDecision } from '../core/decision.js';
 import { describeError } from '../core/errors.js';
-import { Decision } from '../limiter/decision.js';
-import { decisionsOf } from '../limiter/request-admissions.js';
+import { Decision } from '../limiter/charges/decision.js';
+import { decisionsOf } from '../limiter/requests/request-admissions.js';
 
 /** The module's `headers` option. */
 export type HeadersFunction = (decision: RateLimitDecision, req: unknown) => unknown;

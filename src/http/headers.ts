@@ -1,7 +1,7 @@
 import type { ServerResponse } from 'node:http';
 import { bindingOf, bindsTighter, type LimitStatus } from '../core/decision.js';
-import type { Decision } from '../limiter/decision.js';
-import { windowMsAt } from '../limiter/schedule.js';
+import type { Decision } from '../limiter/charges/decision.js';
+import { windowMsAt } from '../limiter/charges/schedule.js';
 import type { CustomHeaders } from './custom-headers.js';
 import { rawOf } from './exchange.js';
 import { retryAfterSeconds } from './refusal-body.js';

@@ -2,12 +2,12 @@ import { EventEmitter } from 'node:events';
 import type { Limit } from '../core/policy.js';
 import type { RecordStore } from '../core/records.js';
 import type { RateLimitStore } from '../core/store.js';
-import { ChargeBuilder } from './charge-builder.js';
+import { ChargeBuilder } from './charges/charge-builder.js';
 import { ClientAddresses } from './clients/client-addresses.js';
-import type { Decision } from './decision.js';
-import type { LimiterEvents } from './events.js';
+import type { Decision } from './charges/decision.js';
+import type { LimiterEvents } from './reporting/events.js';
 import { Ledger } from './ledger/ledger.js';
-import { LimiterLog, type LogSink } from './log.js';
+import { LimiterLog, type LogSink } from './reporting/log.js';
 import { futileLimits } from './mistakes/futile-limits.js';
 import { misreadSettings, writtenIn } from './mistakes/misread-settings.js';
 import { Mistakes } from './mistakes/mistakes.js';
@@ -84,12 +84,14 @@ export class Limiter {
 
   /** The first step of a shutdown: nobody waits any longer, and the store gets what it is owed. Checks go on. */
   async drain(): Promise<void> {
+    this.log.isShuttingDown = true;
     this.waitingRoom.close();
     await this.ledger.flush(true);
     await this.thresholds.workOn();
   }
 
   async close(): Promise<void> {
+    this.log.isShuttingDown = true;
     this.waitingRoom.close();
     this.overrides.close();
     // What the last write-back adds can cross a threshold, which needs the store too.

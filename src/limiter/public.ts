@@ -8,12 +8,12 @@ export type { Period } from '../core/calendar.js';
 export type { LimitStatus, RateLimitDecision } from '../core/decision.js';
 export type { CountFunction, Policy, RequestFunction, RequestOutcome } from '../core/policy-options.js';
 export type { RateLimitStrategy, Rule } from '../core/strategy.js';
-export type { ManualChecks } from './manual-checks.js';
+export type { ManualChecks } from './manual/manual-checks.js';
 export type { LimitOptions, Limits, RateLimitCheckOptions, RateLimitClient, RateLimitId } from './options.js';
 export type { RateLimiterOptions, RateLimitStatus } from './options.js';
 export type { RateLimitOverride, RateLimitOverrideOptions } from './overrides/override.js';
-export type { RateLimitDecisionEvent, RateLimitEvent } from './subscriptions.js';
-export type { RateLimitLeaseLostEvent, RateLimitThresholdEvent } from './subscriptions.js';
+export type { RateLimitDecisionEvent, RateLimitEvent } from './reporting/subscriptions.js';
+export type { RateLimitLeaseLostEvent, RateLimitThresholdEvent } from './reporting/subscriptions.js';
 
 // For writing a store.
 export type { RecordCollection, RecordStore, StoredRecord } from '../core/records.js';

@@ -2,10 +2,10 @@ import type { RateLimitDecision } from '../core/decision.js';
 import { describeError, RateLimitConfigError } from '../core/errors.js';
 import { callback, oneOf, parseOption } from '../core/options.js';
 import type { RateLimitStore } from '../core/store.js';
-import { type Decision, refusalMessageOf } from './decision.js';
+import { type Decision, refusalMessageOf } from './charges/decision.js';
 import { Limiter } from './limiter.js';
-import type { LogSink } from './log.js';
-import { ManualChecks } from './manual-checks.js';
+import type { LogSink } from './reporting/log.js';
+import { ManualChecks } from './manual/manual-checks.js';
 import type {
   Limits,
   RateLimitCheckOptions,
@@ -14,7 +14,7 @@ import type {
   RateLimiterOptions,
 } from './options.js';
 import { type HostOptions, parseSettings, storageParser } from './settings.js';
-import { EVENT_TYPES, type RateLimitEvent, subscribe } from './subscriptions.js';
+import { EVENT_TYPES, type RateLimitEvent, subscribe } from './reporting/subscriptions.js';
 
 const PLACE = 'createRateLimiter()';
 const CALL_PLACE = 'a call to the limiter';

@@ -1,6 +1,6 @@
 import type { Observable } from 'rxjs';
 import type { Limiter } from '../limiter/limiter.js';
-import { EVENT_TYPES, type RateLimitEvent, subscribe } from '../limiter/subscriptions.js';
+import { EVENT_TYPES, type RateLimitEvent, subscribe } from '../limiter/reporting/subscriptions.js';
 import { IsolatedObservable } from './isolated-observable.js';
 
 export function observeEvents(limiter: Limiter): Observable<RateLimitEvent> {

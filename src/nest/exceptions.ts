@@ -1,7 +1,7 @@
 import { HttpException } from '@nestjs/common';
 import type { RateLimitDecision } from '../core/decision.js';
 import { refusalBody } from '../http/refusal-body.js';
-import { defaultMessageOf, UNAVAILABLE_MESSAGE } from '../limiter/decision.js';
+import { defaultMessageOf, UNAVAILABLE_MESSAGE } from '../limiter/charges/decision.js';
 
 /** The 429 for a client that is over a limit. */
 export class RateLimitExceededException extends HttpException {

@@ -3,12 +3,12 @@ import { type ExecutionContext, ForbiddenException, Inject, Injectable } from '@
 import type { Observable } from 'rxjs';
 import type { RateLimitDecision } from '../core/decision.js';
 import { HeaderWriter } from '../http/headers.js';
-import type { Decision } from '../limiter/decision.js';
+import type { Decision } from '../limiter/charges/decision.js';
 import { Limiter } from '../limiter/limiter.js';
-import { ManualChecks } from '../limiter/manual-checks.js';
+import { ManualChecks } from '../limiter/manual/manual-checks.js';
 import type { RateLimitCheckOptions, RateLimitClient, RateLimitId } from '../limiter/options.js';
-import { decisionsOf } from '../limiter/request-admissions.js';
-import type { RateLimitEvent } from '../limiter/subscriptions.js';
+import { decisionsOf } from '../limiter/requests/request-admissions.js';
+import type { RateLimitEvent } from '../limiter/reporting/subscriptions.js';
 import { observeEvents } from './events.js';
 import { markThrown } from './internals/thrown-refusals.js';
 import type { RateLimits } from './options.js';

@@ -1,5 +1,5 @@
 import type { ExecutionContext, HttpException } from '@nestjs/common';
-import { type Decision, refusalMessageOf } from '../limiter/decision.js';
+import { type Decision, refusalMessageOf } from '../limiter/charges/decision.js';
 import { RateLimitExceededException, RateLimitUnavailableException } from './exceptions.js';
 import type { Settings } from './settings.js';
 

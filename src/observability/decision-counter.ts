@@ -1,7 +1,7 @@
 import { Inject, Injectable, Module, Optional } from '@nestjs/common';
 import type { LimitStatus } from '../core/decision.js';
 import { RateLimitConfigError } from '../core/errors.js';
-import type { Decision } from '../limiter/decision.js';
+import type { Decision } from '../limiter/charges/decision.js';
 import { Limiter } from '../limiter/limiter.js';
 import { RouteTable } from '../nest/routes/route-table.js';
 import { DASHBOARD_POLICY } from './dashboard-policy.js';

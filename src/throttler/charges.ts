@@ -1,5 +1,5 @@
 import { createLimit, DEFAULT_POLICY, type Limit, MAX_LOG_ENTRIES } from '../core/policy.js';
-import { createCharge, type LimitCharge } from '../limiter/charge.js';
+import { createCharge, type LimitCharge } from '../limiter/charges/charge.js';
 import { clientOfKey } from '../limiter/clients/client.js';
 import type { ThrottlerSettings } from './options.js';
 

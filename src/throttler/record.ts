@@ -1,4 +1,4 @@
-import type { Decision } from '../limiter/decision.js';
+import type { Decision } from '../limiter/charges/decision.js';
 
 /** What throttler's guard is told of a request. It has the shape of throttler's `ThrottlerStorageRecord`. */
 export interface RateLimitThrottlerRecord {

@@ -3,7 +3,7 @@ import type { RateLimitEvent, RateLimitStore, StoreCommand } from 'nestjs-rate-l
 import { ManualClock } from '../../src/testing/manual-clock.js';
 import { Limiter } from '../../src/limiter/limiter.js';
 import { parseSettings } from '../../src/limiter/settings.js';
-import { EVENT_TYPES } from '../../src/limiter/subscriptions.js';
+import { EVENT_TYPES } from '../../src/limiter/reporting/subscriptions.js';
 import { MemoryStore } from '../../src/stores/memory/memory-store.js';
 
 const running: { close(): Promise<void> }[] = [];

@@ -1,7 +1,7 @@
-import { Admission, RequestEndedError } from '../../src/limiter/admission.js';
+import { Admission, RequestEndedError } from '../../src/limiter/requests/admission.js';
 import { RateLimiter } from '../../src/limiter/rate-limiter.js';
-import { associateAdmission, attachAdmission } from '../../src/limiter/request-admissions.js';
-import { needsEnding, stageOf } from '../../src/limiter/stages.js';
+import { associateAdmission, attachAdmission } from '../../src/limiter/requests/request-admissions.js';
+import { needsEnding, stageOf } from '../../src/limiter/requests/stages.js';
 import { byHeader, byIp } from 'nestjs-rate-limits/limiter';
 import { ManualClock } from '../../src/testing/manual-clock.js';
 import { fail, fakeStore, limiterOn, pass } from '../support/limiter.js';

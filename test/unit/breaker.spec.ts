@@ -2,7 +2,7 @@ import type { RateLimitStore } from 'nestjs-rate-limits/limiter';
 import { RateLimitConfigError, UnreadableBudgetError } from '../../src/core/errors.js';
 import { createLimit, DEFAULT_POLICY } from '../../src/core/policy.js';
 import type { StoreCommand } from '../../src/core/store.js';
-import { createCharge } from '../../src/limiter/charge.js';
+import { createCharge } from '../../src/limiter/charges/charge.js';
 import { MemoryStore } from '../../src/stores/memory/memory-store.js';
 import { limiterOn } from '../support/limiter.js';
 

@@ -1,7 +1,7 @@
 import { ManualClock } from 'nestjs-rate-limits/testing';
 import { budgetDigest, clientDigest } from '../../src/core/digest.js';
-import { Admission } from '../../src/limiter/admission.js';
-import { attachAdmission } from '../../src/limiter/request-admissions.js';
+import { Admission } from '../../src/limiter/requests/admission.js';
+import { attachAdmission } from '../../src/limiter/requests/request-admissions.js';
 import { RateLimiter } from '../../src/limiter/rate-limiter.js';
 import { fail, fakeStore, limiterOn, pass } from '../support/limiter.js';
 

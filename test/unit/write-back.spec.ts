@@ -186,6 +186,14 @@ describe('flush() and close()', () => {
     expect([await stored(), pending()]).toEqual([1, 1]);
   });
 
+  it('a client that is closed during the shutdown is logged as no outage', async () => {
+    const { limiter, link, logs } = await start();
+    const decision = await limiter.consume('a');
+    link.before = shut;
+    await Promise.all([limiter.refund(decision), limiter.close()]);
+    expect(logs).toEqual(['The limiter has closed, so 1 unit in 1 budget never reached the store.']);
+  });
+
   it('close() says what never reached the store, but not what has lapsed', async () => {
     const { limiter, link, logs, clock, consume } = await start();
     link.before = shut;

@@ -1,7 +1,7 @@
 import type { CommandKind, StoreCommand, StoreResult } from '../../core/store.js';
 import type { MemoryStore } from '../../stores/memory/memory-store.js';
-import type { LimitCharge } from '../charge.js';
-import { catchUpWith } from '../schedule.js';
+import type { LimitCharge } from '../charges/charge.js';
+import { catchUpWith } from '../charges/schedule.js';
 
 /** A command whose charges remember their limits. */
 export interface LimitCommand extends StoreCommand {

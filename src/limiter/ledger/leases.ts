@@ -1,7 +1,7 @@
 import { Timers } from '../../core/timers.js';
-import type { LimitCharge } from '../charge.js';
-import type { Decision } from '../decision.js';
-import type { LimiterEvents } from '../events.js';
+import type { LimitCharge } from '../charges/charge.js';
+import type { Decision } from '../charges/decision.js';
+import type { LimiterEvents } from '../reporting/events.js';
 
 /** So that a lease outlives one renewal that fails. */
 const RENEWALS_PER_LEASE = 3;

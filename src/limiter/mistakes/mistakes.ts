@@ -1,4 +1,4 @@
-import type { LogSink } from '../log.js';
+import type { LogSink } from '../reporting/log.js';
 
 /** Manual checks can make up new policies without end, so what is remembered has a cap. */
 const MAX_SUBJECTS = 200;

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { describeError } from '../../core/errors.js';
 import type { RecordStore } from '../../core/records.js';
 import { Timers } from '../../core/timers.js';
-import type { LimiterEvents } from '../events.js';
+import type { LimiterEvents } from '../reporting/events.js';
 import { fromRecord, type Override, recordIdOf, toRecord } from './override.js';
 
 const POLL_MS = 1000;

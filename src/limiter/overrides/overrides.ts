@@ -4,7 +4,7 @@ import { toMs } from '../../core/options.js';
 import { assertMaximumSuits, type Limit, nearestMaximum } from '../../core/policy.js';
 import type { RecordStore } from '../../core/records.js';
 import { labelUnder, type PolicyClient } from '../clients/labels.js';
-import type { LimiterEvents } from '../events.js';
+import type { LimiterEvents } from '../reporting/events.js';
 import type { Ledger } from '../ledger/ledger.js';
 import type { StoreOffer } from '../ledger/offer.js';
 import { OverrideRecords } from './override-records.js';

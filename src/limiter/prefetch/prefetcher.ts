@@ -1,7 +1,7 @@
 import type { Outcome } from '../../core/store.js';
 import { Timers } from '../../core/timers.js';
-import { type LimitCharge, type LimitOutcome, type Lot, takesPlace } from '../charge.js';
-import { Decision, usedOf } from '../decision.js';
+import { type LimitCharge, type LimitOutcome, type Lot, takesPlace } from '../charges/charge.js';
+import { Decision, usedOf } from '../charges/decision.js';
 import type { LastKnown } from '../shared/last-known.js';
 import type { LocalBudget } from '../shared/local-budget.js';
 import type { LocalBudgets } from '../shared/local-budgets.js';

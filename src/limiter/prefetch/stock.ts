@@ -1,4 +1,4 @@
-import type { LimitCharge, Lot } from '../charge.js';
+import type { LimitCharge, Lot } from '../charges/charge.js';
 
 const RATE_WINDOW_MS = 1000;
 

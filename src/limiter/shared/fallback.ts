@@ -1,8 +1,8 @@
 import { CommandSkippedError, describeError, UnreadableBudgetError } from '../../core/errors.js';
-import type { LimitCharge } from '../charge.js';
+import type { LimitCharge } from '../charges/charge.js';
 import { labelUnder } from '../clients/labels.js';
-import { Decision, uncounted } from '../decision.js';
-import type { LimiterEvents } from '../events.js';
+import { Decision, uncounted } from '../charges/decision.js';
+import type { LimiterEvents } from '../reporting/events.js';
 import type { Backlog } from '../write-back/backlog.js';
 import type { LimitCommand } from '../ledger/command.js';
 import { StoreTimeoutError } from './deadlines.js';

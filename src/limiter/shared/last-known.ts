@@ -5,8 +5,8 @@ import { MemoryStore } from '../../stores/memory/memory-store.js';
 import { spend } from '../../strategies/apply-command.js';
 import { concurrency } from '../../strategies/concurrency.js';
 import { setPeriodEnd } from '../../strategies/periods.js';
-import { type LimitCharge, takesPlace } from '../charge.js';
-import { usedOf } from '../decision.js';
+import { type LimitCharge, takesPlace } from '../charges/charge.js';
+import { usedOf } from '../charges/decision.js';
 import { executeInMemory, type LimitCommand } from '../ledger/command.js';
 
 /** Stands for the places that other processes hold. No lease of this process has it. */

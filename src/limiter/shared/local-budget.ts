@@ -1,8 +1,8 @@
 import { ownCopy } from '../../core/own-copy.js';
 import type { Charge, Outcome } from '../../core/store.js';
-import { type LimitCharge, type Operation, takesPlace } from '../charge.js';
+import { type LimitCharge, type Operation, takesPlace } from '../charges/charge.js';
 import { isDigest } from '../clients/client.js';
-import type { Decision } from '../decision.js';
+import type { Decision } from '../charges/decision.js';
 import type { Stock } from '../prefetch/stock.js';
 import type { Failure } from './reply.js';
 

@@ -1,6 +1,6 @@
 import { ownCopy } from '../../core/own-copy.js';
 import type { Limit } from '../../core/policy.js';
-import type { LimitCharge } from '../charge.js';
+import type { LimitCharge } from '../charges/charge.js';
 import { LocalBudget } from './local-budget.js';
 
 /** The one table of `LocalBudget`s. It has only those that hold something, so a healthy process finds it empty. */

@@ -1,5 +1,5 @@
 import type { Outcome, StoreResult } from '../../core/store.js';
-import { type LimitCharge, takesPlace } from '../charge.js';
+import { type LimitCharge, takesPlace } from '../charges/charge.js';
 import type { LimitCommand } from '../ledger/command.js';
 import type { LastKnown } from './last-known.js';
 import type { LocalBudget, RememberedRefusal, Terms } from './local-budget.js';

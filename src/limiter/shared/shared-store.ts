@@ -6,9 +6,9 @@ import {
 } from '../../core/errors.js';
 import type { RecordStore } from '../../core/records.js';
 import type { CommandKind, RateLimitStore, StoreResult } from '../../core/store.js';
-import type { LimitCharge } from '../charge.js';
-import { Decision } from '../decision.js';
-import type { Adjustment, LimiterEvents } from '../events.js';
+import type { LimitCharge } from '../charges/charge.js';
+import { Decision } from '../charges/decision.js';
+import type { Adjustment, LimiterEvents } from '../reporting/events.js';
 import { Backlog } from '../write-back/backlog.js';
 import { commandOf, isOffCalendar, type LimitCommand } from '../ledger/command.js';
 import { decideAlone, reportFailure } from './fallback.js';

@@ -8,7 +8,7 @@ import { budgetDigest } from '../../core/digest.js';
 import { MAX_REQUESTS } from '../../core/policy.js';
 import type { Outcome } from '../../core/store.js';
 import { periodEndMs } from '../../strategies/periods.js';
-import { createCharge, type LimitCharge } from '../charge.js';
+import { createCharge, type LimitCharge } from '../charges/charge.js';
 import type { Ledger } from '../ledger/ledger.js';
 
 /** A budget and its round, as the store had them at one moment. */

@@ -1,10 +1,10 @@
 import { describeError } from '../../core/errors.js';
 import type { Outcome } from '../../core/store.js';
-import { budgetKey, canNeverFit, isSameBudget, type LimitCharge, takesPlace } from '../charge.js';
-import { type Decision, usedOf } from '../decision.js';
-import type { LimiterEvents } from '../events.js';
+import { budgetKey, canNeverFit, isSameBudget, type LimitCharge, takesPlace } from '../charges/charge.js';
+import { type Decision, usedOf } from '../charges/decision.js';
+import type { LimiterEvents } from '../reporting/events.js';
 import type { Ledger } from '../ledger/ledger.js';
-import type { ReceiptLine } from '../receipt.js';
+import type { ReceiptLine } from '../charges/receipt.js';
 import { FiredThresholds } from './fired.js';
 import { claimShares, endRound, readBudget } from './markers.js';
 import { hidesUsage, sharesCrossedBy, Watch } from './watch.js';

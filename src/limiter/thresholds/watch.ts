@@ -1,7 +1,7 @@
 import type { Outcome } from '../../core/store.js';
-import type { LimitCharge } from '../charge.js';
-import { usedOf } from '../decision.js';
-import type { ReceiptLine } from '../receipt.js';
+import type { LimitCharge } from '../charges/charge.js';
+import { usedOf } from '../charges/decision.js';
+import type { ReceiptLine } from '../charges/receipt.js';
 
 /** The shares that a cost took its budget to, from below. */
 export function sharesCrossedBy(charge: LimitCharge, outcome: Outcome): number[] {

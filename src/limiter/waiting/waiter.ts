@@ -1,5 +1,5 @@
 import type { Timers } from '../../core/timers.js';
-import type { LimitCharge } from '../charge.js';
+import type { LimitCharge } from '../charges/charge.js';
 
 /** An app's own clock can jump at any moment, and tells nobody. Reading it costs no store call. */
 const APP_CLOCK_POLL_MS = 20;

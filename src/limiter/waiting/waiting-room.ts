@@ -1,7 +1,7 @@
 import { Timers } from '../../core/timers.js';
-import { budgetKey, canNeverFit, type LimitCharge, takesPlace } from '../charge.js';
-import { Decision } from '../decision.js';
-import type { LimiterEvents } from '../events.js';
+import { budgetKey, canNeverFit, type LimitCharge, takesPlace } from '../charges/charge.js';
+import { Decision } from '../charges/decision.js';
+import type { LimiterEvents } from '../reporting/events.js';
 import type { Ledger } from '../ledger/ledger.js';
 import type { Overrides } from '../overrides/overrides.js';
 import { type Obstacle, Queues } from './queues.js';

@@ -1,6 +1,6 @@
 import type { Outcome, StoreResult } from '../../core/store.js';
-import type { LimitCharge, LimitOutcome, Operation } from '../charge.js';
-import type { LimiterEvents } from '../events.js';
+import type { LimitCharge, LimitOutcome, Operation } from '../charges/charge.js';
+import type { LimiterEvents } from '../reporting/events.js';
 import type { LastKnown } from '../shared/last-known.js';
 import type { LocalBudget } from '../shared/local-budget.js';
 import type { LocalBudgets } from '../shared/local-budgets.js';

@@ -2,12 +2,12 @@ import type { IncomingHttpHeaders, ServerResponse } from 'node:http';
 import type { ExecutionContext } from '@nestjs/common';
 import type { Limit } from '../../core/policy.js';
 import { onResponseEnd, rawOf } from '../../http/exchange.js';
-import type { Admission } from '../../limiter/admission.js';
-import { callerOfRequest } from '../../limiter/charge-builder.js';
-import type { LimitCharge } from '../../limiter/charge.js';
+import type { Admission } from '../../limiter/requests/admission.js';
+import { callerOfRequest } from '../../limiter/charges/charge-builder.js';
+import type { LimitCharge } from '../../limiter/charges/charge.js';
 import { isAddress } from '../../limiter/clients/client.js';
 import type { Limiter } from '../../limiter/limiter.js';
-import { type AppFunction, appFunctionsOf, type Stage } from '../../limiter/stages.js';
+import { type AppFunction, appFunctionsOf, type Stage } from '../../limiter/requests/stages.js';
 import type { Route } from '../routes/route.js';
 import type { Plan } from '../stages/plan.js';
 

@@ -1,4 +1,4 @@
-import { appFunctionsOf } from '../../limiter/stages.js';
+import { appFunctionsOf } from '../../limiter/requests/stages.js';
 import type { CheckedApp } from './checked-app.js';
 
 /** Matches source text such as `req.headers['X-API-Key']`, and captures the name. */

@@ -4,7 +4,7 @@ import { hasComputedWindow, type Limit, limitOnRoute } from '../../core/policy.j
 import { byIp, isByIp } from '../../limiter/clients/key-functions.js';
 import { type LimitSpec, parseSpecs } from '../../limiter/policies/policy-parsers.js';
 import { assertFewEnough, type PolicyRegistry } from '../../limiter/policies/policy-registry.js';
-import { needsEnding } from '../../limiter/stages.js';
+import { needsEnding } from '../../limiter/requests/stages.js';
 import { decorationOf, hasLimits, kindOf, type RouteKind } from './metadata.js';
 
 /** A handler, as its class declares it. */

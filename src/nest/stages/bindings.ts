@@ -1,6 +1,6 @@
 import { type CanActivate, UseGuards, UseInterceptors } from '@nestjs/common';
 import type { Limit } from '../../core/policy.js';
-import { stageOf } from '../../limiter/stages.js';
+import { stageOf } from '../../limiter/requests/stages.js';
 import { bindLeader, boundGuardsOf } from '../internals/bound-guards.js';
 import { callsApp } from '../mistakes/early-functions.js';
 import type { Route } from '../routes/route.js';

@@ -1,16 +1,16 @@
 import { type CanActivate, type ExecutionContext, Inject, Injectable } from '@nestjs/common';
 import { rawOf } from '../../http/exchange.js';
 import { HeaderWriter } from '../../http/headers.js';
-import { Admission, RequestEndedError } from '../../limiter/admission.js';
-import type { Decision } from '../../limiter/decision.js';
+import { Admission, RequestEndedError } from '../../limiter/requests/admission.js';
+import type { Decision } from '../../limiter/charges/decision.js';
 import { Limiter } from '../../limiter/limiter.js';
 import {
   associateAdmission,
   attachAdmission,
   edgeAdmissionOf,
   noteSkippedCost,
-} from '../../limiter/request-admissions.js';
-import type { Stage } from '../../limiter/stages.js';
+} from '../../limiter/requests/request-admissions.js';
+import type { Stage } from '../../limiter/requests/stages.js';
 import { checkBoundGuards } from '../internals/bound-guards.js';
 import { watchCallPipeline } from '../internals/call-pipeline.js';
 import { GuardOverride } from '../internals/guard-override.js';

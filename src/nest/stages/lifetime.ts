@@ -1,8 +1,8 @@
 import type { ServerResponse } from 'node:http';
 import { MAX_DELAY_MS } from '../../core/timers.js';
 import { onResponseEnd, rawOf } from '../../http/exchange.js';
-import type { Admission } from '../../limiter/admission.js';
-import type { Ending } from '../../limiter/ending.js';
+import type { Admission } from '../../limiter/requests/admission.js';
+import type { Ending } from '../../limiter/requests/ending.js';
 
 const ABORTED: Ending = { type: 'aborted' };
 

@@ -1,5 +1,5 @@
 import type { Limit } from '../../core/policy.js';
-import { type Stage, stageOf } from '../../limiter/stages.js';
+import { type Stage, stageOf } from '../../limiter/requests/stages.js';
 import { boundGuardsOf } from '../internals/bound-guards.js';
 import { GLOBAL_GUARDS_REACH_GATEWAYS } from '../internals/nest-version.js';
 import { DecoratedHandlerGuard, RateLimitGuard } from '../rate-limit.guard.js';

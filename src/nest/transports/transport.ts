@@ -1,7 +1,7 @@
 import type { ArgumentsHost, ExecutionContext, HttpException } from '@nestjs/common';
 import type { AddressedRequest } from '../../limiter/clients/client-addresses.js';
 import type { HttpResponse } from '../../http/headers.js';
-import type { Decision } from '../../limiter/decision.js';
+import type { Decision } from '../../limiter/charges/decision.js';
 import type { Route } from '../routes/route.js';
 
 /** What differs between HTTP, GraphQL, WebSockets and microservices. */

@@ -1,7 +1,7 @@
 // The limits at the edge cover the dashboard too, so an operator who closed one to themselves could not undo it.
 import { budgetDigest, clientDigest } from '../../core/digest.js';
 import { RateLimitConfigError } from '../../core/errors.js';
-import type { LimitCharge } from '../../limiter/charge.js';
+import type { LimitCharge } from '../../limiter/charges/charge.js';
 import { labelUnder } from '../../limiter/clients/labels.js';
 import type { Override } from '../../limiter/overrides/override.js';
 import type { LimiterPort } from './limiter-port.js';

@@ -1,5 +1,5 @@
 import { deepStrictEqual, strictEqual } from 'node:assert';
-import type { LimitCharge } from '../../limiter/charge.js';
+import type { LimitCharge } from '../../limiter/charges/charge.js';
 import { type Cases, countAdmitted, type Trial } from './trial.js';
 
 /** Gives the charges on a new budget of places, whose leases last 30 seconds. */

@@ -1,5 +1,5 @@
-import type { LimitCharge } from '../../limiter/charge.js';
-import type { Decision } from '../../limiter/decision.js';
+import type { LimitCharge } from '../../limiter/charges/charge.js';
+import type { Decision } from '../../limiter/charges/decision.js';
 import { assertFields, type Cases, type Trial } from './trial.js';
 
 const DAY_SECONDS = 86_400;

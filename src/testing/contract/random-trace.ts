@@ -3,7 +3,7 @@ import { digest } from '../../core/digest.js';
 import { emptyState } from '../../core/state.js';
 import { type CommandKind, COMMANDS, type Outcome, type StoreFeature } from '../../core/store.js';
 import { STRATEGY_NAMES } from '../../core/strategy.js';
-import type { LimitCharge } from '../../limiter/charge.js';
+import type { LimitCharge } from '../../limiter/charges/charge.js';
 import { applyCommand } from '../../strategies/apply-command.js';
 import type { Trial } from './trial.js';
 

@@ -4,8 +4,8 @@ import type { RateLimitDecision } from '../../core/decision.js';
 import { createLimit, DEFAULT_POLICY, type PolicyFields } from '../../core/policy.js';
 import type { CommandKind, Outcome, RateLimitStore, StoreFeature, StoreResult } from '../../core/store.js';
 import type { RateLimitStrategy } from '../../core/strategy.js';
-import { createCharge, type LimitCharge } from '../../limiter/charge.js';
-import { Decision } from '../../limiter/decision.js';
+import { createCharge, type LimitCharge } from '../../limiter/charges/charge.js';
+import { Decision } from '../../limiter/charges/decision.js';
 import { ManualClock } from '../manual-clock.js';
 
 const TIMEOUT_MS = 30_000;

@@ -6,7 +6,7 @@ import {
   StoreUnavailableError,
 } from '../../../core/errors.js';
 import { parseOption, seconds, toMs } from '../../../core/options.js';
-import type { Adjustment } from '../../../limiter/events.js';
+import type { Adjustment } from '../../../limiter/reporting/events.js';
 import { type ClientQuery, parseQuery, QUERY_PLACE } from '../client-query.js';
 import { SharedFigures } from '../figures/shared-figures.js';
 import { LimiterPort } from '../limiter-port.js';

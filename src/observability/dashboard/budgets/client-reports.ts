@@ -1,6 +1,6 @@
 import { Inject, Injectable } from '@nestjs/common';
 import { hasComputedWindow, nearestMaximum } from '../../../core/policy.js';
-import type { LimitCharge } from '../../../limiter/charge.js';
+import type { LimitCharge } from '../../../limiter/charges/charge.js';
 import { isByIp } from '../../../limiter/clients/key-functions.js';
 import { labelUnder } from '../../../limiter/clients/labels.js';
 import { groupBy } from '../figures/add-up.js';

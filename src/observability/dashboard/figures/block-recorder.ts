@@ -1,10 +1,10 @@
 import { Inject, Injectable } from '@nestjs/common';
 import { budgetDigest, clientDigest } from '../../../core/digest.js';
 import { ownCopy } from '../../../core/own-copy.js';
-import { budgetKey, type LimitCharge } from '../../../limiter/charge.js';
+import { budgetKey, type LimitCharge } from '../../../limiter/charges/charge.js';
 import { labelOf } from '../../../limiter/clients/client.js';
 import { labelUnder } from '../../../limiter/clients/labels.js';
-import type { Decision } from '../../../limiter/decision.js';
+import type { Decision } from '../../../limiter/charges/decision.js';
 import { DASHBOARD_POLICY } from '../../dashboard-policy.js';
 import { kindOf, shortDigestOf } from '../labels.js';
 import { LimiterPort } from '../limiter-port.js';

@@ -3,7 +3,7 @@ import type { ServerResponse } from 'node:http';
 import { type ExecutionContext, Inject, Injectable } from '@nestjs/common';
 import { DiscoveryService } from '@nestjs/core';
 import { onResponseEnd, rawOf } from '../../../http/exchange.js';
-import type { Decision } from '../../../limiter/decision.js';
+import type { Decision } from '../../../limiter/charges/decision.js';
 import { RateLimitService } from '../../../nest/rate-limit.service.js';
 import type { Route } from '../../../nest/routes/route.js';
 import { DASHBOARD_POLICY } from '../../dashboard-policy.js';

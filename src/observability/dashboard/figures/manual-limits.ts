@@ -1,7 +1,7 @@
 // Only the process that runs a manual check knows the limit that is written in it. This form can be shared.
 import { isDeepStrictEqual } from 'node:util';
 import { createLimit, DEFAULT_POLICY, type Limit, POLICY_FIELDS } from '../../../core/policy.js';
-import type { LimitCharge } from '../../../limiter/charge.js';
+import type { LimitCharge } from '../../../limiter/charges/charge.js';
 import type { ClientKind } from '../views.js';
 import type { ManualLimit } from './figures.js';
 

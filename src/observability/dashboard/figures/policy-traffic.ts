@@ -1,6 +1,6 @@
 import { isAddress, labelOf } from '../../../limiter/clients/client.js';
 import { labelUnder } from '../../../limiter/clients/labels.js';
-import type { Decision } from '../../../limiter/decision.js';
+import type { Decision } from '../../../limiter/charges/decision.js';
 import { isNearLimit, type PolicyCounts } from '../../decision-counter.js';
 import type { AddressCount, CheckOutcome } from '../views.js';
 import { topAddresses } from './add-up.js';

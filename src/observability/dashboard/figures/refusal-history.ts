@@ -1,5 +1,5 @@
 import { ownCopy } from '../../../core/own-copy.js';
-import type { Decision } from '../../../limiter/decision.js';
+import type { Decision } from '../../../limiter/charges/decision.js';
 import { shortDigestOf } from '../labels.js';
 import type { CheckOutcome, RefusalView } from '../views.js';
 import type { SharedRefusal } from './figures.js';

@@ -1,7 +1,7 @@
 import { Inject, Injectable } from '@nestjs/common';
-import type { LimitCharge } from '../../../limiter/charge.js';
+import type { LimitCharge } from '../../../limiter/charges/charge.js';
 import { isAddress, labelOf } from '../../../limiter/clients/client.js';
-import type { Decision } from '../../../limiter/decision.js';
+import type { Decision } from '../../../limiter/charges/decision.js';
 import type { DecisionObserver, PolicyCounts } from '../../decision-counter.js';
 import { kindOf, shortDigestOf } from '../labels.js';
 import { LimiterPort } from '../limiter-port.js';

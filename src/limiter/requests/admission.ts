@@ -1,10 +1,10 @@
-import type { Limit } from '../core/policy.js';
-import { type Caller, callerOfRequest } from './charge-builder.js';
-import { distinct, isSameBudget, type LimitCharge } from './charge.js';
-import { Decision } from './decision.js';
+import type { Limit } from '../../core/policy.js';
+import { type Caller, callerOfRequest } from '../charges/charge-builder.js';
+import { distinct, isSameBudget, type LimitCharge } from '../charges/charge.js';
+import { Decision } from '../charges/decision.js';
 import { applyEnding, type Ending } from './ending.js';
-import type { Limiter } from './limiter.js';
-import { hasThresholds } from './thresholds/thresholds.js';
+import type { Limiter } from '../limiter.js';
+import { hasThresholds } from '../thresholds/thresholds.js';
 
 /** What a stage's check rejects with when the request ended as it waited. It has spent nothing there. */
 export class RequestEndedError extends Error {

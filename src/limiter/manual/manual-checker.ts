@@ -1,17 +1,17 @@
-import { parseOptions, type Parsers } from '../core/options.js';
-import type { Limit } from '../core/policy.js';
-import type { Caller } from './charge-builder.js';
-import { createCharge, distinct, type LimitCharge } from './charge.js';
-import { Decision, uncounted } from './decision.js';
-import type { Limiter } from './limiter.js';
+import { parseOptions, type Parsers } from '../../core/options.js';
+import type { Limit } from '../../core/policy.js';
+import type { Caller } from '../charges/charge-builder.js';
+import { createCharge, distinct, type LimitCharge } from '../charges/charge.js';
+import { Decision, uncounted } from '../charges/decision.js';
+import type { Limiter } from '../limiter.js';
 import { ManualCall } from './manual-call.js';
 import type { ManualChecksHost, ManualClients } from './manual-clients.js';
-import { ignoredEndings } from './mistakes/ignored-endings.js';
-import type { RateLimitCheckOptions, RateLimitClient, RateLimitId } from './options.js';
-import type { ManualLimits } from './policies/manual-limits.js';
-import { COST, MAX_WAIT_MS } from './policies/policy-parsers.js';
-import { associateAdmission } from './request-admissions.js';
-import { hasThresholds } from './thresholds/thresholds.js';
+import { ignoredEndings } from '../mistakes/ignored-endings.js';
+import type { RateLimitCheckOptions, RateLimitClient, RateLimitId } from '../options.js';
+import type { ManualLimits } from '../policies/manual-limits.js';
+import { COST, MAX_WAIT_MS } from '../policies/policy-parsers.js';
+import { associateAdmission } from '../requests/request-admissions.js';
+import { hasThresholds } from '../thresholds/thresholds.js';
 
 const CHECK_PARSERS: Parsers<RateLimitCheckOptions> = {
   cost: COST,

@@ -1,5 +1,5 @@
-import type { Anchor, Calendar, Period } from '../core/calendar.js';
-import type { Rule } from '../core/strategy.js';
+import type { Anchor, Calendar, Period } from '../../core/calendar.js';
+import type { Rule } from '../../core/strategy.js';
 
 /** The part of a charge that follows the store's clock. */
 export interface Scheduled {

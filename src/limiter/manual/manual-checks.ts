@@ -1,12 +1,12 @@
-import type { ByPolicy, RateLimitPolicyName } from '../core/app-types.js';
-import type { RateLimitDecision } from '../core/decision.js';
-import { RateLimitConfigError } from '../core/errors.js';
-import { parseOption, seconds as secondsFrom, text, toMs } from '../core/options.js';
-import type { Limit } from '../core/policy.js';
-import { takesPlace } from './charge.js';
-import { Decision } from './decision.js';
-import type { Adjustment } from './events.js';
-import type { Limiter } from './limiter.js';
+import type { ByPolicy, RateLimitPolicyName } from '../../core/app-types.js';
+import type { RateLimitDecision } from '../../core/decision.js';
+import { RateLimitConfigError } from '../../core/errors.js';
+import { parseOption, seconds as secondsFrom, text, toMs } from '../../core/options.js';
+import type { Limit } from '../../core/policy.js';
+import { takesPlace } from '../charges/charge.js';
+import { Decision } from '../charges/decision.js';
+import type { Adjustment } from '../reporting/events.js';
+import type { Limiter } from '../limiter.js';
 import { limitsAskedFor, ManualChecker } from './manual-checker.js';
 import { type ManualChecksHost, ManualClients } from './manual-clients.js';
 import type {
@@ -15,15 +15,15 @@ import type {
   RateLimitClient,
   RateLimitId,
   RateLimitStatus,
-} from './options.js';
+} from '../options.js';
 import {
   parseOverrideOptions,
   type RateLimitOverride,
   type RateLimitOverrideOptions,
-} from './overrides/override.js';
-import { type OverrideTarget, targetOf } from './overrides/overrides.js';
-import { ManualLimits } from './policies/manual-limits.js';
-import { decisionsOf } from './request-admissions.js';
+} from '../overrides/override.js';
+import { type OverrideTarget, targetOf } from '../overrides/overrides.js';
+import { ManualLimits } from '../policies/manual-limits.js';
+import { decisionsOf } from '../requests/request-admissions.js';
 import { type Bill, billOfDecision, billOfRequest, linesToSettle } from './settlement.js';
 
 /** Checks made by the app's own code, on the same budgets as the guard. `limits` defaults to the option `limits`. */

@@ -1,8 +1,8 @@
-import type { RateLimitDecision } from '../core/decision.js';
-import type { LimitCharge } from './charge.js';
-import { labelUnder } from './clients/labels.js';
-import type { Decision } from './decision.js';
-import type { Limiter } from './limiter.js';
+import type { RateLimitDecision } from '../../core/decision.js';
+import type { LimitCharge } from '../charges/charge.js';
+import { labelUnder } from '../clients/labels.js';
+import type { Decision } from '../charges/decision.js';
+import type { Limiter } from '../limiter.js';
 
 /** A request or manual check was decided. `shadowRefused` means admitted, though a shadow limit would refuse. */
 export interface RateLimitDecisionEvent {

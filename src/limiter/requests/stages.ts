@@ -1,5 +1,5 @@
-import type { Limit } from '../core/policy.js';
-import { describeKeyFunction } from './clients/key-functions.js';
+import type { Limit } from '../../core/policy.js';
+import { describeKeyFunction } from '../clients/key-functions.js';
 
 /** Where among the app's guards a route's limit is checked. The edge comes before all of these. */
 export type Stage = 'beforeGuards' | 'amongGuards' | 'afterGuards';

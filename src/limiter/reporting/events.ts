@@ -1,7 +1,7 @@
 import type { EventEmitter } from 'node:events';
-import type { Outcome } from '../core/store.js';
-import type { LimitCharge } from './charge.js';
-import type { Decision } from './decision.js';
+import type { Outcome } from '../../core/store.js';
+import type { LimitCharge } from '../charges/charge.js';
+import type { Decision } from '../charges/decision.js';
 
 /** The one outcome of a request or manual check. The second has no route, and may have no address. */
 type Decided = [decision: Decision, route: string | undefined, address?: string];

@@ -1,6 +1,6 @@
 import type { Admission } from './admission.js';
-import type { Decision } from './decision.js';
-import type { ManualCall } from './manual-call.js';
+import type { Decision } from '../charges/decision.js';
+import type { ManualCall } from '../manual/manual-call.js';
 
 /** What a request has been through: the guard's stages, or a manual check that was given `{ req }`. */
 export type Call = Admission | ManualCall;

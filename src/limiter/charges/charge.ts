@@ -1,5 +1,5 @@
-import { type Limit, MAX_REQUESTS, scopeWithMaximum } from '../core/policy.js';
-import type { Charge, Outcome } from '../core/store.js';
+import { type Limit, MAX_REQUESTS, scopeWithMaximum } from '../../core/policy.js';
+import type { Charge, Outcome } from '../../core/store.js';
 import type { Scheduled } from './schedule.js';
 
 /** A charge that remembers the limit it came from. */

@@ -1,9 +1,9 @@
-import { describeError } from '../core/errors.js';
-import { ownCopy } from '../core/own-copy.js';
-import { Timers } from '../core/timers.js';
-import type { LimitCharge } from './charge.js';
-import { labelUnder } from './clients/labels.js';
-import type { Decision } from './decision.js';
+import { describeError } from '../../core/errors.js';
+import { ownCopy } from '../../core/own-copy.js';
+import { Timers } from '../../core/timers.js';
+import type { LimitCharge } from '../charges/charge.js';
+import { labelUnder } from '../clients/labels.js';
+import type { Decision } from '../charges/decision.js';
 import type { LimiterEvents } from './events.js';
 
 const MINUTE_MS = 60_000;
@@ -33,6 +33,9 @@ class Minute {
 
 /** Logs outages, a client's first refusal, and a summary each minute. No flood makes it write or hold more. */
 export class LimiterLog {
+  /** An app may close its store's client as it shuts down, which is no outage. What that loses has its own line. */
+  isShuttingDown = false;
+
   private readonly timers = new Timers();
   private timer: NodeJS.Timeout | undefined;
   private current: Minute | undefined;
@@ -44,9 +47,10 @@ export class LimiterLog {
     private readonly sink: LogSink,
     logRefusals: boolean,
   ) {
-    events.on('storeDown', (error) =>
-      sink.error(`The store is down, and onStoreError decides until it is back: ${describeError(error)}`),
-    );
+    events.on('storeDown', (error) => {
+      if (!this.isShuttingDown)
+        sink.error(`The store is down, and onStoreError decides until it is back: ${describeError(error)}`);
+    });
     events.on('storeUp', () => sink.log('The store is back.'));
     events.on('notice', (message) => sink.log(message));
     events.on('warning', (message) => this.report('warn', message));

@@ -1,9 +1,9 @@
-import { invalid } from '../core/errors.js';
-import { type Caller, callerOfAddress, callerOfKey, callerOfRequest } from './charge-builder.js';
-import { addressIn } from './clients/address.js';
-import type { ClientAddresses } from './clients/client-addresses.js';
-import { keyOf } from './clients/client.js';
-import type { RateLimitClient, RateLimitId } from './options.js';
+import { invalid } from '../../core/errors.js';
+import { type Caller, callerOfAddress, callerOfKey, callerOfRequest } from '../charges/charge-builder.js';
+import { addressIn } from '../clients/address.js';
+import type { ClientAddresses } from '../clients/client-addresses.js';
+import { keyOf } from '../clients/client.js';
+import type { RateLimitClient, RateLimitId } from '../options.js';
 
 /** What differs between Nest's service and a limiter on its own. */
 export interface ManualChecksHost {

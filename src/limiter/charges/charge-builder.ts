@@ -1,20 +1,20 @@
 import { randomInt } from 'node:crypto';
-import { type Anchor, type Calendar, loadCalendar } from '../core/calendar.js';
-import { describeError, RateLimitConfigError } from '../core/errors.js';
-import { parseOption, type Parser } from '../core/options.js';
-import { assertMaximumSuits, hasComputedWindow, type Limit, type PolicyFields } from '../core/policy.js';
+import { type Anchor, type Calendar, loadCalendar } from '../../core/calendar.js';
+import { describeError, RateLimitConfigError } from '../../core/errors.js';
+import { parseOption, type Parser } from '../../core/options.js';
+import { assertMaximumSuits, hasComputedWindow, type Limit, type PolicyFields } from '../../core/policy.js';
 import { createCharge, type LimitCharge } from './charge.js';
-import { clientOfAddress, clientOfKey, keyOf } from './clients/client.js';
-import { isByIp, rememberAddress } from './clients/key-functions.js';
-import { misreadSettings } from './mistakes/misread-settings.js';
-import type { Mistakes } from './mistakes/mistakes.js';
-import { unusableKey } from './mistakes/unusable-keys.js';
-import type { Overrides } from './overrides/overrides.js';
-import { ANCHOR, isImplausibleTime } from './policies/anchors.js';
-import { withWindow } from './policies/computed-windows.js';
-import { COST, MAXIMUM, TIME_ZONE, WINDOW_SECONDS } from './policies/policy-parsers.js';
+import { clientOfAddress, clientOfKey, keyOf } from '../clients/client.js';
+import { isByIp, rememberAddress } from '../clients/key-functions.js';
+import { misreadSettings } from '../mistakes/misread-settings.js';
+import type { Mistakes } from '../mistakes/mistakes.js';
+import { unusableKey } from '../mistakes/unusable-keys.js';
+import type { Overrides } from '../overrides/overrides.js';
+import { ANCHOR, isImplausibleTime } from '../policies/anchors.js';
+import { withWindow } from '../policies/computed-windows.js';
+import { COST, MAXIMUM, TIME_ZONE, WINDOW_SECONDS } from '../policies/policy-parsers.js';
 import { Schedule } from './schedule.js';
-import type { StoreOffer } from './ledger/offer.js';
+import type { StoreOffer } from '../ledger/offer.js';
 
 /** Whom a check is for, before any `keyFunction` has had its say. */
 export interface Caller {

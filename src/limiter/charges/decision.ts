@@ -1,6 +1,6 @@
-import { bindingOf, type LimitStatus, type RateLimitDecision } from '../core/decision.js';
-import { DEFAULT_POLICY } from '../core/policy.js';
-import type { Charge, Outcome, StoreResult } from '../core/store.js';
+import { bindingOf, type LimitStatus, type RateLimitDecision } from '../../core/decision.js';
+import { DEFAULT_POLICY } from '../../core/policy.js';
+import type { Charge, Outcome, StoreResult } from '../../core/store.js';
 import { budgetKey, canNeverFit, type LimitCharge } from './charge.js';
 import { Receipt } from './receipt.js';
 import { windowMsAt } from './schedule.js';

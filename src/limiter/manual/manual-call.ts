@@ -1,5 +1,5 @@
-import type { Limit } from '../core/policy.js';
-import type { Decision } from './decision.js';
+import type { Limit } from '../../core/policy.js';
+import type { Decision } from '../charges/decision.js';
 
 /** A `consume` or `enforce`, as `settle` and `decisionOf` need it. Its fields stay out of a logged request. */
 export class ManualCall {

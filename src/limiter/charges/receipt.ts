@@ -1,4 +1,4 @@
-import type { Outcome } from '../core/store.js';
+import type { Outcome } from '../../core/store.js';
 import type { LimitCharge, LimitOutcome } from './charge.js';
 
 /** What one limit has been paid for a call. */

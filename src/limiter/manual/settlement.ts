@@ -1,12 +1,12 @@
-import { invalid } from '../core/errors.js';
-import { parseOption, record } from '../core/options.js';
-import type { Limit } from '../core/policy.js';
-import { isSameBudget } from './charge.js';
-import type { Decision } from './decision.js';
-import { COST } from './policies/policy-parsers.js';
-import type { PolicyRegistry } from './policies/policy-registry.js';
-import type { ReceiptLine } from './receipt.js';
-import { callsOf, edgeAdmissionOf, hasSkippedCost } from './request-admissions.js';
+import { invalid } from '../../core/errors.js';
+import { parseOption, record } from '../../core/options.js';
+import type { Limit } from '../../core/policy.js';
+import { isSameBudget } from '../charges/charge.js';
+import type { Decision } from '../charges/decision.js';
+import { COST } from '../policies/policy-parsers.js';
+import type { PolicyRegistry } from '../policies/policy-registry.js';
+import type { ReceiptLine } from '../charges/receipt.js';
+import { callsOf, edgeAdmissionOf, hasSkippedCost } from '../requests/request-admissions.js';
 
 /** What `settle` can reach. A limit that skipped the client has a name here, and no line. */
 export interface Bill {

@@ -1,9 +1,9 @@
-import { describeError } from '../core/errors.js';
-import type { RequestOutcome } from '../core/policy-options.js';
-import type { Limit } from '../core/policy.js';
-import type { Decision } from './decision.js';
-import type { Limiter } from './limiter.js';
-import { hasThresholds } from './thresholds/thresholds.js';
+import { describeError } from '../../core/errors.js';
+import type { RequestOutcome } from '../../core/policy-options.js';
+import type { Limit } from '../../core/policy.js';
+import type { Decision } from '../charges/decision.js';
+import type { Limiter } from '../limiter.js';
+import { hasThresholds } from '../thresholds/thresholds.js';
 
 /**
  * How a request ended. It `failed` if its handler threw or its status is 400 or above, was `turnedAway` if it
