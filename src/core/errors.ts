@@ -36,9 +36,9 @@ export class CommandSkippedError extends StoreUnavailableError {
 }
 
 /** The error for a bad value, as in: Invalid cost: -1 in @RateLimit() on Export.run. Use a whole number. */
-export function invalid(option: string, value: unknown, place: string, fix: string): RateLimitConfigError {
+export function invalid(option: string, value: unknown, location: string, fix: string): RateLimitConfigError {
   const shown = inspect(value, { depth: 0, maxStringLength: 80, maxArrayLength: 20, breakLength: Infinity });
-  return new RateLimitConfigError(`Invalid ${option}: ${shown} in ${place}. ${fix}`);
+  return new RateLimitConfigError(`Invalid ${option}: ${shown} in ${location}. ${fix}`);
 }
 
 /** What went wrong, on one line. A failed connection is an `AggregateError` with no message of its own. */

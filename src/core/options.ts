@@ -21,24 +21,24 @@ const HINTS = new Map([
   ['skipIf', 'Use skip.'],
 ]);
 
-export function parseOption<T>(parser: Parser<T>, name: string, value: unknown, place: string): T {
+export function parseOption<T>(parser: Parser<T>, name: string, value: unknown, location: string): T {
   return parser(value, (fix) => {
-    throw invalid(name, value, place, fix);
+    throw invalid(name, value, location, fix);
   });
 }
 
 /** Parses the options that are set, and refuses names that it does not know. */
-export function parseOptions<T>(parsers: Parsers<T>, options: unknown, place: string): Partial<T> {
+export function parseOptions<T>(parsers: Parsers<T>, options: unknown, location: string): Partial<T> {
   const parsed: Partial<T> = {};
-  for (const [name, value] of Object.entries(parseOption(record, 'options', options, place))) {
+  for (const [name, value] of Object.entries(parseOption(record, 'options', options, location))) {
     if (value === undefined) continue;
     if (!Object.hasOwn(parsers, name)) {
       const fix = HINTS.get(name) ?? `The options are ${Object.keys(parsers).join(', ')}.`;
       // A number is shown; anything else under an unknown name might be a password.
       const shown = typeof value === 'number' ? `${name}: ${value}` : name;
-      throw new RateLimitConfigError(`Unknown option ${shown} in ${place}. ${fix}`);
+      throw new RateLimitConfigError(`Unknown option ${shown} in ${location}. ${fix}`);
     }
-    parsed[name as keyof T] = parseOption(parsers[name as keyof T], name, value, place);
+    parsed[name as keyof T] = parseOption(parsers[name as keyof T], name, value, location);
   }
   return parsed;
 }
@@ -52,8 +52,8 @@ export const text: Parser<string> = (value, reject) =>
   typeof value === 'string' && value !== '' ? value : reject('Use a string that is not empty.');
 
 /** A variable that is set to nothing, as by `RATE_LIMIT=`, is unset. */
-export function withoutBlanks(options: unknown, place: string): Record<string, unknown> {
-  const entries = Object.entries(parseOption(record, 'options', options, place));
+export function withoutBlanks(options: unknown, location: string): Record<string, unknown> {
+  const entries = Object.entries(parseOption(record, 'options', options, location));
   return Object.fromEntries(entries.filter(([, value]) => !isBlank(value)));
 }
 

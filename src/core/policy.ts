@@ -116,7 +116,7 @@ export function nearestMaximum(fields: PolicyFields, maximum: number): number {
   return maximum === Infinity && canBeUnlimited(fields) ? maximum : Math.min(maximum, largestMaximum(fields));
 }
 
-export function assertMaximumSuits(fields: PolicyFields, maximum: number, place: string): void {
+export function assertMaximumSuits(fields: PolicyFields, maximum: number, location: string): void {
   if (nearestMaximum(fields, maximum) === maximum) return;
   const fix =
     largestMaximum(fields) === MAX_LOG_ENTRIES
@@ -124,7 +124,7 @@ export function assertMaximumSuits(fields: PolicyFields, maximum: number, place:
       : maximum === Infinity
         ? 'A tokenBucket refills by its maximum, so use a number, or another strategy.'
         : `Use a whole number from 0 to ${MAX_REQUESTS} with ${fields.strategy}. Only a fixed window or period takes more.`;
-  throw invalid('maxRequests', maximum, place, fix);
+  throw invalid('maxRequests', maximum, location, fix);
 }
 
 /**
@@ -135,12 +135,12 @@ export function createLimit(
   name: string,
   fields: PolicyFields,
   naming: Naming,
-  place: string,
+  location: string,
   setsCost = false,
 ): Limit {
   const { maxRequests, strategy, resolutionSeconds, blockSeconds, thresholds } = fields;
   const isComputed = typeof maxRequests === 'function';
-  if (!isComputed) assertMaximumSuits(fields, maxRequests, place);
+  if (!isComputed) assertMaximumSuits(fields, maxRequests, location);
   const blocksMs = [blockSeconds].flat().map(toMs);
   const needs = needsOf(fields);
   const identity = naming === 'named' ? [name] : [name, isComputed ? null : maximumInScope(maxRequests)];

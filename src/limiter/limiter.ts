@@ -72,7 +72,7 @@ export class Limiter {
     const limits = [...this.policies.declared, ...this.defaultLimits()];
     this.policies.assertDefaultsAreUsed();
     // Unless a route uses it, `default` may be there only to hand its fields down.
-    const template = this.policies.get('default', this.settings.place);
+    const template = this.policies.get('default', this.settings.location);
     this.mistakes.report([
       ...misreadSettings(writtenIn(this.settings)),
       ...futileLimits(limits.filter((limit) => limit !== template)),

@@ -16,12 +16,12 @@ import type {
 import { type HostOptions, parseSettings, storageParser } from './settings.js';
 import { EVENT_TYPES, type RateLimitEvent, subscribe } from './reporting/subscriptions.js';
 
-const PLACE = 'createRateLimiter()';
-const CALL_PLACE = 'a call to the limiter';
+const LOCATION = 'createRateLimiter()';
+const CALL_LOCATION = 'a call to the limiter';
 
 const HOST: HostOptions<{ storage: 'memory' | RateLimitStore }> = {
-  place: PLACE,
-  parsers: { storage: storageParser(['memory'], PLACE) },
+  location: LOCATION,
+  parsers: { storage: storageParser(['memory'], LOCATION) },
   defaults: { storage: 'memory' },
 };
 
@@ -48,7 +48,7 @@ export class RateLimiter extends ManualChecks {
   /** @internal */
   constructor(limiter: Limiter) {
     super(limiter, {
-      place: CALL_PLACE,
+      location: CALL_LOCATION,
       addressOf(req) {
         const address = limiter.addresses.addressOf(req);
         if (address) return address;
@@ -74,8 +74,8 @@ export class RateLimiter extends ManualChecks {
     type: Type,
     listener: (event: RateLimitEvent & { readonly type: Type }) => unknown,
   ): () => void {
-    parseOption(oneOf(EVENT_TYPES), 'event type', type, CALL_PLACE);
-    parseOption(callback(), 'listener', listener, CALL_PLACE);
+    parseOption(oneOf(EVENT_TYPES), 'event type', type, CALL_LOCATION);
+    parseOption(callback(), 'listener', listener, CALL_LOCATION);
     const call = async (event: RateLimitEvent): Promise<unknown> => listener(event as never);
     const report = (error: unknown): void =>
       void this.limiter.events.emit('fault', `A listener for ${type} threw: ${describeError(error)}`);

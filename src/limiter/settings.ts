@@ -30,12 +30,12 @@ export interface LimiterSettings extends LimiterFields {
   /** The options before validation, for the warnings of values that may be misread. */
   readonly written: unknown;
   /** Where the options were written, for error messages. */
-  readonly place: string;
+  readonly location: string;
 }
 
 /** The options that only one host of the limiter has, such as the Nest module. */
 export interface HostOptions<Fields> {
-  readonly place: string;
+  readonly location: string;
   readonly parsers: Parsers<Fields>;
   readonly defaults: Fields;
 }
@@ -76,7 +76,7 @@ const THROTTLER_FIX =
 /** Reads `storage`: a store, or one of the names that the host knows. */
 export function storageParser<Name extends string>(
   names: readonly Name[],
-  place: string,
+  location: string,
 ): Parser<Name | RateLimitStore> {
   return (value) => {
     if (names.includes(value as Name)) return value as Name;
@@ -84,7 +84,7 @@ export function storageParser<Name extends string>(
     // A client object or a URL given by mistake holds a password.
     const shown = typeof value === 'string' ? value.replace(/\/\/.*/, '//…') : Object(value).constructor;
     const fix = `Use '${names.join("', '")}', or a store such as new RedisStore(client) or new TypeOrmStore(dataSource).`;
-    throw invalid('storage', shown, place, fix);
+    throw invalid('storage', shown, location, fix);
   };
 }
 
@@ -92,10 +92,10 @@ export function parseSettings<Fields>(
   options: unknown = {},
   host: HostOptions<Fields>,
 ): LimiterSettings & Fields {
-  const { place } = host;
-  if (Array.isArray(options)) throw invalid('options', options, place, THROTTLER_FIX);
+  const { location } = host;
+  if (Array.isArray(options)) throw invalid('options', options, location, THROTTLER_FIX);
   const parsers = { ...POLICY_PARSERS, ...host.parsers, ...PARSERS } as Parsers<Record<string, unknown>>;
-  const given = Object.entries(parseOptions(parsers, withoutBlanks(options, place), place));
+  const given = Object.entries(parseOptions(parsers, withoutBlanks(options, location), location));
   const isPolicyField = ([name]: [string, unknown]): boolean =>
     POLICY_FIELDS.includes(name as keyof PolicyFields);
   return {
@@ -104,6 +104,6 @@ export function parseSettings<Fields>(
     ...Object.fromEntries(given.filter((entry) => !isPolicyField(entry))),
     defaultPolicy: Object.fromEntries(given.filter(isPolicyField)),
     written: options,
-    place,
+    location,
   };
 }

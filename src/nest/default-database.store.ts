@@ -6,7 +6,7 @@ import { STORE_FEATURES, type StoreFeature } from '../core/store.js';
 import type { RateLimitStore, StoreCommand, StoreContext, StoreResult } from '../core/store.js';
 import { LONGEST_QUICK_LOG } from '../stores/optimistic/backend.js';
 import { loadTypeOrm } from './optional-peers.js';
-import { MODULE_PLACE } from './settings.js';
+import { MODULE_LOCATION } from './settings.js';
 
 const MONGODB_FIX =
   "The default DataSource is of type mongodb, which is not SQL. Use MongoStore from 'nestjs-rate-limits/mongodb', " +
@@ -73,7 +73,7 @@ export class DefaultDatabaseStore implements RateLimitStore {
       .find((instance) => instance?.['@instanceof'] === Symbol.for('DataSource'));
     if (dataSource && dataSource.options.type !== 'mongodb') return dataSource;
 
-    throw invalid('storage', 'database', MODULE_PLACE, dataSource ? MONGODB_FIX : NO_SOURCE_FIX);
+    throw invalid('storage', 'database', MODULE_LOCATION, dataSource ? MONGODB_FIX : NO_SOURCE_FIX);
   }
 }
 

@@ -36,7 +36,7 @@ export class RateLimitService extends ManualChecks<ExecutionContext> {
     @Inject(Transports) private readonly transports: Transports,
   ) {
     super(limiter, {
-      place: 'a call to RateLimitService',
+      location: 'a call to RateLimitService',
       hasGuard: true,
       onRequestEnd: watchRequestEnds(),
       addressOf(req: IncomingMessage) {

@@ -9,7 +9,7 @@ import { type HostOptions, type LimiterSettings, parseSettings, storageParser } 
 /** The injection token of `Settings`. */
 export const SETTINGS = Symbol('RateLimitSettings');
 
-export const MODULE_PLACE = 'RateLimitModule.forRoot()';
+export const MODULE_LOCATION = 'RateLimitModule.forRoot()';
 
 type ExceptionFactory = (decision: RateLimitDecision, context?: ExecutionContext) => Error | undefined;
 
@@ -38,9 +38,9 @@ const headerPrefix: Parser<string> = (value, reject) => {
 };
 
 const MODULE: HostOptions<ModuleFields> = {
-  place: MODULE_PLACE,
+  location: MODULE_LOCATION,
   parsers: {
-    storage: storageParser(['memory', 'database'], MODULE_PLACE),
+    storage: storageParser(['memory', 'database'], MODULE_LOCATION),
     edgeLimits: (value) => value,
     headerPrefix: orFalse(headerPrefix),
     ietfHeaders: orFalse(oneOf(['draft-10'])),

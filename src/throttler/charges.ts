@@ -52,7 +52,7 @@ export class ThrottlerCharges {
     // The scope leaves out the window, because throttler keeps a key's hits when its ttl changes. Otherwise a
     // ttl such as "the time until midnight" would give every request a new budget.
     const scope = JSON.stringify(['slidingWindow', 'throttler', name]);
-    const limit = { ...createLimit(name, fields, 'named', this.settings.place), scope };
+    const limit = { ...createLimit(name, fields, 'named', this.settings.location), scope };
     if (this.limits.size >= MAX_CACHED_LIMITS) this.limits.clear();
     this.limits.set(id, limit);
     return limit;

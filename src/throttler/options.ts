@@ -12,7 +12,7 @@ export type RateLimitThrottlerStorageOptions = Pick<
 
 export type ThrottlerSettings = LimiterSettings & { readonly storage: 'memory' | RateLimitStore };
 
-const PLACE = 'new RateLimitThrottlerStorage()';
+const LOCATION = 'new RateLimitThrottlerStorage()';
 
 const NAMES = ['storage', 'storeTimeoutMs', 'onStoreError', 'maxKeys', 'clock', 'logRefusals'];
 
@@ -21,19 +21,19 @@ export function parseThrottlerSettings(options: unknown): ThrottlerSettings {
   // The storage packages for throttler take a client or a URL. Either can hold a password, so it is not shown.
   if (typeof options === 'string' || isStoreOrClient(options)) {
     const fix = 'Use { storage: new RedisStore(client) }, or another store.';
-    throw invalid('options', Object(options).constructor, PLACE, fix);
+    throw invalid('options', Object(options).constructor, LOCATION, fix);
   }
-  const given = Object.entries(parseOption(record, 'options', options, PLACE));
+  const given = Object.entries(parseOption(record, 'options', options, LOCATION));
   const unknown = given.find(([name, value]) => value !== undefined && !NAMES.includes(name));
   if (unknown) {
     throw new RateLimitConfigError(
-      `Unknown option ${unknown[0]} in ${PLACE}. The options are ${NAMES.join(', ')}. ` +
+      `Unknown option ${unknown[0]} in ${LOCATION}. The options are ${NAMES.join(', ')}. ` +
         "Limits and trackers go in ThrottlerModule's options.",
     );
   }
   return parseSettings<Pick<ThrottlerSettings, 'storage'>>(options, {
-    place: PLACE,
-    parsers: { storage: storageParser(['memory'], PLACE) },
+    location: LOCATION,
+    parsers: { storage: storageParser(['memory'], LOCATION) },
     defaults: { storage: 'memory' },
   });
 }

@@ -9,7 +9,7 @@ import { describeServerEngines, describeSqliteEngines, type SqlEngine } from '..
 /** A store that has a way to send statements, and no ORM to name, find or make its table. */
 class PlainStore extends BaseSqlStore {
   constructor(driver: SqlDriver, options: { tableName: string; createTable?: boolean }) {
-    super({ driver, schema: () => plainSchema(driver, options.tableName), options, place: 'the test' });
+    super({ driver, schema: () => plainSchema(driver, options.tableName), options, location: 'the test' });
   }
 }
 

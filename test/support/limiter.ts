@@ -18,7 +18,7 @@ afterEach(async () => {
 
 /** The engine itself, not yet opened, with no log. */
 export function limiterOn(store: RateLimitStore | 'memory', options: RateLimiterOptions = {}) {
-  const settings = parseSettings(options, { place: 'a test', parsers: {}, defaults: {} });
+  const settings = parseSettings(options, { location: 'a test', parsers: {}, defaults: {} });
   return new Limiter(settings, store, { log() {}, warn() {}, error() {} });
 }
 

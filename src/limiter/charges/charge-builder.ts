@@ -107,7 +107,7 @@ export class ChargeBuilder {
   async withWindowFor(limit: Limit, caller: Caller, context?: unknown): Promise<Limit> {
     if (!hasComputedWindow(limit)) return limit;
     const seconds = await valueOf(limit, 'windowSeconds', WINDOW_SECONDS, caller, context);
-    return withWindow(limit, seconds, placeOfResult(limit));
+    return withWindow(limit, seconds, locationOfResult(limit));
   }
 
   /** The caller as this limit's `keyFunction` names it. */
@@ -172,11 +172,11 @@ export class ChargeBuilder {
     if (!hasComputedSchedule(limit)) return this.build(limit, owner, maximum, cost);
     const timeZone = await valueOf(limit, 'timeZone', optional(TIME_ZONE), owner, context);
     if (timeZone?.length === 3 && typeof limit.timeZone === 'function')
-      this.mistakes.checkOnce(timeZone, () => misreadSettings([[{ timeZone }, placeOfResult(limit)]]));
+      this.mistakes.checkOnce(timeZone, () => misreadSettings([[{ timeZone }, locationOfResult(limit)]]));
     const anchor = await valueOf(limit, 'anchor', optional(ANCHOR), owner, context);
     if (typeof limit.anchor === 'function' && typeof anchor === 'number' && isImplausibleTime(anchor))
       this.mistakes.checkOnce(`anchor of ${limit.name}`, () =>
-        misreadSettings([[{ anchor }, placeOfResult(limit)]]),
+        misreadSettings([[{ anchor }, locationOfResult(limit)]]),
       );
     return this.build(limit, owner, maximum, cost, this.createSchedule(limit, timeZone, anchor));
   }
@@ -185,8 +185,8 @@ export class ChargeBuilder {
     const maximum =
       this.overrides.maximumOf(limit, owner.client) ??
       (await valueOf(limit, 'maxRequests', MAXIMUM, owner, context));
-    assertMaximumSuits(limit, maximum, placeOfResult(limit));
-    if (maximum === Infinity) this.offer.require('usage', `Infinity in ${placeOfResult(limit)}`);
+    assertMaximumSuits(limit, maximum, locationOfResult(limit));
+    if (maximum === Infinity) this.offer.require('usage', `Infinity in ${locationOfResult(limit)}`);
     return maximum;
   }
 
@@ -238,7 +238,7 @@ function windowUnknown({ name }: Limit): RateLimitConfigError {
   );
 }
 
-function placeOfResult({ name }: Limit): string {
+function locationOfResult({ name }: Limit): string {
   return `what a function of the policy ${name} returned`;
 }
 
@@ -258,7 +258,7 @@ async function valueOf<T>(
   const value: unknown = limit[field];
   if (typeof value !== 'function') return value as T;
   try {
-    return parseOption(parser, field, await value(req, context), placeOfResult(limit));
+    return parseOption(parser, field, await value(req, context), locationOfResult(limit));
   } catch (cause) {
     if (isRequest || cause instanceof RateLimitConfigError) throw cause;
     throw new RateLimitConfigError(

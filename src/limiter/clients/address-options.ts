@@ -57,8 +57,8 @@ export const ADDRESS_PARSERS: Parsers<AddressOptions> = {
   ipv6Prefix: wholeNumber(1, 128),
 };
 
-export function assertHeaderHasProxy({ clientIpHeader, trustProxy }: AddressOptions, place: string): void {
+export function assertHeaderHasProxy({ clientIpHeader, trustProxy }: AddressOptions, location: string): void {
   if (!clientIpHeader || (trustProxy && trustProxy !== trustNobody)) return;
   const fix = "Anyone can send that header, so set trustProxy to your proxy's addresses, or to true.";
-  throw invalid('clientIpHeader', clientIpHeader, place, fix);
+  throw invalid('clientIpHeader', clientIpHeader, location, fix);
 }

@@ -17,10 +17,10 @@ export class ClientAddresses {
   private checkedForProxy = false;
 
   constructor(
-    private readonly options: AddressOptions & { readonly place: string },
+    private readonly options: AddressOptions & { readonly location: string },
     private readonly warn: (message: string) => void,
   ) {
-    assertHeaderHasProxy(options, options.place);
+    assertHeaderHasProxy(options, options.location);
   }
 
   /** Undefined if the peer hung up before its address was read. Such a request must not be served. */

@@ -65,7 +65,7 @@ export class ManualChecker {
     given: RateLimitCheckOptions<number | bigint> | undefined,
   ): Decision | Promise<Decision> {
     const limits = this.limits.resolve(input);
-    const options = given === undefined ? undefined : parseOptions(CHECK_PARSERS, given, this.host.place);
+    const options = given === undefined ? undefined : parseOptions(CHECK_PARSERS, given, this.host.location);
     options?.signal?.throwIfAborted();
     const caller = this.limiter.settings.enabled ? this.clients.limitedCallerOf(client) : undefined;
     const check = { kind, limits, caller, options, req: (client as { req?: object } | null)?.req };
@@ -111,7 +111,7 @@ export class ManualChecker {
   private warnIfEndingIsIgnored(limit: Limit): void {
     if (this.checkedForEndings.has(limit)) return;
     this.checkedForEndings.add(limit);
-    this.limiter.mistakes.report(ignoredEndings(limit, this.limiter.policies, this.host.place));
+    this.limiter.mistakes.report(ignoredEndings(limit, this.limiter.policies, this.host.location));
   }
 
   /** Nothing limits this client, so every budget is reported as full. */

@@ -30,7 +30,7 @@ import { type Bill, billOfDecision, billOfRequest, linesToSettle } from './settl
 export abstract class ManualChecks<Context = never> {
   private readonly limits: ManualLimits;
   private readonly clients: ManualClients;
-  private readonly place: string;
+  private readonly location: string;
   private readonly hasGuard: boolean;
   private readonly checker: ManualChecker;
 
@@ -40,10 +40,10 @@ export abstract class ManualChecks<Context = never> {
     protected readonly limiter: Limiter,
     host: ManualChecksHost,
   ) {
-    this.place = host.place;
+    this.location = host.location;
     this.hasGuard = host.hasGuard ?? false;
     this.clients = new ManualClients(limiter.addresses, host);
-    this.limits = new ManualLimits(limiter.policies, limiter.defaultLimits, host.place);
+    this.limits = new ManualLimits(limiter.policies, limiter.defaultLimits, host.location);
     this.checker = new ManualChecker(limiter, this.limits, this.clients, host);
   }
 
@@ -86,9 +86,9 @@ export abstract class ManualChecks<Context = never> {
     charged: RateLimitDecision | { readonly req: object },
     cost: number | bigint | Readonly<ByPolicy<number | bigint>>,
   ): Promise<void> {
-    const lines = linesToSettle(this.billOf(charged), cost, this.limiter.policies, this.place);
+    const lines = linesToSettle(this.billOf(charged), cost, this.limiter.policies, this.location);
     if (lines.some(([line, trueCost]) => trueCost > line.cost))
-      this.limiter.offer.require('spend', `settle() with a cost above the estimate, in ${this.place}`);
+      this.limiter.offer.require('spend', `settle() with a cost above the estimate, in ${this.location}`);
     await Promise.all(lines.map(([line, trueCost]) => this.limiter.ledger.settle(line, trueCost)));
     await this.limiter.thresholds.workOn(lines.map(([{ charge }]) => charge));
   }
@@ -104,13 +104,13 @@ export abstract class ManualChecks<Context = never> {
     seconds: number | bigint,
     limits?: Limits<Context>,
   ): Promise<void> {
-    const blockMs = toMs(parseOption(secondsFrom(0.001), 'seconds', seconds, this.place));
+    const blockMs = toMs(parseOption(secondsFrom(0.001), 'seconds', seconds, this.location));
     await this.adjust('block', client, limits, blockMs);
   }
 
   /** Lifts any block, and keeps what was spent. Rejects when the store is down. */
   async unblock(client: RateLimitClient | RateLimitId, limits?: Limits<Context>): Promise<void> {
-    this.limiter.offer.require('unblock', `unblock() in ${this.place}`);
+    this.limiter.offer.require('unblock', `unblock() in ${this.location}`);
     await this.adjust('unblock', client, limits, 0);
   }
 
@@ -120,10 +120,10 @@ export abstract class ManualChecks<Context = never> {
     policy: RateLimitPolicyName,
     options: RateLimitOverrideOptions<number | bigint>,
   ): Promise<void> {
-    const { place } = this;
+    const { location } = this;
     const limit = this.policyNamed(policy);
-    const terms = parseOverrideOptions(options, place);
-    await this.limiter.overrides.set(limit, await this.targetOf(client, limit), terms, place);
+    const terms = parseOverrideOptions(options, location);
+    await this.limiter.overrides.set(limit, await this.targetOf(client, limit), terms, location);
   }
 
   /** Ends an override. `client` may also be as `overrides()` lists it. Rejects when the store is down. */
@@ -137,7 +137,7 @@ export abstract class ManualChecks<Context = never> {
     await overrides.clear(
       policy,
       target === undefined ? await this.targetOf(client, this.policyNamed(policy)) : target,
-      this.place,
+      this.location,
     );
   }
 
@@ -195,7 +195,7 @@ export abstract class ManualChecks<Context = never> {
   }
 
   private policyNamed(name: unknown): Limit {
-    return this.limiter.policies.find(parseOption(text, 'policy', name, this.place), this.place);
+    return this.limiter.policies.find(parseOption(text, 'policy', name, this.location), this.location);
   }
 
   private async targetOf(

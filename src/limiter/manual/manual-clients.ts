@@ -8,7 +8,7 @@ import type { RateLimitClient, RateLimitId } from '../options.js';
 /** What differs between Nest's service and a limiter on its own. */
 export interface ManualChecksHost {
   /** Where a call was made, for error messages. */
-  readonly place: string;
+  readonly location: string;
   /** Whether a guard checks requests. One that reaches `settle` unchecked was then skipped, and is no mistake. */
   readonly hasGuard?: boolean;
   /** Calls `listener` when this HTTP request has ended. Returns false, and never calls it, for any other `req`. */
@@ -49,10 +49,15 @@ export class ManualClients {
     if (typeof ip !== 'string') {
       // An object given by mistake, such as a user, is not for the log.
       const shown = typeof client === 'object' && client !== null ? Object.keys(client) : client;
-      throw invalid('client', shown, this.host.place, 'Use a string, a number, { ip: string } or { req }.');
+      throw invalid(
+        'client',
+        shown,
+        this.host.location,
+        'Use a string, a number, { ip: string } or { req }.',
+      );
     }
     const address = addressIn(ip);
     if (address) return address;
-    throw invalid('ip', ip, this.host.place, 'Use an IPv4 or IPv6 address.');
+    throw invalid('ip', ip, this.host.location, 'Use an IPv4 or IPv6 address.');
   }
 }

@@ -77,32 +77,32 @@ export function linesToSettle(
   bill: Bill,
   costs: unknown,
   policies: PolicyRegistry,
-  place: string,
+  location: string,
 ): [ReceiptLine, number][] {
-  return Object.entries(costsByPolicy(bill, costs, place)).flatMap(([name, value]) => {
+  return Object.entries(costsByPolicy(bill, costs, location)).flatMap(([name, value]) => {
     if (!bill.names.includes(name)) {
       if (policies.has(name) || policies.routeLimitsNamed(name).length > 0) return [];
       const known =
         bill.names.length > 0
           ? `The call's limits are ${bill.names.join(', ')}`
           : `The policies are ${policies.names.join(', ')}`;
-      throw invalid('policy', name, place, `No policy has that name. ${known}.`);
+      throw invalid('policy', name, location, `No policy has that name. ${known}.`);
     }
-    const cost = parseOption(COST, 'cost', value, place);
+    const cost = parseOption(COST, 'cost', value, location);
     const lines = bill.receipts.map((each) => each.filter(({ charge }) => charge.policy.name === name));
     if (lines.flat().some(({ charge }) => charge.leaseId))
-      throw invalid('policy', name, place, 'A concurrency limit has no cost to settle. Use release().');
+      throw invalid('policy', name, location, 'A concurrency limit has no cost to settle. Use release().');
     const open =
       lines.find((each) => each.some(({ isSettled, isRefunded }) => !isSettled && !isRefunded)) ?? [];
     return open.map((line) => [line, shareOf(line, open, cost)] as [ReceiptLine, number]);
   });
 }
 
-function costsByPolicy({ bareNames }: Bill, costs: unknown, place: string): Record<string, unknown> {
-  if (typeof costs === 'object' && costs !== null) return parseOption(record, 'cost', costs, place);
+function costsByPolicy({ bareNames }: Bill, costs: unknown, location: string): Record<string, unknown> {
+  if (typeof costs === 'object' && costs !== null) return parseOption(record, 'cost', costs, location);
   if (bareNames.length <= 1) return Object.fromEntries(bareNames.map((name) => [name, costs]));
   const example = bareNames.map((name) => `${JSON.stringify(name)}: …`).join(', ');
-  throw invalid('cost', costs, place, `There are several limits, so say which: { ${example} }.`);
+  throw invalid('cost', costs, location, `There are several limits, so say which: { ${example} }.`);
 }
 
 /** A budget that two stages charged has two lines. The first keeps what it can, and the last takes the rest. */

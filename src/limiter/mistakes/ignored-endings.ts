@@ -5,10 +5,10 @@ import type { PolicyRegistry } from '../policies/policy-registry.js';
  * Warns of `count` or `resetOnSuccess` on a limit that a manual check uses and no route does. Nothing tells how
  * the work behind a manual check ended, so there they have no effect.
  */
-export function ignoredEndings(limit: Limit, policies: PolicyRegistry, place: string): string[] {
+export function ignoredEndings(limit: Limit, policies: PolicyRegistry, location: string): string[] {
   if (policies.routeLimitsNamed(limit.name).length > 0) return [];
   // A field that is only inherited from the top level was meant for the routes that use it.
-  const inherited = policies.routeLimitsNamed('default').length > 0 && policies.get('default', place);
+  const inherited = policies.routeLimitsNamed('default').length > 0 && policies.get('default', location);
   const fields = [
     ['count', limit.count !== 'all', 'refund(decision) for a call that should not count'],
     ['resetOnSuccess', limit.resetOnSuccess, 'reset() after a success'],

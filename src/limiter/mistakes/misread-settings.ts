@@ -3,7 +3,7 @@ import { isImplausibleTime, NO_UNIX_TIME } from '../policies/anchors.js';
 import type { LimiterSettings } from '../settings.js';
 
 /** Options as the user wrote them, which have passed validation: an object, a policy's name, or a list of those. */
-export type Written = readonly [options: unknown, place: string];
+export type Written = readonly [options: unknown, location: string];
 
 /** Says how a value is misread and what to write instead. Undefined if there is no doubt about it. */
 type Check = (option: string, value: unknown) => string | undefined;
@@ -61,11 +61,11 @@ function isTextLike(pattern: RegExp, value: unknown): value is string {
 }
 
 /** The options of the limiter itself, and the policies among them. */
-export function writtenIn({ written, policies, limits, place }: LimiterSettings): Written[] {
+export function writtenIn({ written, policies, limits, location }: LimiterSettings): Written[] {
   return [
-    [written, place],
-    ...Object.entries(policies).map(([name, policy]): Written => [policy, `policies.${name} of ${place}`]),
-    [limits, `limits of ${place}`],
+    [written, location],
+    ...Object.entries(policies).map(([name, policy]): Written => [policy, `policies.${name} of ${location}`]),
+    [limits, `limits of ${location}`],
   ];
 }
 
@@ -87,14 +87,14 @@ export function likelyMilliseconds(written: readonly Written[]): string[] {
 
 function warningsOf(written: readonly Written[], checks: readonly Check[]): string[] {
   const warnings: string[] = [];
-  for (const [options, place] of written) {
+  for (const [options, location] of written) {
     const fields = [options].flat().flatMap((each) => Object.entries<unknown>(Object(each)));
     for (const [option, values] of fields) {
       for (const value of [values].flat()) {
         const doubt = checks.map((check) => check(option, value)).find(Boolean);
         if (!doubt) continue;
         const shown = typeof value === 'string' ? `'${value.trim()}'` : String(value);
-        warnings.push(`${option}: ${shown} in ${place} ${doubt}`);
+        warnings.push(`${option}: ${shown} in ${location} ${doubt}`);
       }
     }
   }

@@ -43,10 +43,10 @@ const PARSERS: Parsers<RateLimitOverrideOptions> = {
 };
 
 /** @internal */
-export function parseOverrideOptions(options: unknown, place: string): RateLimitOverrideOptions {
-  const { maxRequests, ...others } = parseOptions(PARSERS, withoutBlanks(options, place), place);
+export function parseOverrideOptions(options: unknown, location: string): RateLimitOverrideOptions {
+  const { maxRequests, ...others } = parseOptions(PARSERS, withoutBlanks(options, location), location);
   if (maxRequests === undefined)
-    throw invalid('maxRequests', undefined, place, 'An override needs the new maximum.');
+    throw invalid('maxRequests', undefined, location, 'An override needs the new maximum.');
   return { maxRequests, ...others };
 }
 

@@ -89,12 +89,12 @@ export class Overrides {
     limit: Limit,
     target: OverrideTarget | null,
     options: RateLimitOverrideOptions,
-    place: string,
+    location: string,
   ): Promise<void> {
     const { maxRequests, seconds, reason } = options;
-    this.assertKept(place);
-    assertMaximumSuits(limit, maxRequests, place);
-    if (maxRequests === Infinity) this.offer.require('usage', `an override of Infinity in ${place}`);
+    this.assertKept(location);
+    assertMaximumSuits(limit, maxRequests, location);
+    if (maxRequests === Infinity) this.offer.require('usage', `an override of Infinity in ${location}`);
     const override: Override = {
       policy: limit.name,
       digest: target?.digest ?? null,
@@ -103,7 +103,7 @@ export class Overrides {
       expiresAtMs: seconds && this.ledger.now() + toMs(seconds),
       reason,
     };
-    this.assertRoomFor(override, place);
+    this.assertRoomFor(override, location);
     this.adding++;
     await Promise.resolve(this.records?.put(override)).finally(() => this.adding--);
     this.add(override);
@@ -116,8 +116,8 @@ export class Overrides {
     );
   }
 
-  async clear(policy: string, target: OverrideTarget | null, place: string): Promise<void> {
-    this.assertKept(place);
+  async clear(policy: string, target: OverrideTarget | null, location: string): Promise<void> {
+    this.assertKept(location);
     const digest = target?.digest ?? null;
     await this.records?.remove({ policy, digest });
     const overrides = this.byPolicy.get(policy);
@@ -142,17 +142,17 @@ export class Overrides {
     this.events.emit('overridden');
   }
 
-  private assertKept(place: string): void {
-    if (this.ledger.isShared && !this.records) throw this.offer.lackOf('records', `overrides in ${place}`);
+  private assertKept(location: string): void {
+    if (this.ledger.isShared && !this.records) throw this.offer.lackOf('records', `overrides in ${location}`);
   }
 
-  private assertRoomFor({ policy, digest }: Override, place: string): void {
+  private assertRoomFor({ policy, digest }: Override, location: string): void {
     const isFull = (): boolean =>
       [...this.byPolicy.values()].reduce((count, { size }) => count + size, this.adding) >= MAX_OVERRIDES;
     if (isFull()) this.replaceAll(this.all);
     if (!isFull() || this.byPolicy.get(policy)?.has(digest)) return;
     throw new RateLimitConfigError(
-      `There are already ${MAX_OVERRIDES} overrides in ${place}. Clear some, or compute the maximum with a function.`,
+      `There are already ${MAX_OVERRIDES} overrides in ${location}. Clear some, or compute the maximum with a function.`,
     );
   }
 }

@@ -49,12 +49,12 @@ export function fixFor(field: keyof typeof CONDITIONS): string {
 }
 
 /** A policy's own fields over those of its base. A contradiction drops an inherited field, and refuses an own. */
-export function inherit(base: PolicyFields, own: Partial<PolicyFields>, place: string): PolicyFields {
+export function inherit(base: PolicyFields, own: Partial<PolicyFields>, location: string): PolicyFields {
   const fields = { ...base, ...impliedBy(own, base), ...own };
   for (const [name, [applies, fix]] of Object.entries(CONDITIONS)) {
     if (applies(fields)) continue;
     const field = name as keyof typeof CONDITIONS;
-    if (!ASKS_NOTHING.includes(own[field])) throw invalid(field, own[field], place, fix);
+    if (!ASKS_NOTHING.includes(own[field])) throw invalid(field, own[field], location, fix);
     Object.assign(fields, { [field]: DEFAULT_POLICY[field] });
   }
   if (
@@ -64,7 +64,7 @@ export function inherit(base: PolicyFields, own: Partial<PolicyFields>, place: s
     !canBeUnlimited(fields)
   )
     fields.maxRequests = DEFAULT_POLICY.maxRequests;
-  assertLogIsBounded(fields, place);
+  assertLogIsBounded(fields, location);
   return fields;
 }
 
@@ -79,21 +79,21 @@ function impliedBy(own: Partial<PolicyFields>, base: PolicyFields): Partial<Poli
 }
 
 /** Checks a length that a `windowSeconds` function returned, as `inherit` checks a constant. */
-export function assertWindowSuits(fields: PolicyFields, place: string): void {
+export function assertWindowSuits(fields: PolicyFields, location: string): void {
   const { windowSeconds, resolutionSeconds } = fields;
   if (resolutionSeconds !== undefined && !CONDITIONS.resolutionSeconds[0](fields))
     throw invalid(
       'windowSeconds',
       windowSeconds,
-      place,
+      location,
       `Use at least its resolutionSeconds, ${resolutionSeconds}.`,
     );
-  assertLogIsBounded(fields, place);
+  assertLogIsBounded(fields, location);
 }
 
-function assertLogIsBounded({ resolutionSeconds, windowSeconds }: PolicyFields, place: string): void {
+function assertLogIsBounded({ resolutionSeconds, windowSeconds }: PolicyFields, location: string): void {
   if (resolutionSeconds === undefined || typeof windowSeconds === 'function') return;
   if (windowSeconds / resolutionSeconds <= MAX_LOG_ENTRIES) return;
   const fix = `A log has at most ${MAX_LOG_ENTRIES} entries, so use at least ${windowSeconds / MAX_LOG_ENTRIES}.`;
-  throw invalid('resolutionSeconds', resolutionSeconds, place, fix);
+  throw invalid('resolutionSeconds', resolutionSeconds, location, fix);
 }

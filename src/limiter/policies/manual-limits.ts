@@ -23,7 +23,7 @@ export class ManualLimits {
   constructor(
     private readonly policies: PolicyRegistry,
     private readonly defaultLimits: () => readonly Limit[],
-    private readonly place: string,
+    private readonly location: string,
   ) {}
 
   resolve(input: unknown): readonly Limit[] {
@@ -45,7 +45,7 @@ export class ManualLimits {
       .routeLimitsNamed(name)
       .map((limit) =>
         hasComputedWindow(limit) && typeof windowSeconds === 'number'
-          ? withWindow(limit, windowSeconds, this.place)
+          ? withWindow(limit, windowSeconds, this.location)
           : limit,
       );
   }
@@ -57,14 +57,14 @@ export class ManualLimits {
   private checked(limits: readonly Limit[]): readonly Limit[] {
     if (limits.length === 0)
       throw new RateLimitConfigError(
-        `No limits in ${this.place}: the list is empty. Name a policy, or give one.`,
+        `No limits in ${this.location}: the list is empty. Name a policy, or give one.`,
       );
-    assertFewEnough(limits, this.place);
+    assertFewEnough(limits, this.location);
     return limits;
   }
 
   private resolveName(name: string): readonly Limit[] {
-    const limits = [this.policies.find(name, this.place)];
+    const limits = [this.policies.find(name, this.location)];
     this.byName.set(name, limits);
     return limits;
   }
@@ -74,7 +74,7 @@ export class ManualLimits {
     const last = this.byObject.get(key);
     if (last && spec && isSameSpec(spec, last)) return last.limits;
 
-    const limits = this.policies.resolve(parseSpecs(spec, this.place), this.place, 'manual', 'manual');
+    const limits = this.policies.resolve(parseSpecs(spec, this.location), this.location, 'manual', 'manual');
     // A list or a Date can change in place, and would still pass for the same.
     if (Object.values(spec).some((value) => typeof value === 'object')) return limits;
     if (this.byObject.size >= MAX_REMEMBERED) this.byObject.clear();

@@ -91,17 +91,17 @@ export const POLICY_PARSERS: Parsers<PolicyFields> = {
 
 const SPEC_PARSERS: Parsers<LimitSpec> = { ...POLICY_PARSERS, name: text, policy: text, inherit: flag };
 
-export function parsePolicy(input: unknown, place: string): Partial<PolicyFields> {
-  return parseOptions(POLICY_PARSERS, withoutBlanks(input, place), place);
+export function parsePolicy(input: unknown, location: string): Partial<PolicyFields> {
+  return parseOptions(POLICY_PARSERS, withoutBlanks(input, location), location);
 }
 
 /** Reads a policy's name, an object, or an array of those. */
-export function parseSpecs(input: unknown, place: string): LimitSpec[] {
+export function parseSpecs(input: unknown, location: string): LimitSpec[] {
   return [input].flat().map((spec) => {
     if (typeof spec === 'string') return { policy: spec };
     if (typeof spec === 'object' && spec !== null)
-      return parseOptions(SPEC_PARSERS, withoutBlanks(spec, place), place);
+      return parseOptions(SPEC_PARSERS, withoutBlanks(spec, location), location);
     const fix = "Use a policy's name, an object such as { maxRequests: 5 }, or an array.";
-    throw invalid('limit', spec, place, fix);
+    throw invalid('limit', spec, location, fix);
   });
 }

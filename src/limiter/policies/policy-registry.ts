@@ -7,37 +7,37 @@ import type { StoreOffer } from '../ledger/offer.js';
 import { fixFor, HANDED_DOWN, inherit } from './inheritance.js';
 import { type LimitSpec, parsePolicy, parseSpecs } from './policy-parsers.js';
 
-export function assertFewEnough(limits: readonly Limit[], place: string): void {
+export function assertFewEnough(limits: readonly Limit[], location: string): void {
   if (limits.length <= MAX_LIMITS_PER_REQUEST) return;
   const fix = `Use at most ${MAX_LIMITS_PER_REQUEST} on a request.`;
-  throw invalid('number of limits', limits.length, place, fix);
+  throw invalid('number of limits', limits.length, location, fix);
 }
 
 /** Knows the named policies and the limits on routes, and is the one way from a spec to a limit. */
 export class PolicyRegistry {
   private readonly defaults: PolicyFields & Pick<Limit, 'setsCost'>;
-  private readonly named = new Map<string, { readonly limit: Limit; readonly place: string }>();
+  private readonly named = new Map<string, { readonly limit: Limit; readonly location: string }>();
   /** Definitions that build on a policy which is not defined yet. If it never is, `resolve` says so. */
-  private readonly waiting: [spec: LimitSpec, place: string][] = [];
+  private readonly waiting: [spec: LimitSpec, location: string][] = [];
   private readonly onRoutes: Limit[] = [];
-  private readonly place: string;
+  private readonly location: string;
 
   constructor(
-    { defaultPolicy, policies, place }: LimiterSettings,
+    { defaultPolicy, policies, location }: LimiterSettings,
     private readonly offer: StoreOffer,
   ) {
-    this.place = place;
+    this.location = location;
     const own = { ...defaultPolicy };
     const handedDown = Object.fromEntries(HANDED_DOWN.map((field) => [field, own[field]]));
     for (const field of HANDED_DOWN) delete own[field];
     this.defaults = {
-      ...inherit({ ...DEFAULT_POLICY, ...handedDown }, own, place),
+      ...inherit({ ...DEFAULT_POLICY, ...handedDown }, own, location),
       ...handedDown,
       setsCost: own.cost !== undefined,
     };
-    this.define({ name: 'default' }, place);
+    this.define({ name: 'default' }, location);
     for (const [name, policy] of Object.entries(policies)) {
-      const where = `policies.${name} of ${place}`;
+      const where = `policies.${name} of ${location}`;
       if (name === 'default')
         throw invalid('policy name', name, where, 'Put its fields at the top level of the options.');
       if (policy !== undefined) this.define({ ...parsePolicy(policy, where), name }, where);
@@ -54,21 +54,21 @@ export class PolicyRegistry {
   }
 
   /** Registers a spec that has a `name`. The same definition may be given twice, but not two. */
-  define(spec: LimitSpec, place: string): void {
+  define(spec: LimitSpec, location: string): void {
     const { name, policy = 'default', ...fields } = spec;
     if (name === undefined) return;
     if (policy !== 'default' && !this.has(policy)) {
-      this.waiting.push([spec, place]);
+      this.waiting.push([spec, location]);
       return;
     }
-    const limit = this.create(name, policy, fields, 'named', place);
+    const limit = this.create(name, policy, fields, 'named', location);
     const earlier = this.named.get(name);
     if (!earlier) {
-      this.named.set(name, { limit, place });
+      this.named.set(name, { limit, location });
       for (const definition of this.waiting.splice(0)) this.define(...definition);
     } else if (!haveSameFields(earlier.limit, limit)) {
-      const fix = `${earlier.place} defines it differently. Rename one, or refer to it with { policy: '${name}' }.`;
-      throw invalid('policy name', name, place, fix);
+      const fix = `${earlier.location} defines it differently. Rename one, or refer to it with { policy: '${name}' }.`;
+      throw invalid('policy name', name, location, fix);
     }
   }
 
@@ -77,12 +77,12 @@ export class PolicyRegistry {
    * later, so the limits are worked out when they are first asked for.
    */
   defineList(option: string, input: unknown, owner: string): () => readonly Limit[] {
-    const place = `${option} of ${this.place}`;
-    const specs = parseSpecs(input, place);
-    for (const spec of specs) this.define(spec, place);
+    const location = `${option} of ${this.location}`;
+    const specs = parseSpecs(input, location);
+    for (const spec of specs) this.define(spec, location);
     let limits: Limit[] | undefined;
     return () => {
-      if (!limits) assertFewEnough((limits = this.resolve(specs, place, owner, 'route')), place);
+      if (!limits) assertFewEnough((limits = this.resolve(specs, location, owner, 'route')), location);
       return limits;
     };
   }
@@ -101,28 +101,28 @@ export class PolicyRegistry {
     return this.named.has(name);
   }
 
-  get(name: string, place: string): Limit {
+  get(name: string, location: string): Limit {
     const found = this.named.get(name);
     if (found) return found.limit;
     throw new RateLimitConfigError(
-      `Unknown policy ${JSON.stringify(name)} in ${place}. Use one of ${this.names.join(', ')}, or add it to policies.`,
+      `Unknown policy ${JSON.stringify(name)} in ${location}. Use one of ${this.names.join(', ')}, or add it to policies.`,
     );
   }
 
   /** As `get`, but the name of an unnamed decorator's limit is good too. */
-  find(name: string, place: string): Limit {
-    return (this.has(name) ? undefined : this.routeLimitsNamed(name).at(0)) ?? this.get(name, place);
+  find(name: string, location: string): Limit {
+    return (this.has(name) ? undefined : this.routeLimitsNamed(name).at(0)) ?? this.get(name, location);
   }
 
   /** The limits that specs ask for. Those with no name of their own are called `owner`, `owner#2` and so on. */
-  resolve(specs: readonly LimitSpec[], place: string, owner: string, naming: Naming): Limit[] {
+  resolve(specs: readonly LimitSpec[], location: string, owner: string, naming: Naming): Limit[] {
     let unnamed = 0;
     return specs.map(({ name, policy, ...fields }) => {
       const base = policy ?? (name !== undefined && this.has(name) ? name : 'default');
       const ownName = name ?? policy;
-      if (ownName !== undefined) return this.create(ownName, base, fields, 'named', place);
+      if (ownName !== undefined) return this.create(ownName, base, fields, 'named', location);
       const suffix = naming === 'route' && ++unnamed > 1 ? `#${unnamed}` : '';
-      return this.create(owner + suffix, base, fields, naming, place);
+      return this.create(owner + suffix, base, fields, naming, location);
     });
   }
 
@@ -131,16 +131,16 @@ export class PolicyRegistry {
     for (const field of HANDED_DOWN) {
       if (this.defaults[field] === undefined || this.declared.some((limit) => limit[field] !== undefined))
         continue;
-      throw invalid(field, this.defaults[field], this.place, fixFor(field));
+      throw invalid(field, this.defaults[field], this.location, fixFor(field));
     }
   }
 
-  private create(name: string, base: string, own: LimitSpec, naming: Naming, place: string): Limit {
-    const inherited = base === 'default' ? this.defaults : this.get(base, place);
+  private create(name: string, base: string, own: LimitSpec, naming: Naming, location: string): Limit {
+    const inherited = base === 'default' ? this.defaults : this.get(base, location);
     const setsCost = own.cost !== undefined || inherited.setsCost;
-    const limit = createLimit(name, inherit(inherited, own, place), naming, place, setsCost);
+    const limit = createLimit(name, inherit(inherited, own, location), naming, location, setsCost);
     for (const [feature, field] of limit.needs)
-      this.offer.require(feature, `${field} of the policy ${JSON.stringify(name)} in ${place}`);
+      this.offer.require(feature, `${field} of the policy ${JSON.stringify(name)} in ${location}`);
     return limit;
   }
 }

@@ -91,19 +91,19 @@ export class Queues {
 
   private insert(waiter: Waiter, charge: LimitCharge): boolean {
     const queue = this.byBudget.get(budgetKey(charge)) ?? [];
-    const place = queue.findLastIndex((claim) => claim.waiter.ticket <= waiter.ticket);
-    if (queue[place]?.waiter === waiter) return true;
+    const position = queue.findLastIndex((claim) => claim.waiter.ticket <= waiter.ticket);
+    if (queue[position]?.waiter === waiter) return true;
     if (queue.length >= MAX_PER_BUDGET) return false;
-    queue.splice(place + 1, 0, { waiter, cost: charge.cost });
+    queue.splice(position + 1, 0, { waiter, cost: charge.cost });
     this.byBudget.set(budgetKey(charge), queue);
     return true;
   }
 
   private remove(waiter: Waiter, key: string): void {
     const queue = this.byBudget.get(key) ?? [];
-    const place = queue.findIndex((claim) => claim.waiter === waiter);
-    if (place >= 0) queue.splice(place, 1);
-    if (place === 0) this.wakeFirst(key);
+    const position = queue.findIndex((claim) => claim.waiter === waiter);
+    if (position >= 0) queue.splice(position, 1);
+    if (position === 0) this.wakeFirst(key);
   }
 }
 

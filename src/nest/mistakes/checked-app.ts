@@ -3,7 +3,7 @@ import type { Limiter } from '../../limiter/limiter.js';
 import { type Written, writtenIn } from '../../limiter/mistakes/misread-settings.js';
 import { decorationOf } from '../routes/metadata.js';
 import type { RouteTable } from '../routes/route-table.js';
-import { placeOf } from '../routes/route.js';
+import { locationOf } from '../routes/route.js';
 import type { Settings } from '../settings.js';
 
 /** What the start-up checks look at. */
@@ -28,10 +28,10 @@ export function writtenInApp(app: CheckedApp): Written[] {
   const { settings } = app;
   return [
     ...writtenIn(settings),
-    [settings.edgeLimits, `edgeLimits of ${settings.place}`],
+    [settings.edgeLimits, `edgeLimits of ${settings.location}`],
     ...decoratorTargetsOf(app).map(([target, owner]): Written => [
       decorationOf(target).limits.flat(),
-      placeOf(owner),
+      locationOf(owner),
     ]),
   ];
 }

@@ -8,7 +8,7 @@ export const EDGE = 'edge';
 
 /** Registers the names in `edgeLimits`. Call the result once the decorators have registered theirs. */
 export function defineEdgeLimits(
-  { edgeLimits, place }: Settings,
+  { edgeLimits, location }: Settings,
   policies: PolicyRegistry,
 ): () => readonly Limit[] {
   const resolve = policies.defineList('edgeLimits', edgeLimits, EDGE);
@@ -17,7 +17,7 @@ export function defineEdgeLimits(
       const field = (['afterGuards', 'perRoute'] as const).find((name) => limit[name]);
       if (!field) continue;
       const fix = `It has ${field}, and the edge comes before routes and guards. Give it ${field}: false, or move it to limits.`;
-      throw invalid('policy', limit.name, `edgeLimits of ${place}`, fix);
+      throw invalid('policy', limit.name, `edgeLimits of ${location}`, fix);
     }
     return resolve();
   };

@@ -6,7 +6,7 @@ import { decorateTsRestRoutes } from '../internals/ts-rest.js';
 import { SETTINGS, type Settings } from '../settings.js';
 import { defineEdgeLimits } from './edge-limits.js';
 import { decorationOf, kindOf, restoreDecoration } from './metadata.js';
-import { type Handler, placeOf, resolveRoute, type Route, specsOn } from './route.js';
+import { type Handler, locationOf, resolveRoute, type Route, specsOn } from './route.js';
 
 /** Every handler in the app with its limits, worked out and validated at start-up. */
 @Injectable()
@@ -81,7 +81,7 @@ export class RouteTable {
       [type, typeName],
       [method, `${typeName}.${methodName}`],
     ] as const) {
-      for (const spec of specsOn(target, owner)) this.limiter.policies.define(spec, placeOf(owner));
+      for (const spec of specsOn(target, owner)) this.limiter.policies.define(spec, locationOf(owner));
     }
   }
 

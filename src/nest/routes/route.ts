@@ -30,13 +30,13 @@ export interface Route extends Handler {
   readonly skipsCost: boolean;
 }
 
-export function placeOf(owner: string): string {
+export function locationOf(owner: string): string {
   return `@RateLimit() on ${owner}`;
 }
 
 /** The limits that the decorators on a class or method ask for. */
 export function specsOn(target: object, owner: string): LimitSpec[] {
-  return decorationOf(target).limits.flatMap((limits) => parseSpecs(limits, placeOf(owner)));
+  return decorationOf(target).limits.flatMap((limits) => parseSpecs(limits, locationOf(owner)));
 }
 
 export function resolveRoute(
@@ -51,7 +51,7 @@ export function resolveRoute(
   const ofType = applyDecorators(type, typeName, moduleLimits, policies);
   const ofMethod = applyDecorators(method, name, ofType.kept, policies);
   const limits = isLimited(kind, handler) ? ofMethod.kept.map((limit) => limitOnRoute(limit, name)) : [];
-  assertFewEnough(limits, placeOf(name));
+  assertFewEnough(limits, locationOf(name));
   if (kind === 'rpc') limits.forEach((limit) => assertKeyed(limit, name));
 
   return {
@@ -80,13 +80,13 @@ function applyDecorators(
   const { limits: decorators, skips } = decorationOf(target);
   const specs = specsOn(target, owner);
   const inherited = decorators.length === 0 || specs.some(({ inherit }) => inherit) ? above : [];
-  const all = [...inherited, ...policies.resolve(specs, placeOf(owner), owner, 'route')];
+  const all = [...inherited, ...policies.resolve(specs, locationOf(owner), owner, 'route')];
 
-  const place = `@SkipRateLimit() on ${owner}`;
+  const location = `@SkipRateLimit() on ${owner}`;
   const skipped = skips.flat(2).map((name) => {
     if (typeof name !== 'string')
-      throw invalid('policy name', name, place, 'Give names, or nothing to skip all.');
-    return all.some((limit) => limit.name === name) ? name : policies.get(name, place).name;
+      throw invalid('policy name', name, location, 'Give names, or nothing to skip all.');
+    return all.some((limit) => limit.name === name) ? name : policies.get(name, location).name;
   });
   if (skips.some((names) => names.length === 0)) return { kept: [], skipped: all };
   // A policy that is named twice for one key is charged once, on the terms nearest to the handler.
@@ -105,7 +105,7 @@ function sameBudget(a: Limit, b: Limit): boolean {
 function assertKeyed(limit: Limit, route: string): void {
   if (!isByIp(limit)) return;
   throw new RateLimitConfigError(
-    `Missing keyFunction for the limit ${limit.name} in ${placeOf(route)}. A microservice message has no address: ` +
+    `Missing keyFunction for the limit ${limit.name} in ${locationOf(route)}. A microservice message has no address: ` +
       'name the client, as in keyFunction: (data) => data.userId, or add @SkipRateLimit().',
   );
 }

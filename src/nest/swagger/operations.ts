@@ -34,8 +34,8 @@ export function matchOperations(
 ): Match[] {
   const operations = operationsOf(document);
   const matchIn = (survey: Survey): Match[] =>
-    operations.flatMap(([place, operation]) => {
-      const candidates = survey.get(place) ?? [];
+    operations.flatMap(([endpoint, operation]) => {
+      const candidates = survey.get(endpoint) ?? [];
       const found =
         candidates.findLast((each) => each.operation.operationId === operation.operationId) ??
         candidates.at(-1);
@@ -69,17 +69,17 @@ function surveyApp(app: INestApplication, routes: readonly Route[], ignoreGlobal
   );
 
   const survey: Survey = new Map();
-  for (const [place, operation] of documents.flatMap(operationsOf)) {
+  for (const [endpoint, operation] of documents.flatMap(operationsOf)) {
     const marked = (operation.security ?? []).flatMap(Object.keys).map((index) => targets[Number(index)]);
     const route = routes.find(({ type, method }) => marked.includes(type) && marked.includes(method));
-    const line = ignoreGlobalPrefix ? undefined : requestLineOf(place);
-    if (route) survey.set(place, [...(survey.get(place) ?? []), { operation, route, line }]);
+    const line = ignoreGlobalPrefix ? undefined : requestLineOf(endpoint);
+    if (route) survey.set(endpoint, [...(survey.get(endpoint) ?? []), { operation, route, line }]);
   }
   return survey;
 }
 
-function requestLineOf(place: string): RequestLine | undefined {
-  const [method, url] = place.split(' ');
+function requestLineOf(endpoint: string): RequestLine | undefined {
+  const [method, url] = endpoint.split(' ');
   return url.includes('{') ? undefined : { method: method.toUpperCase(), url };
 }
 
@@ -107,7 +107,7 @@ function setMetadata([target, key, value]: Metadata): void {
   else Reflect.defineMetadata(key, value, target);
 }
 
-function operationsOf({ paths }: OpenAPIObject): [place: string, operation: Operation][] {
+function operationsOf({ paths }: OpenAPIObject): [endpoint: string, operation: Operation][] {
   return Object.entries(paths).flatMap(([path, item]) =>
     Object.entries(item)
       .filter(([, operation]) => operation?.responses)

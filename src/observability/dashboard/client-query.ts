@@ -1,7 +1,7 @@
 import { RateLimitConfigError } from '../../core/errors.js';
 import { flag, parseOptions, type Parsers, seconds, text } from '../../core/options.js';
 
-export const QUERY_PLACE = 'the dashboard';
+export const QUERY_LOCATION = 'the dashboard';
 const MAX_CLIENT_LENGTH = 16_384;
 
 /** The body of a look-up, reset, block or unblock. */
@@ -41,5 +41,5 @@ export function assertNamesClient(body: unknown): asserts body is Record<string,
 
 export function parseQuery(body: unknown): ClientQuery {
   assertNamesClient(body);
-  return parseOptions(PARSERS, body, QUERY_PLACE) as ClientQuery;
+  return parseOptions(PARSERS, body, QUERY_LOCATION) as ClientQuery;
 }

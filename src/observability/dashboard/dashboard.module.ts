@@ -46,7 +46,7 @@ export interface RateLimitDashboardOptions {
   clientFinder?: Type<RateLimitClientFinder> | RateLimitClientFinder;
 }
 
-const PLACE = 'RateLimitDashboardModule.forRoot()';
+const LOCATION = 'RateLimitDashboardModule.forRoot()';
 const GUARD_FIX = 'Give a guard that admits only operators, as in { guard: AdminGuard }.';
 const DECORATORS_FIX = 'Use an array of class decorators, as in [Public()].';
 
@@ -97,11 +97,11 @@ const PARSERS: Parsers<Required<RateLimitDashboardOptions>> = {
 export class RateLimitDashboardModule {
   /** Throws without a `guard`. */
   static forRoot(options: RateLimitDashboardOptions): DynamicModule {
-    const parsed = parseOptions(PARSERS, options ?? {}, PLACE);
+    const parsed = parseOptions(PARSERS, options ?? {}, LOCATION);
     const { guard, path = 'rate-limits', imports = [], decorators = [], shared = false } = parsed;
     if (!guard) {
       throw new RateLimitConfigError(
-        `Missing guard in ${PLACE}: anyone could reset or block a client. ${GUARD_FIX}`,
+        `Missing guard in ${LOCATION}: anyone could reset or block a client. ${GUARD_FIX}`,
       );
     }
     return {
@@ -120,5 +120,5 @@ function decorate(controller: Type, decorator: ClassDecorator): Type {
   const decorated = decorator(controller) ?? controller;
   // `Public` in place of `Public()` returns a decorator, and has decorated nothing.
   if (decorated === controller || decorated.prototype instanceof controller) return decorated;
-  throw invalid('decorators', decorator, PLACE, DECORATORS_FIX);
+  throw invalid('decorators', decorator, LOCATION, DECORATORS_FIX);
 }

@@ -6,7 +6,7 @@ import { type Override, parseOverrideOptions } from '../../limiter/overrides/ove
 import type { OverrideTarget } from '../../limiter/overrides/overrides.js';
 import { ClientReports, warningAbout } from './budgets/client-reports.js';
 import { Subjects } from './budgets/subjects.js';
-import { assertNamesClient, parseQuery, QUERY_PLACE } from './client-query.js';
+import { assertNamesClient, parseQuery, QUERY_LOCATION } from './client-query.js';
 import { SharedFigures } from './figures/shared-figures.js';
 import { viewOfOverride } from './limit-view.js';
 import { LimiterPort } from './limiter-port.js';
@@ -46,14 +46,15 @@ export class OverrideActions {
     assertNamesClient(body);
     const { client, asKey, listed, policy, ...options } = body;
     const limit = this.limiter.declaredLimits.find(({ name }) => name === policy);
-    if (!limit) throw invalid('policy', policy, QUERY_PLACE, `Use one of ${this.policyNames().join(', ')}.`);
-    const terms = parseOverrideOptions(options, QUERY_PLACE);
+    if (!limit)
+      throw invalid('policy', policy, QUERY_LOCATION, `Use one of ${this.policyNames().join(', ')}.`);
+    const terms = parseOverrideOptions(options, QUERY_LOCATION);
     const { maxRequests, seconds } = terms;
     if (nearestMaximum(limit, maxRequests) !== maxRequests)
       throw invalid(
         'maxRequests',
         maxRequests,
-        QUERY_PLACE,
+        QUERY_LOCATION,
         `This policy takes at most ${largestMaximum(limit)}.`,
       );
 
@@ -64,7 +65,7 @@ export class OverrideActions {
     const expiresAtMs = seconds && this.limiter.now() + toMs(seconds);
     const added = { policy: limit.name, digest: target?.digest ?? null, maxRequests, expiresAtMs };
     assertOverridesSpareOperator(this.limiter, req, [added, ...without(all, limit.name, target)]);
-    await this.limiter.overrides.set(limit, target, terms, QUERY_PLACE);
+    await this.limiter.overrides.set(limit, target, terms, QUERY_LOCATION);
     return { ...this.list(), warning };
   }
 
@@ -72,14 +73,14 @@ export class OverrideActions {
   async clear(body: unknown, req: object): Promise<OverrideList> {
     assertNamesClient(body);
     const { client, asKey, listed } = body;
-    const policy = parseOption(text, 'policy', body.policy, QUERY_PLACE);
+    const policy = parseOption(text, 'policy', body.policy, QUERY_LOCATION);
     const all = await this.limiter.overrides.list();
     const { target } =
       (asKey ? undefined : listedIn(all, policy, client)) ??
       (await this.choose(policy, { client, asKey, listed }));
     const others = without(all, policy, target);
     assertOverridesSpareOperator(this.limiter, req, others);
-    await this.limiter.overrides.clear(policy, target, QUERY_PLACE);
+    await this.limiter.overrides.clear(policy, target, QUERY_LOCATION);
     return {
       ...this.list(),
       warning: others.length < all.length ? undefined : 'There was no such override.',

@@ -38,8 +38,9 @@ export class RateLimitPrometheusModule
     @Inject(DecisionCounter) private readonly counter: DecisionCounter,
   ) {
     super();
-    const place = 'RateLimitPrometheusModule.forRoot()';
-    this.registry = parseOptions<{ registry: Registry }>({ registry }, options, place).registry ?? register;
+    const location = 'RateLimitPrometheusModule.forRoot()';
+    this.registry =
+      parseOptions<{ registry: Registry }>({ registry }, options, location).registry ?? register;
   }
 
   onModuleInit(): void {

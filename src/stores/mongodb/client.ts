@@ -29,7 +29,7 @@ export interface Collection {
   createIndex(fields: object, options: object): Promise<unknown>;
 }
 
-export const PLACE = 'new MongoStore()';
+export const LOCATION = 'new MongoStore()';
 
 /** Whatever the app prefers, only the primary's latest data can be decided on. */
 const FROM_PRIMARY = { readPreference: 'primary', readConcern: { level: 'local' } };
@@ -38,7 +38,7 @@ const FROM_PRIMARY = { readPreference: 'primary', readConcern: { level: 'local' 
 export function collectionOf(db: MongoDatabase, name: string): Collection {
   if (typeof db?.databaseName !== 'string') {
     const fix = "Pass client.db() from 'mongodb', or Mongoose's connection.db once it has connected.";
-    throw wrongClient('db', db, PLACE, fix);
+    throw wrongClient('db', db, LOCATION, fix);
   }
   // The app's write concern stands, unless it asks for no answer at all.
   const answered = db.writeConcern?.w === 0 ? { writeConcern: { w: 1 } } : {};

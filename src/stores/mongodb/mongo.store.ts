@@ -15,7 +15,7 @@ import { LONGEST_QUICK_LOG } from '../optimistic/backend.js';
 import { BATCHING, windDown } from '../optimistic/lifecycle.js';
 import { OptimisticLoop } from '../optimistic/optimistic-loop.js';
 import { Budgets } from './budgets.js';
-import { type Collection, collectionOf, type MongoDatabase, PLACE } from './client.js';
+import { type Collection, collectionOf, type MongoDatabase, LOCATION } from './client.js';
 import type { Budget } from './document.js';
 import { collectionRecords } from './records.js';
 
@@ -68,7 +68,7 @@ export class MongoStore implements RateLimitStore {
     private readonly db: MongoDatabase,
     options: MongoStoreOptions = {},
   ) {
-    const { collectionName = 'rate_limits' } = parseOptions(PARSERS, options, PLACE);
+    const { collectionName = 'rate_limits' } = parseOptions(PARSERS, options, LOCATION);
     this.collection = collectionOf(db, collectionName);
     this.records = collectionRecords(this.collection, (work) =>
       this.inTurn(async ({ budgets, loop }) => {

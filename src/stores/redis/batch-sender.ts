@@ -20,8 +20,8 @@ const MIN_BATCH_SIZE = 4;
 const MAX_BATCH_SIZE = 512;
 /** One connection keeps calls in order. A cluster's redirections may not, so there one call is in flight. */
 const MAX_IN_FLIGHT = 4;
-/** How long a receipt outlasts its call's deadline. A cluster has one for each client, and so keeps it briefly. */
-const RECEIPT_MS = { server: 60_000, cluster: 2000 };
+/** How long a saved reply outlasts its call's deadline. A cluster has one for each client, and so keeps it briefly. */
+const REPLY_LIFE_MS = { server: 60_000, cluster: 2000 };
 const MOVING_SLOT_PAUSE_MS = 20;
 /** The replies with which Redis turns a script away, or stops it at its first write. */
 const REFUSALS = 'BUSY CLUSTERDOWN LOADING MASTERDOWN MISCONF NOAUTH NOPERM NOREPLICAS OOM READONLY'.split(
@@ -31,7 +31,7 @@ const REFUSALS = 'BUSY CLUSTERDOWN LOADING MASTERDOWN MISCONF NOAUTH NOPERM NORE
 /** One batch on its way to Redis. */
 interface Call {
   readonly jobs: readonly Job[];
-  readonly receiptKey: string;
+  readonly replyKey: string;
   readonly hashTag: string;
   readonly serial: number;
   /** How many calls for these jobs reached Redis after their deadline. */
@@ -60,22 +60,22 @@ export class BatchSender {
   queue(hashTag = ''): Batcher<Job> {
     const { settings } = this;
     const maxInFlight = this.client.isCluster || hashTag ? 1 : MAX_IN_FLIGHT;
-    // A receipt holds one reply, so each call in flight needs its own.
-    const receiptKeys = Array.from({ length: maxInFlight }, (_, index) => this.receiptKey(hashTag, index));
+    // A reply key holds one reply, so each call in flight needs its own.
+    const replyKeys = Array.from({ length: maxInFlight }, (_, index) => this.replyKey(hashTag, index));
     let connecting: Promise<void> | undefined;
     const run: BatchRunner<Job> = async (jobs) => {
-      const receiptKey = receiptKeys.pop() as string;
+      const replyKey = replyKeys.pop() as string;
       try {
-        if (!connecting && this.client.watchConnection(receiptKey))
-          return await this.send(jobs, receiptKey, hashTag, 0);
+        if (!connecting && this.client.watchConnection(replyKey))
+          return await this.send(jobs, replyKey, hashTag, 0);
         // A ping waits for the connection in the jobs' place. If it fails, they were certainly not sent.
         connecting ??= this.ping(hashTag).finally(() => (connecting = undefined));
         await connecting.catch((error: unknown) => Promise.reject(notApplied(error)));
         const awaited = jobs.filter(({ abandoned }) => !abandoned);
-        const answers = await this.send(awaited, receiptKey, hashTag, 0);
+        const answers = await this.send(awaited, replyKey, hashTag, 0);
         return jobs.map((job) => answers[awaited.indexOf(job)] ?? abandonedError());
       } finally {
-        receiptKeys.push(receiptKey);
+        replyKeys.push(replyKey);
       }
     };
     return new Batcher(run, {
@@ -90,7 +90,7 @@ export class BatchSender {
 
   /** A call on keys with these hash tags that changes nothing. It loads the script, and learns the time. */
   async ping(...hashTags: string[]): Promise<void> {
-    const keys = hashTags.map((hashTag) => this.receiptKey(hashTag, 0));
+    const keys = hashTags.map((hashTag) => this.replyKey(hashTag, 0));
     const [serverMs] = (await this.client.run(
       SCRIPT,
       keys,
@@ -99,26 +99,28 @@ export class BatchSender {
     this.clock.observe(Number(serverMs));
   }
 
-  private receiptKey(hashTag: string, index: number): string {
+  private replyKey(hashTag: string, index: number): string {
     return `${this.settings.keyPrefix}${hashTag}receipt:${this.id}:${index}`;
   }
 
   /** Answers each job, with an error if need be. Those that reach Redis late and are still awaited are sent again. */
   private async send(
     jobs: readonly Job[],
-    receiptKey: string,
+    replyKey: string,
     hashTag: string,
     lateCalls: number,
   ): Promise<Answers> {
     if (jobs.length === 0) return [];
-    const call = { jobs, receiptKey, hashTag, lateCalls, serial: ++this.serial, mayHaveRun: false };
+    const call = { jobs, replyKey, hashTag, lateCalls, serial: ++this.serial, mayHaveRun: false };
     const [{ sinceMs }] = jobs;
     const deadlineMs = this.clock.deadlineMs(sinceMs, this.settings.context.timeoutMs, lateCalls);
-    const receiptMs = hashTag ? RECEIPT_MS.cluster : RECEIPT_MS.server;
+    const replyLifeMs = hashTag ? REPLY_LIFE_MS.cluster : REPLY_LIFE_MS.server;
     let reply: number[];
     try {
       // A client can be set to give integers as strings.
-      reply = (await this.deliver(call, encodeCall([call.serial, deadlineMs, receiptMs], jobs))).map(Number);
+      reply = (await this.deliver(call, encodeCall([call.serial, deadlineMs, replyLifeMs], jobs))).map(
+        Number,
+      );
     } catch (error) {
       return jobs.map(({ kind }) => (COMMANDS[kind].writes ? (error as Error) : notApplied(error)));
     }
@@ -126,32 +128,32 @@ export class BatchSender {
     if (reply.length > 1) return decodeReply(jobs, reply);
 
     // The call was late, or the server's clock is not where it was thought to be. It applied nothing, unless
-    // it is a repeat that came too late for its receipt.
-    if (call.mayHaveRun && deadlineMs > 0 && reply[0] >= deadlineMs + receiptMs) {
+    // it is a repeat that came too late for its saved reply.
+    if (call.mayHaveRun && deadlineMs > 0 && reply[0] >= deadlineMs + replyLifeMs) {
       const error = new StoreUnavailableError(
         'Redis answered too late to tell whether it had applied the check',
       );
       return jobs.map(() => error);
     }
     const awaited = jobs.filter(({ abandoned }) => !abandoned);
-    const answers = await this.send(awaited, receiptKey, hashTag, lateCalls + 1);
+    const answers = await this.send(awaited, replyKey, hashTag, lateCalls + 1);
     return jobs.map((job) => answers[awaited.indexOf(job)] ?? abandonedError());
   }
 
   /**
    * Gets Redis's reply to a call, and rejects with a `CommandSkippedError` if it certainly did not run. If the
-   * connection fails, it sends the call once more, so that the receipt can tell whether the first got through.
+   * connection fails, it sends the call once more, so that the saved reply can tell whether the first got through.
    */
   private async deliver(call: Call, argument: string): Promise<unknown[]> {
     const { keyPrefix, context } = this.settings;
-    const { jobs, receiptKey, hashTag } = call;
-    const keys = [receiptKey];
+    const { jobs, replyKey, hashTag } = call;
+    const keys = [replyKey];
     for (const { charges } of jobs) {
       for (const charge of charges) keys.push(`${keyPrefix}${hashTag || hashTagOf(charge)}${charge.scope}`);
     }
     let lostWith: unknown;
     for (;;) {
-      const isUnbroken = this.client.watchConnection(receiptKey);
+      const isUnbroken = this.client.watchConnection(replyKey);
       try {
         const reply = await this.client.run(SCRIPT, keys, argument);
         call.mayHaveRun ||= !isUnbroken?.();
@@ -165,7 +167,7 @@ export class BatchSender {
         }
         if (lostWith) throw lostWith;
         if (isUnbroken?.() && REFUSALS.some((code) => isReply(error, code))) throw notApplied(error);
-        // A script that fails halfway leaves no receipt, so it must not be repeated.
+        // A script that fails halfway leaves no saved reply, so it must not be repeated.
         if (isFromRedis(error)) throw error;
         lostWith = error;
         call.mayHaveRun = true;

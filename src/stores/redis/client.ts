@@ -1,6 +1,6 @@
 import { hash } from 'node:crypto';
 import { describeError, invalid } from '../../core/errors.js';
-import { PLACE } from './settings.js';
+import { LOCATION } from './settings.js';
 import { slotOf } from './slots.js';
 
 /** What the store needs of a `Redis` or `Cluster` from `ioredis`. */
@@ -131,7 +131,7 @@ function adapt(client: RedisClient): Adapter {
   throw invalid(
     'client',
     client instanceof Promise ? 'a promise' : client && kind,
-    PLACE,
+    LOCATION,
     "Pass a client: `new Redis(url)` from 'ioredis', or `await createClient({ url }).connect()` from 'redis'.",
   );
 }

@@ -5,12 +5,12 @@ import type { Job } from './job.js';
 import { Problem } from './lua/budget-value.js';
 import { Verdict } from './lua/commands-script.js';
 
-// The script's keys are a receipt, then the budget of each charge. Its argument is a JSON array: the call's
+// The script's keys are a saved reply, then the budget of each charge. Its argument is a JSON array: the call's
 // header and each charge's lease, then runs of commands that differ only in their keys and leases. Its reply
 // is the server's time and, unless the call was late, four numbers for each charge.
 
-/** `receiptMs` is how long after the deadline a repeat of the call still gets its first reply. */
-export type CallHeader = readonly [serial: number, deadlineMs: number, receiptMs: number];
+/** `replyLifeMs` is how long after the deadline a repeat of the call still gets its first reply. */
+export type CallHeader = readonly [serial: number, deadlineMs: number, replyLifeMs: number];
 
 /** The script's argument. No client's name is in it. `false` stands for none, as `null` is true in Lua. */
 export function encodeCall(header: CallHeader, jobs: readonly Job[]): string {

@@ -17,7 +17,7 @@ import { isConnecting, isReply, type RedisClient, type ScriptClient, scriptClien
 import { ClusterRouter } from './cluster/cluster-router.js';
 import { Job } from './job.js';
 import { RedisRecords } from './records.js';
-import { PLACE, type RedisStoreOptions, type Settings, settingsOf } from './settings.js';
+import { LOCATION, type RedisStoreOptions, type Settings, settingsOf } from './settings.js';
 import { hashTagIn } from './slots.js';
 
 type Queue = Batcher<Job> | ClusterRouter;
@@ -102,7 +102,7 @@ function notAClusterClient(): Error {
   return invalid(
     'client',
     'a client of one node of a Redis Cluster',
-    PLACE,
+    LOCATION,
     "Pass `new Cluster(nodes)` from 'ioredis', or `createCluster({ rootNodes })` from 'redis'.",
   );
 }

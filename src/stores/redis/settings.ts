@@ -18,21 +18,21 @@ export interface Settings {
   context: StoreContext;
 }
 
-export const PLACE = 'new RedisStore()';
+export const LOCATION = 'new RedisStore()';
 
 /** Throws a `RateLimitConfigError` for options that cannot work. */
 export function settingsOf(options: RedisStoreOptions): Settings {
   if (typeof options !== 'object' || options === null) {
-    throw invalid('options', options, PLACE, "Use an object, such as { keyPrefix: 'my-app:' }.");
+    throw invalid('options', options, LOCATION, "Use an object, such as { keyPrefix: 'my-app:' }.");
   }
   const { keyPrefix = 'rate-limit:', ...others } = options;
   const [unknown] = Object.keys(others);
-  if (unknown !== undefined) throw invalid('option', unknown, PLACE, 'The only option is keyPrefix.');
+  if (unknown !== undefined) throw invalid('option', unknown, LOCATION, 'The only option is keyPrefix.');
   if (typeof keyPrefix !== 'string')
-    throw invalid('keyPrefix', keyPrefix, PLACE, "Use a string, such as 'my-app:'.");
+    throw invalid('keyPrefix', keyPrefix, LOCATION, "Use a string, such as 'my-app:'.");
   if (keyPrefix.includes('{') && !hashTagIn(keyPrefix)) {
     const fix = "Leave out the braces, or make them a hash tag, such as '{my-app}:'.";
-    throw invalid('keyPrefix', keyPrefix, PLACE, fix);
+    throw invalid('keyPrefix', keyPrefix, LOCATION, fix);
   }
   return { keyPrefix, context: DEFAULT_CONTEXT };
 }

@@ -29,7 +29,7 @@ export interface SqlSource {
   schema(): Schema;
   readonly options: SqlStoreOptions & { readonly dialect?: DialectName };
   /** Where the options were given, for messages: `new SqlStore()`. */
-  readonly place: string;
+  readonly location: string;
 }
 
 /** Finds out which engine is there, and makes sure of the table. `onMissing` is told before it makes one. */
@@ -38,7 +38,7 @@ export async function setUp(
   connections: Connections,
   { warn, onMissing }: Pick<StoreContext, 'warn'> & { onMissing(schema: Schema): void },
 ): Promise<Table> {
-  const { options, place } = source;
+  const { options, location } = source;
   const dialect = await detectDialect(source, connections);
   const schema = source.schema();
   const run = <T>(work: (session: Session) => Promise<T>): Promise<T> =>
@@ -46,15 +46,15 @@ export async function setUp(
 
   await run(async (session) => {
     if (await schema.exists(session)) {
-      await checkColumns(session, schema, place);
+      await checkColumns(session, schema, location);
     } else {
       onMissing(schema);
       const elsewhere = await schema.findElsewhere?.(session);
-      const useThat = `If you meant ${elsewhere}, give ${place} the tableName '${elsewhere}'.`;
+      const useThat = `If you meant ${elsewhere}, give ${location} the tableName '${elsewhere}'.`;
       if (options.createTable === false) {
         const fix = elsewhere ? useThat : `${schema.migrationAdvice}, or set createTable to true.`;
         throw new RateLimitConfigError(
-          `The table ${schema.name} does not exist, and createTable is false in ${place}. ${fix}`,
+          `The table ${schema.name} does not exist, and createTable is false in ${location}. ${fix}`,
         );
       }
       if (elsewhere)
@@ -101,9 +101,14 @@ async function isDirect(session: Session): Promise<boolean> {
   return Number(pid) === processID;
 }
 
-function checkDurable({ options, place }: SqlSource, { engine }: Dialect): void {
+function checkDurable({ options, location }: SqlSource, { engine }: Dialect): void {
   if (options.durable === false && !engine.canDeferFlush)
-    throw invalid('durable', false, place, 'Only PostgreSQL can choose this for one commit. Leave it out.');
+    throw invalid(
+      'durable',
+      false,
+      location,
+      'Only PostgreSQL can choose this for one commit. Leave it out.',
+    );
 }
 
 async function createTable(session: Session, schema: Schema, warn: StoreContext['warn']): Promise<void> {
@@ -128,7 +133,7 @@ async function createTable(session: Session, schema: Schema, warn: StoreContext[
 }
 
 /** The name may be taken by a table of the app's own, or of another limiter. */
-async function checkColumns(session: Session, schema: Schema, place: string): Promise<void> {
+async function checkColumns(session: Session, schema: Schema, location: string): Promise<void> {
   // Without the alias, SQLite would take an unknown quoted name for a string.
   const select = (columns: readonly string[]): Promise<unknown> =>
     session.select(
@@ -145,7 +150,7 @@ async function checkColumns(session: Session, schema: Schema, place: string): Pr
     await select([]);
     if (missing.length === 0) throw error;
     throw new RateLimitConfigError(
-      `The table ${schema.name} is not a rate limit table: it lacks ${missing.join(', ')}. Give ${place} another tableName.`,
+      `The table ${schema.name} is not a rate limit table: it lacks ${missing.join(', ')}. Give ${location} another tableName.`,
     );
   }
 }

@@ -6,7 +6,7 @@ import { checkDialect, SUPPORTED_DRIVERS } from './drivers/supported.js';
 import { SQL_OPTION_PARSERS, type SqlStoreOptions } from './options.js';
 import { plainSchema } from './schema.js';
 
-const PLACE = 'new SqlStore()';
+const LOCATION = 'new SqlStore()';
 
 /**
  * Keeps budgets in one table of a SQL database, exactly, through the client that the app already has. It
@@ -15,9 +15,14 @@ const PLACE = 'new SqlStore()';
 export class SqlStore extends BaseSqlStore {
   constructor(driver: SqlDriver, options: SqlStoreOptions = {}) {
     if (typeof driver?.connect !== 'function' || !driver.dialect)
-      throw wrongClient('driver', driver, PLACE, `Wrap your client in a driver. ${SUPPORTED_DRIVERS}`);
-    checkDialect(driver.dialect, PLACE);
-    const parsed = parseOptions(SQL_OPTION_PARSERS, options, PLACE);
-    super({ driver, schema: () => plainSchema(driver, parsed.tableName), options: parsed, place: PLACE });
+      throw wrongClient('driver', driver, LOCATION, `Wrap your client in a driver. ${SUPPORTED_DRIVERS}`);
+    checkDialect(driver.dialect, LOCATION);
+    const parsed = parseOptions(SQL_OPTION_PARSERS, options, LOCATION);
+    super({
+      driver,
+      schema: () => plainSchema(driver, parsed.tableName),
+      options: parsed,
+      location: LOCATION,
+    });
   }
 }

@@ -12,7 +12,7 @@ export interface TypeOrmStoreOptions extends SqlStoreOptions {
   readonly dialect?: DialectName;
 }
 
-export const PLACE = 'new TypeOrmStore()';
+export const LOCATION = 'new TypeOrmStore()';
 
 const { tableName, createTable, durable } = SQL_OPTION_PARSERS;
 const PARSERS: Parsers<TypeOrmStoreOptions> = {
@@ -35,7 +35,7 @@ export function resolveOptions(
     throw wrongClient(
       'dataSource',
       dataSource,
-      PLACE,
+      LOCATION,
       'Pass a TypeORM DataSource, such as new DataSource({ ... }).',
     );
   const { type } = dataSource.options;
@@ -43,14 +43,19 @@ export function resolveOptions(
     throw invalid(
       'DataSource type',
       type,
-      PLACE,
+      LOCATION,
       "Use the DataSource of a SQL database, or MongoStore from 'nestjs-rate-limits/mongodb'.",
     );
   }
 
-  const parsed = parseOptions(PARSERS, options, PLACE);
+  const parsed = parseOptions(PARSERS, options, LOCATION);
   if (parsed.dialect && !canSpeak(type, parsed.dialect)) {
-    throw invalid('dialect', parsed.dialect, PLACE, `It cannot work on a ${type} DataSource. Leave it out.`);
+    throw invalid(
+      'dialect',
+      parsed.dialect,
+      LOCATION,
+      `It cannot work on a ${type} DataSource. Leave it out.`,
+    );
   }
   return parsed;
 }

@@ -2,7 +2,7 @@ import type { DataSource } from 'typeorm';
 import { BaseSqlStore } from '../sql/base-sql-store.js';
 import type { SqlSource } from '../sql/set-up.js';
 import type { TypeOrm } from './library.js';
-import { PLACE, resolveOptions, type TypeOrmStoreOptions } from './options.js';
+import { LOCATION, resolveOptions, type TypeOrmStoreOptions } from './options.js';
 import { typeOrmDriver } from './typeorm.driver.js';
 import { typeOrmSchema } from './typeorm.schema.js';
 
@@ -16,7 +16,7 @@ export function typeOrmSource(
     driver: typeOrmDriver(typeorm, dataSource),
     schema: () => typeOrmSchema(typeorm, dataSource, options.tableName),
     options,
-    place: PLACE,
+    location: LOCATION,
   };
 }
 

@@ -7,7 +7,7 @@ import {
 } from '../../../core/errors.js';
 import { parseOption, seconds, toMs } from '../../../core/options.js';
 import type { Adjustment } from '../../../limiter/reporting/events.js';
-import { type ClientQuery, parseQuery, QUERY_PLACE } from '../client-query.js';
+import { type ClientQuery, parseQuery, QUERY_LOCATION } from '../client-query.js';
 import { SharedFigures } from '../figures/shared-figures.js';
 import { LimiterPort } from '../limiter-port.js';
 import { assertBlockSparesOperator } from '../lockout.js';
@@ -37,7 +37,7 @@ export class BudgetActions {
 
   block(body: unknown, req: object): Promise<ClientReport> {
     const query = parseQuery(body);
-    const blockSeconds = parseOption(seconds(1), 'seconds', query.seconds, QUERY_PLACE);
+    const blockSeconds = parseOption(seconds(1), 'seconds', query.seconds, QUERY_LOCATION);
     return this.adjust('block', query, `A block of ${blockSeconds} s`, { blockMs: toMs(blockSeconds), req });
   }
 
@@ -60,7 +60,8 @@ export class BudgetActions {
     const label = labelOfSubject(subject, budgets);
     if (budgets.length === 0 && !query.budget)
       throw new RateLimitConfigError(`No budget of ${label} is known. Type the key itself.`);
-    if (budgets.length === 0) throw invalid('budget', query.budget, QUERY_PLACE, 'Look the client up again.');
+    if (budgets.length === 0)
+      throw invalid('budget', query.budget, QUERY_LOCATION, 'Look the client up again.');
     if (block) for (const { charge } of budgets) assertBlockSparesOperator(this.limiter, block.req, charge);
     if (block && budgets.every(({ view }) => view.blockObstacle))
       throw new RateLimitConfigError(`Not blocked. ${budgets[0].view.blockObstacle}`);

@@ -6,11 +6,11 @@ import { DIVIDE } from './token-bucket.js';
 /** A charge's verdict is the sum of the first two where they hold, or else a `Problem` times the third. */
 export const Verdict = { fits: 1, isBlocked: 2, problem: 4 } as const;
 
-/** A receipt starts with its call's serial number and the end of its TTL. The reply follows, in MessagePack. */
-const RECEIPT_HEAD = '<dd';
-const RECEIPT_HEAD_BYTES = 16;
+/** A saved reply starts with its call's serial number and the end of its TTL. The reply follows, in MessagePack. */
+const REPLY_HEAD = '<dd';
+const REPLY_HEAD_BYTES = 16;
 /** Setting a TTL is slow, so it is set this much longer than needed, and serves the next calls too. */
-const RECEIPT_SPARE_MS = 1000;
+const REPLY_MARGIN_MS = 1000;
 
 /** Sets `serverMs`. */
 export const READ_CLOCK = `
@@ -53,15 +53,15 @@ const RUN_COMMAND = `
 export const COMMANDS_SCRIPT = `
   local call, try, floor, min, max = redis.call, redis.pcall, math.floor, math.min, math.max
   local fields, pack, unpack, format = unpack, struct.pack, struct.unpack, string.format
-  local batch, receiptKey = cjson.decode(ARGV[1]), KEYS[1]
-  local serial, deadlineMs, receiptMs, leaseIds = fields(batch, 1, 4)
+  local batch, replyKey = cjson.decode(ARGV[1]), KEYS[1]
+  local serial, deadlineMs, replyLifeMs, leaseIds = fields(batch, 1, 4)
   ${READ_CLOCK}
 
   -- A client that lost its connection sends its calls again. They get their first reply.
-  local receipt = call('GET', receiptKey)
+  local savedReply = call('GET', replyKey)
   local lastSerial, keptUntilMs = 0, 0
-  if receipt then lastSerial, keptUntilMs = unpack('${RECEIPT_HEAD}', receipt) end
-  if serial == lastSerial then return (select(2, cmsgpack.unpack_one(receipt, ${RECEIPT_HEAD_BYTES}))) end
+  if savedReply then lastSerial, keptUntilMs = unpack('${REPLY_HEAD}', savedReply) end
+  if serial == lastSerial then return (select(2, cmsgpack.unpack_one(savedReply, ${REPLY_HEAD_BYTES}))) end
   if serial < lastSerial or serverMs > deadlineMs then return { serverMs } end
 
   local reply, wrote, problem = { serverMs, nil, nil, nil, nil }, false
@@ -81,13 +81,13 @@ export const COMMANDS_SCRIPT = `
   end
 
   if wrote then
-    local keepsTtl = keptUntilMs >= deadlineMs + receiptMs
-    if not keepsTtl then keptUntilMs = deadlineMs + receiptMs + ${RECEIPT_SPARE_MS} end
-    receipt = pack('${RECEIPT_HEAD}', serial, keptUntilMs) .. cmsgpack.pack(reply)
+    local keepsTtl = keptUntilMs >= deadlineMs + replyLifeMs
+    if not keepsTtl then keptUntilMs = deadlineMs + replyLifeMs + ${REPLY_MARGIN_MS} end
+    savedReply = pack('${REPLY_HEAD}', serial, keptUntilMs) .. cmsgpack.pack(reply)
     if keepsTtl then
-      call('SETRANGE', receiptKey, '0', receipt)
+      call('SETRANGE', replyKey, '0', savedReply)
     else
-      call('SET', receiptKey, receipt, 'PX', format('%d', keptUntilMs - serverMs))
+      call('SET', replyKey, savedReply, 'PX', format('%d', keptUntilMs - serverMs))
     end
   end
   return reply`;

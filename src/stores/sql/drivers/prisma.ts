@@ -15,7 +15,7 @@ export interface PrismaClientLike {
 type RawClient = Pick<PrismaClientLike, '$queryRawUnsafe' | '$executeRawUnsafe'>;
 type Transact = <T>(work: (client: RawClient) => Promise<T>, options: object) => Promise<T>;
 
-const PLACE = 'prismaDriver()';
+const LOCATION = 'prismaDriver()';
 /**
  * The store limits its own waits, and Prisma's 2 and 5 seconds would cut a longer `storeTimeoutMs` short. This is
  * the most that Prisma Accelerate allows.
@@ -36,10 +36,10 @@ export function prismaDriver(prisma: PrismaClientLike, dialect: SqlDriver['diale
     throw wrongClient(
       'prisma',
       prisma,
-      PLACE,
+      LOCATION,
       `Pass a PrismaClient, not a transaction. ${SUPPORTED_DRIVERS}`,
     );
-  checkDialect(dialect, PLACE);
+  checkDialect(dialect, LOCATION);
   const transact = prisma.$transaction.bind(prisma) as Transact;
   const connection: SqlConnection = {
     ...(dialect === 'sqlite' ? queriesInTurn(transact) : queriesOf(prisma)),

@@ -8,6 +8,6 @@ export const SUPPORTED_DRIVERS =
 const DIALECTS: readonly SqlDriver['dialect'][] = ['postgres', 'mysql', 'mariadb', 'sqlite'];
 
 /** Throws a `RateLimitConfigError` for a dialect that no driver can have. */
-export function checkDialect(dialect: unknown, place: string): void {
-  parseOption(oneOf(DIALECTS), 'dialect', dialect, place);
+export function checkDialect(dialect: unknown, location: string): void {
+  parseOption(oneOf(DIALECTS), 'dialect', dialect, location);
 }

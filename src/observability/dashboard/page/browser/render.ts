@@ -84,11 +84,11 @@ function patchChildren(parent: Node, wanted: readonly Node[]): void {
     for (const node of next) if (node.parentNode !== parent) parent.appendChild(node);
     return;
   }
-  const place = (following: Node | null, node: Node): Node =>
+  const insert = (following: Node | null, node: Node): Node =>
     isKept(node) || (node.parentNode === parent && node.nextSibling === following)
       ? node
       : parent.insertBefore(node, following);
-  next.reduceRight(place, null);
+  next.reduceRight(insert, null);
 }
 
 function patch(old: Node, wanted: Node): Node {
