@@ -24,7 +24,7 @@ async function assertBobIsServed(
 
     @EventPattern(topic)
     @RateLimit(by === 'the guard' ? ONE_EACH : { ...ONE_EACH, maxRequests: 100 })
-    async handle(@Payload() user: string, @Ctx() context: object): Promise<void> {
+    async handle(@Payload() user: string, @Ctx() context: unknown): Promise<void> {
       if (by !== 'the guard') await this.limits.enforce(user, { maxRequests: 1 });
       handled.push(user);
       settle(context);
