@@ -86,7 +86,7 @@ export class DecisionCounter {
 
   private count(outcome: keyof OutcomeCounts, decision: Decision, route?: string, address?: string): void {
     const { limits } = decision;
-    if (limits.some(isDashboards)) return;
+    if (limits.some(isDashboardPolicy)) return;
     for (const observer of this.observers) observer.advanceTo(decision.nowMs);
     const isUnavailable = decision.authority === 'none';
     (route === undefined ? this.manualChecks : this.requests)[isUnavailable ? 'unavailable' : outcome]++;
@@ -128,7 +128,7 @@ function declaredPolicies({ policies }: Limiter): string[] {
   return [...names].filter((name) => name !== DASHBOARD_POLICY);
 }
 
-function isDashboards({ policy }: LimitStatus): boolean {
+function isDashboardPolicy({ policy }: LimitStatus): boolean {
   return policy === DASHBOARD_POLICY;
 }
 

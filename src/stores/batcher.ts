@@ -78,7 +78,7 @@ export class Batcher<Command extends StoreCommand = StoreCommand> {
       if (this.queue[0]?.command.abandoned) this.queue = this.queue.filter(isAwaited);
       this.queue.push({ command, sinceMs: performance.now(), resolve, reject });
       if (this.queue.length > MAX_QUEUE_LENGTH) this.shedTo(MAX_QUEUE_LENGTH * KEPT_SHARE);
-      if (!this.isScheduled && this.inFlight.length < this.sureLanes)
+      if (!this.isScheduled && this.inFlight.length < this.guaranteedInFlight)
         this.context.runInAsyncScope(this.schedule, this);
     });
   }
@@ -94,7 +94,7 @@ export class Batcher<Command extends StoreCommand = StoreCommand> {
   }
 
   /** How many batches can run at once whatever is queued. Any further one is tried only when another has ended. */
-  private get sureLanes(): number {
+  private get guaranteedInFlight(): number {
     return this.options.isUnordered ? 1 : this.options.maxInFlight;
   }
 
@@ -105,16 +105,16 @@ export class Batcher<Command extends StoreCommand = StoreCommand> {
   }
 
   private readonly startBatches = (): void => {
-    const { inFlight, sureLanes } = this;
+    const { inFlight, guaranteedInFlight } = this;
     const { maxBatchSize, maxInFlight, minBatchSize = Infinity } = this.options;
-    this.shedLate(Math.max(maxBatchSize * sureLanes, this.lastLoad));
-    const atHand = this.load + this.queue.length;
+    this.shedLate(Math.max(maxBatchSize * guaranteedInFlight, this.lastLoad));
+    const totalCommands = this.load + this.queue.length;
     const isBusy = this.hasJustAnswered || inFlight.length > 0;
-    const isHalved = maxInFlight > 1 && isBusy && atHand >= 2 * minBatchSize;
-    const size = Math.min(isHalved ? Math.ceil(atHand / 2) : atHand, maxBatchSize);
-    const lanes = isHalved ? maxInFlight : sureLanes;
-    while (this.queue.length > 0 && inFlight.length < lanes) {
-      const taken = this.take(size, lanes > sureLanes);
+    const isHalved = maxInFlight > 1 && isBusy && totalCommands >= 2 * minBatchSize;
+    const size = Math.min(isHalved ? Math.ceil(totalCommands / 2) : totalCommands, maxBatchSize);
+    const allowedInFlight = isHalved ? maxInFlight : guaranteedInFlight;
+    while (this.queue.length > 0 && inFlight.length < allowedInFlight) {
+      const taken = this.take(size, allowedInFlight > guaranteedInFlight);
       if (taken.length === 0) break;
       const batch = taken.filter(isAwaited);
       if (batch.length > 0) void this.send(batch);
@@ -175,11 +175,11 @@ export class Batcher<Command extends StoreCommand = StoreCommand> {
   private shedLate(roundSize: number): void {
     const { queue, batchMs } = this;
     if (queue.length <= roundSize || batchMs === 0) return;
-    const patienceMs = (this.options.timeoutMs ?? Infinity) * TIMEOUT_SHARE;
+    const maxWaitMs = (this.options.timeoutMs ?? Infinity) * TIMEOUT_SHARE;
     const nowMs = performance.now();
     let excess = 0;
     for (let ahead = roundSize; ahead < queue.length; ahead++) {
-      const roundsLeft = Math.floor((queue[ahead].sinceMs + patienceMs - nowMs) / batchMs);
+      const roundsLeft = Math.floor((queue[ahead].sinceMs + maxWaitMs - nowMs) / batchMs);
       excess = Math.max(excess, ahead + 1 - Math.max(1, roundsLeft) * roundSize);
     }
     if (excess > 0) this.shedTo(Math.max(roundSize, (queue.length - excess) * KEPT_SHARE));

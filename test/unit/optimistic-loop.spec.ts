@@ -1,7 +1,7 @@
 import { performance } from 'node:perf_hooks';
 import { backOff, ConflictError } from '../../src/stores/optimistic/conflicts.js';
 import { independentGroups } from '../../src/stores/optimistic/decide.js';
-import { HeldBudgets } from '../../src/stores/optimistic/held-budgets.js';
+import { StuckBudgets } from '../../src/stores/optimistic/stuck-budgets.js';
 import { MAX_REMEMBERED_BYTES, RememberedBudgets } from '../../src/stores/optimistic/remembered-budgets.js';
 import { ServerClock } from '../../src/stores/optimistic/server-clock.js';
 import { type BudgetRows, plainRow, rowCodec } from '../../src/stores/sql/row.js';
@@ -61,7 +61,7 @@ describe("the estimate of the server's time", () => {
 
 it('groups the jobs that share a budget, directly or not, and keeps the order of each budget', () => {
   const jobs = ['a', 'b', 'c', 'b', 'd', 'ad', 'db', 'ce'].map((keys, index) => ({
-    drafts: [...keys],
+    budgets: [...keys],
     index,
   }));
   const groups = independentGroups(jobs as never) as unknown as (typeof jobs)[];
@@ -71,7 +71,7 @@ it('groups the jobs that share a budget, directly or not, and keeps the order of
     [2, 7],
   ]);
   for (const key of 'abcde') {
-    const of = (list: typeof jobs) => list.filter(({ drafts }) => drafts.includes(key));
+    const of = (list: typeof jobs) => list.filter(({ budgets }) => budgets.includes(key));
     expect(of(groups.flat())).toEqual(of(jobs));
   }
 });
@@ -81,7 +81,7 @@ it('takes a row for held only if it stays locked and does not change', async () 
     .fn()
     .mockResolvedValueOnce(new Map(Object.entries({ held: '1', busy: '1', freed: '1' })))
     .mockResolvedValueOnce(new Map(Object.entries({ held: '1', busy: '2' })));
-  const held = new HeldBudgets({ findLocked });
+  const held = new StuckBudgets({ findLocked });
   const keys = ['held', 'busy', 'freed', 'free'];
 
   await held.findAmong(keys, 0);

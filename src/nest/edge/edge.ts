@@ -82,7 +82,7 @@ export class Edge {
     next: () => void,
     watchEnd: (admission: Admission) => void,
   ): void {
-    const conclude = (decision: Decision | undefined): void => {
+    const applyDecision = (decision: Decision | undefined): void => {
       if (decision) this.headers.write(response, decision, req, true);
       if (!decision || decision.allowed) return next();
       const status = decision.authority === 'none' ? 503 : 429;
@@ -97,9 +97,9 @@ export class Edge {
     admission.enter(EDGE, this.routes.edgeLimits, req);
     watchEnd(admission);
     const decision = admission.check(this.routes.edgeLimits, undefined);
-    if (!(decision instanceof Promise)) return conclude(decision);
+    if (!(decision instanceof Promise)) return applyDecision(decision);
     decision
-      .then(conclude, (error: unknown) => sendException(response, this.exceptionFor(error)))
+      .then(applyDecision, (error: unknown) => sendException(response, this.exceptionFor(error)))
       .catch((error: unknown) => {
         this.limiter.events.emit(
           'fault',

@@ -6,14 +6,14 @@ export type Heartbeat = () => Promise<void>;
 /** kafkajs sends at most one heartbeat in each `heartbeatInterval`, however often it is asked to. */
 const HEARTBEAT_EVERY_MS = 250;
 
-const skipTests = new WeakMap<Heartbeat, (thrown: unknown) => boolean>();
+const skipConditions = new WeakMap<Heartbeat, (thrown: unknown) => boolean>();
 
 /** One function for each running app, which tells whether any of its calls is waiting for room in a budget. */
-export const waitingTests: Set<() => boolean> = new Set();
+export const waitingCallChecks: Set<() => boolean> = new Set();
 
 /** Skips the message if handling it fails with an error for which `shouldSkip` returns true. */
 export function skipMessageIf(heartbeat: Heartbeat, shouldSkip: (thrown: unknown) => boolean): void {
-  skipTests.set(heartbeat, shouldSkip);
+  skipConditions.set(heartbeat, shouldSkip);
 }
 
 /**
@@ -31,12 +31,12 @@ export const KAFKA_MESSAGES: Wrapper<Method<[payload?: { heartbeat?: Heartbeat }
       if (!heartbeat) return handleMessage.apply(this, parameters);
       const timer = setInterval(() => {
         // A failed heartbeat, as in a rebalance, fails again when kafkajs sends its own after the message.
-        if ([...waitingTests].some((isWaiting) => isWaiting())) heartbeat().catch(() => {});
+        if ([...waitingCallChecks].some((isWaiting) => isWaiting())) heartbeat().catch(() => {});
       }, HEARTBEAT_EVERY_MS).unref();
       try {
         return await handleMessage.apply(this, parameters);
       } catch (thrown) {
-        if (!skipTests.get(heartbeat)?.(thrown)) throw thrown;
+        if (!skipConditions.get(heartbeat)?.(thrown)) throw thrown;
       } finally {
         clearInterval(timer);
       }

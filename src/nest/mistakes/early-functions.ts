@@ -29,17 +29,17 @@ interface Request {
 }
 
 /** Why a function's result is doubted: it gave no key, a guard has since set `user`, or the body is multipart. */
-type Doubt = 'noKey' | 'user' | 'multipart';
+type Symptom = 'noKey' | 'user' | 'multipart';
 
 /** One function of one limit on one route. */
-interface Suspect {
+interface WatchedFunction {
   readonly limit: Limit;
   readonly field: AppFunction;
   readonly stage: Stage | 'edge';
   readonly isAheadOfGuards: boolean;
   readonly mentionsUser: boolean;
   readonly mentionsBody: boolean;
-  readonly doubts: Record<Doubt, number>;
+  readonly symptomCounts: Record<Symptom, number>;
 }
 
 /** The part of a charge that each function decides. A limit that is skipped has no charge. */
@@ -54,7 +54,7 @@ const EFFECTS: Record<AppFunction, (charge: LimitCharge) => unknown> = {
 };
 
 /** Whether any limit of this route's calls has a function of the app's, which `EarlyFunctions` would watch. */
-export function callsApp(route: Route, edgeLimits: readonly Limit[]): boolean {
+export function hasAppFunctions(route: Route, edgeLimits: readonly Limit[]): boolean {
   const limits = route.kind === 'http' ? [...edgeLimits, ...route.limits] : route.limits;
   return route.limits.length > 0 && limits.some((limit) => appFunctionsOf(limit).length > 0);
 }
@@ -66,7 +66,7 @@ export function callsApp(route: Route, edgeLimits: readonly Limit[]): boolean {
  * (and so on) doubtful request, so a function that is right is hardly ever called twice.
  */
 export class EarlyFunctions {
-  private readonly suspects: Suspect[];
+  private readonly watchedFunctions: WatchedFunction[];
 
   constructor(
     private readonly limiter: Limiter,
@@ -80,7 +80,7 @@ export class EarlyFunctions {
       ['amongGuards', plan.amongGuards],
       ['afterGuards', plan.afterGuards],
     ] as const;
-    this.suspects = stages.flatMap(([stage, limits]) =>
+    this.watchedFunctions = stages.flatMap(([stage, limits]) =>
       limits.flatMap((limit) =>
         appFunctionsOf(limit).map((field) => ({
           limit,
@@ -89,7 +89,7 @@ export class EarlyFunctions {
           isAheadOfGuards: stage !== plan.behindGuards,
           mentionsUser: /user/i.test(String(limit[field])),
           mentionsBody: /\bbody\b/.test(String(limit[field])),
-          doubts: { noKey: 0, user: 0, multipart: 0 },
+          symptomCounts: { noKey: 0, user: 0, multipart: 0 },
         })),
       ),
     );
@@ -98,15 +98,15 @@ export class EarlyFunctions {
   /** Lets the call go on. It returns a promise only if a function is being called again. */
   inspect(call: GuardedCall, req: unknown, context: ExecutionContext): true | Promise<true> {
     let pending: Promise<unknown> | undefined;
-    for (const suspect of this.suspects) {
-      if (missesRawUser(suspect, call, Object(req))) this.warnOfRawUser(suspect);
-      const doubt = doubtAbout(suspect, call, Object(req), context);
-      if (!doubt || !Number.isInteger(Math.log2(++suspect.doubts[doubt]))) continue;
-      const charge = chargeUnder(suspect.limit, call);
+    for (const watched of this.watchedFunctions) {
+      if (missesRawUser(watched, call, Object(req))) this.warnOfRawUser(watched);
+      const symptom = symptomOf(watched, call, Object(req), context);
+      if (!symptom || !Number.isInteger(Math.log2(++watched.symptomCounts[symptom]))) continue;
+      const charge = chargeUnder(watched.limit, call);
       const verify = async (): Promise<void> => {
-        if (await this.hasChanged(suspect, charge, call, req, context)) this.warn(suspect, doubt);
+        if (await this.hasChanged(watched, charge, call, req, context)) this.warn(watched, symptom);
       };
-      if (doubt !== 'multipart') {
+      if (symptom !== 'multipart') {
         pending = Promise.all([pending, verify()]);
         continue;
       }
@@ -115,7 +115,7 @@ export class EarlyFunctions {
       onResponseEnd(response, (isComplete) => {
         // Fastify's req.file() leaves no body to try again with. That the route took the upload is proof enough.
         const isStreamed = isComplete && response.statusCode < 300 && (req as Request).body === undefined;
-        if (isStreamed && suspect.mentionsBody && gaveNoKey(suspect, call)) this.warn(suspect, doubt);
+        if (isStreamed && watched.mentionsBody && gaveNoKey(watched, call)) this.warn(watched, symptom);
         else void verify();
       });
     }
@@ -123,7 +123,7 @@ export class EarlyFunctions {
   }
 
   private async hasChanged(
-    { limit, field, stage }: Suspect,
+    { limit, field, stage }: WatchedFunction,
     before: LimitCharge | undefined,
     { address }: GuardedCall,
     req: unknown,
@@ -144,7 +144,7 @@ export class EarlyFunctions {
     }
   }
 
-  private warnOfRawUser({ limit }: Suspect): void {
+  private warnOfRawUser({ limit }: WatchedFunction): void {
     const policy = JSON.stringify(limit.name);
     this.limiter.mistakes.checkOnce(`${policy} raw`, () => [
       `On ${this.route.name}, keyFunction of the policy ${policy} finds no req.user, so different users share one ` +
@@ -152,12 +152,12 @@ export class EarlyFunctions {
     ]);
   }
 
-  private warn({ limit, field, stage }: Suspect, doubt: Doubt): void {
+  private warn({ limit, field, stage }: WatchedFunction, symptom: Symptom): void {
     const harm =
       field === 'keyFunction'
         ? 'so different users share one budget'
         : 'so its result is wrong for this request';
-    const [cause, fix] = ADVICE[doubt === 'multipart' ? doubt : stage === 'edge' ? stage : 'guard'];
+    const [cause, fix] = ADVICE[symptom === 'multipart' ? symptom : stage === 'edge' ? stage : 'guard'];
     const policy = JSON.stringify(limit.name);
     // One fix mends a policy on all its routes, so only the first route is named.
     this.limiter.mistakes.checkOnce(policy + fix, () => [
@@ -178,26 +178,26 @@ const ADVICE = {
   ],
 } as const;
 
-function doubtAbout(
-  suspect: Suspect,
+function symptomOf(
+  watched: WatchedFunction,
   call: GuardedCall,
   req: Request,
   context: ExecutionContext,
-): Doubt | undefined {
-  const { stage, mentionsUser, isAheadOfGuards } = suspect;
+): Symptom | undefined {
+  const { stage, mentionsUser, isAheadOfGuards } = watched;
   const wasAnonymous =
     stage === 'edge' || (call.anonymousAt && (call.anonymousAt === stage || stage === 'beforeGuards'));
-  if (isAheadOfGuards && wasAnonymous && req.user && (mentionsUser || gaveNoKey(suspect, call)))
+  if (isAheadOfGuards && wasAnonymous && req.user && (mentionsUser || gaveNoKey(watched, call)))
     return isLogin(req) ? undefined : 'user';
   const isMultipart = context.getType() === 'http' && req.headers?.['content-type']?.startsWith('multipart/');
-  if (isMultipart && !hasBody(req) && (suspect.mentionsBody || gaveNoKey(suspect, call))) return 'multipart';
-  return isAheadOfGuards && gaveNoKey(suspect, call) ? 'noKey' : undefined;
+  if (isMultipart && !hasBody(req) && (watched.mentionsBody || gaveNoKey(watched, call))) return 'multipart';
+  return isAheadOfGuards && gaveNoKey(watched, call) ? 'noKey' : undefined;
 }
 
 /** On Fastify, middleware gets Node's own request, and a policy's functions get Fastify's. */
-function missesRawUser(suspect: Suspect, call: GuardedCall, { user, raw }: Request): boolean {
-  if (user || !raw?.user || !suspect.mentionsUser || !gaveNoKey(suspect, call)) return false;
-  const source = String(suspect.limit.keyFunction);
+function missesRawUser(watched: WatchedFunction, call: GuardedCall, { user, raw }: Request): boolean {
+  if (user || !raw?.user || !watched.mentionsUser || !gaveNoKey(watched, call)) return false;
+  const source = String(watched.limit.keyFunction);
   return /\.user\b/.test(source) && !/\braw\b/.test(source);
 }
 
@@ -215,7 +215,7 @@ function hasBody({ body }: Request): boolean {
 }
 
 /** Also true of the usual stand-ins for a key: `req.user?.id ?? req.ip`, and `user:${req.user?.id}`. */
-function gaveNoKey({ limit, field }: Suspect, call: GuardedCall): boolean {
+function gaveNoKey({ limit, field }: WatchedFunction, call: GuardedCall): boolean {
   const client = field === 'keyFunction' ? chargeUnder(limit, call)?.client : undefined;
   if (client === undefined) return false;
   return isAddress(client) || client.includes('undefined') || client.endsWith(call.address);

@@ -44,7 +44,7 @@ function leftoverFilters(app: CheckedApp): string[] {
   ];
   return filters
     .map((filter): { name: string } => (typeof filter === 'function' ? filter : Object(filter).constructor))
-    .filter(waitsForThrottler)
+    .filter(catchesOnlyThrottler)
     .map(
       ({ name }) =>
         `@Catch(ThrottlerException) on ${name} catches no refusal, because the app has no ThrottlerModule. ` +
@@ -53,7 +53,7 @@ function leftoverFilters(app: CheckedApp): string[] {
 }
 
 /** Whether a filter catches throttler's refusals, and not ours. The package is optional, so its class goes by name. */
-function waitsForThrottler(filterType: object): boolean {
+function catchesOnlyThrottler(filterType: object): boolean {
   const caught = caughtBy(filterType);
   const ours: object = RateLimitExceededException.prototype;
   return (

@@ -21,7 +21,7 @@ export function unreachedLimits(app: CheckedApp): string[] {
   const namesOf = (routes: Route[]): string[] => routes.map(({ name }) => name);
   return [
     ...notLimited(
-      straysIn(app),
+      misplacedDecoratorsIn(app),
       '@RateLimit() works on routes, resolvers, gateways and message handlers. Elsewhere, call RateLimitService.',
     ),
     ...notLimited(
@@ -54,7 +54,7 @@ function isFromAnotherCopy({ type, method }: Route): boolean {
 }
 
 /** The methods with `@RateLimit` that no transport calls, and the classes with it that have no handler at all. */
-function straysIn({ discovery }: CheckedApp): string[] {
+function misplacedDecoratorsIn({ discovery }: CheckedApp): string[] {
   const scanner = new MetadataScanner();
   const types = [...discovery.getControllers(), ...discovery.getProviders()].map(
     // The class of a useFactory or useValue provider is known only from its instance.

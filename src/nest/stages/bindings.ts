@@ -2,14 +2,15 @@ import { type CanActivate, UseGuards, UseInterceptors } from '@nestjs/common';
 import type { Limit } from '../../core/policy.js';
 import { stageOf } from '../../limiter/requests/stages.js';
 import { bindLeader, boundGuardsOf } from '../internals/bound-guards.js';
-import { callsApp } from '../mistakes/early-functions.js';
+import { hasAppFunctions } from '../mistakes/early-functions.js';
 import type { Route } from '../routes/route.js';
 import { outcomeInterceptor } from './outcome.interceptor.js';
 import { isOwnGuard } from './plan.js';
 
 /** Gives a handler what its limits need besides the global guard, and nothing that they do not. */
 export function bindEnhancers(route: Route, lateGuard: CanActivate, edgeLimits: readonly Limit[]): void {
-  if (needsLateGuard(route) || callsApp(route, edgeLimits)) bindOnce(route, lateGuard, UseGuards(lateGuard));
+  if (needsLateGuard(route) || hasAppFunctions(route, edgeLimits))
+    bindOnce(route, lateGuard, UseGuards(lateGuard));
   if (route.watchesOutcome) bindOnce(route, outcomeInterceptor, UseInterceptors(outcomeInterceptor));
   if (route.kind !== 'ws' && route.kind !== 'rpc') return;
   // Global guards may miss these, and the first stage must still come before the class's own guards.

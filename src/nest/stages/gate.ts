@@ -15,7 +15,7 @@ import { checkBoundGuards } from '../internals/bound-guards.js';
 import { watchCallPipeline } from '../internals/call-pipeline.js';
 import { GuardOverride } from '../internals/guard-override.js';
 import { markThrown } from '../internals/thrown-refusals.js';
-import { callsApp, EarlyFunctions, type GuardedCall } from '../mistakes/early-functions.js';
+import { hasAppFunctions, EarlyFunctions, type GuardedCall } from '../mistakes/early-functions.js';
 import { refusalOf } from '../refusal.js';
 import { RouteTable } from '../routes/route-table.js';
 import type { Route } from '../routes/route.js';
@@ -95,26 +95,26 @@ export class Gate {
 
   check(call: Call, context: ExecutionContext, stage: Stage): Verdict {
     const { admission, route, plan, transport } = call;
-    if (plan[stage].length === 0) return leave(call, context, stage);
+    if (plan[stage].length === 0) return finishStage(call, context, stage);
     // A guard may have put another request in a GraphQL context.
     const req = transport.requestOf(context);
     admission.enter(route.name, route.limits, req);
     if (plan.earlyFunctions && !Object(req).user) call.anonymousAt = stage;
     const decision = admission.check(plan[stage], context);
     return decision instanceof Promise
-      ? decision.then((decided) => this.conclude(call, context, stage, decided), turnAwayIfEnded)
-      : this.conclude(call, context, stage, decision);
+      ? decision.then((decided) => this.applyDecision(call, context, stage, decided), turnAwayIfEnded)
+      : this.applyDecision(call, context, stage, decision);
   }
 
   private begin(context: MarkedContext): Verdict {
     const transport = this.transports.of(context.getType());
-    if (!transport || !this.settings.enabled || this.override.isActive) return pass(context);
+    if (!transport || !this.settings.enabled || this.override.isActive) return skipLimits(context);
     const route = this.routes.routeOf(context.getClass(), context.getHandler());
     this.routes.onCall?.(route, context);
     if (route.skipsCost && transport.covers(route, context)) noteSkippedCost(transport.requestOf(context));
-    if (route.limits.length === 0 || !transport.covers(route, context)) return pass(context);
+    if (route.limits.length === 0 || !transport.covers(route, context)) return skipLimits(context);
     const plan = this.planFor(route, LeadingGuard.of(context));
-    if (!plan) return pass(context);
+    if (!plan) return skipLimits(context);
     const needsEnd = route.watchesOutcome || plan.isSplit;
     // Only a handler that start-up did not find can come to this.
     if (needsEnd && !this.watchesPipeline && needsCallPipeline(route))
@@ -123,7 +123,7 @@ export class Gate {
     const { addresses } = this.limiter;
     const address = addresses.addressOf(transport.originOf(context));
     if (address === undefined) return false;
-    if (addresses.isExempt(address)) return pass(context);
+    if (addresses.isExempt(address)) return skipLimits(context);
 
     const req = transport.requestOf(context);
     const group = addresses.groupOf(address);
@@ -158,7 +158,7 @@ export class Gate {
     const plan = planOf(route, leading, lateGuard);
     if (!plan) return undefined;
     const { edgeLimits } = this.routes;
-    const isWatched = callsApp(route, edgeLimits);
+    const isWatched = hasAppFunctions(route, edgeLimits);
     return {
       ...plan,
       earlyFunctions: isWatched ? new EarlyFunctions(this.limiter, route, plan, edgeLimits) : undefined,
@@ -170,14 +170,14 @@ export class Gate {
     this.watchesPipeline = true;
   }
 
-  private conclude(call: Call, context: ExecutionContext, stage: Stage, decision?: Decision): Verdict {
+  private applyDecision(call: Call, context: ExecutionContext, stage: Stage, decision?: Decision): Verdict {
     const { admission, plan, transport } = call;
     const response = decision && transport.responseOf(context);
     const amongOthers = transport.sharesResponse || plan.isSplit;
     if (response) this.headers.write(response, decision, transport.requestOf(context), amongOthers);
     if (decision && !decision.allowed) return this.refuse(transport, context, decision);
     if (stage === plan.last) admission.admit();
-    return leave(call, context, stage);
+    return finishStage(call, context, stage);
   }
 
   private async refuse(
@@ -195,13 +195,13 @@ export class Gate {
 }
 
 /** Lets a call go on from a stage. After the last guard, it first looks for functions that ran too early. */
-function leave(call: Call, context: ExecutionContext, stage: Stage): Verdict {
+function finishStage(call: Call, context: ExecutionContext, stage: Stage): Verdict {
   const { earlyFunctions } = call.plan;
   if (stage !== 'afterGuards' || !earlyFunctions) return true;
   return earlyFunctions.inspect(call, call.transport.requestOf(context), context);
 }
 
-function pass(context: MarkedContext): true {
+function skipLimits(context: MarkedContext): true {
   context[CALL] = null;
   return true;
 }

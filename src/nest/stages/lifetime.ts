@@ -30,7 +30,7 @@ export class Lifetime {
   readonly cleanUps: (() => void)[] = [];
 
   private workCount = 0;
-  private judge: (() => Ending) | undefined;
+  private computeEnding: (() => Ending) | undefined;
 
   /** `outer` is that of the HTTP request at the edge, which lasts at least as long as this call within it. */
   constructor(
@@ -102,17 +102,17 @@ export class Lifetime {
   }
 
   /** Only the first call sets the ending. `judge` runs later, since the handler may still be at work. */
-  private close(judge: () => Ending): void {
-    this.judge ??= judge;
+  private close(computeEnding: () => Ending): void {
+    this.computeEnding ??= computeEnding;
     this.endIfIdle();
   }
 
   private endIfIdle(): void {
-    if (this.judge && this.workCount === 0) this.end();
+    if (this.computeEnding && this.workCount === 0) this.end();
   }
 
   private end(): void {
-    this.admission.end(this.judge!());
+    this.admission.end(this.computeEnding!());
     for (const cleanUp of this.cleanUps.splice(0)) cleanUp();
   }
 }

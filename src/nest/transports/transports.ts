@@ -3,7 +3,7 @@ import type { OnApplicationShutdown, OnModuleDestroy, OnModuleInit, Provider } f
 import { DiscoveryService, HttpAdapterHost } from '@nestjs/core';
 import { keepPeerAddresses } from '../../limiter/clients/hang-ups.js';
 import { Limiter } from '../../limiter/limiter.js';
-import { KAFKA_MESSAGES, waitingTests } from '../internals/kafka-messages.js';
+import { KAFKA_MESSAGES, waitingCallChecks } from '../internals/kafka-messages.js';
 import { RABBITMQ_DELIVERIES } from '../internals/rabbitmq-deliveries.js';
 import { GRAPHQL_ERRORS, HTTP_ERRORS, RPC_ERRORS, WS_ERRORS } from '../internals/thrown-refusals.js';
 import { install, type Wrapper } from '../internals/wrappers.js';
@@ -63,7 +63,7 @@ export class Transports implements OnModuleInit, OnModuleDestroy, OnApplicationS
     ]);
     this.routes = enabled ? routes : [];
     this.limitedRoutes = this.routes.filter(({ limits }) => limits.length > 0);
-    if (this.hasRoutes('rpc')) waitingTests.add(this.hasWaitingCalls);
+    if (this.hasRoutes('rpc')) waitingCallChecks.add(this.hasWaitingCalls);
     // Nest connects gateways, and binds the methods of filters, before it calls any lifecycle hook.
     const gateways = this.limitedRoutes.filter(({ kind }) => kind === 'ws').map(({ type }) => type);
     const wrappers = new Set(WRAPPERS.flatMap(([kind, needed]) => (this.hasRoutes(kind) ? needed : [])));
@@ -87,7 +87,7 @@ export class Transports implements OnModuleInit, OnModuleDestroy, OnApplicationS
   }
 
   onApplicationShutdown(): void {
-    waitingTests.delete(this.hasWaitingCalls);
+    waitingCallChecks.delete(this.hasWaitingCalls);
   }
 
   of(contextType: string): Transport | undefined {

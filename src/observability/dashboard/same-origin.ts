@@ -13,18 +13,18 @@ interface BrowserRequest {
  * and may carry a guess, so links have a budget, but one of their own.
  */
 export function byIpAndOrigin(req: BrowserRequest): string | undefined {
-  return admit(req) === 'link' ? `link from ${byIp(req)}` : undefined;
+  return classifyOrigin(req) === 'link' ? `link from ${byIp(req)}` : undefined;
 }
 
 /** Goes before the app's guards, and holds where the policy does not, as for an exempt address. */
 export const sameOriginGuard: CanActivate = {
   canActivate(context) {
-    admit(context.switchToHttp().getRequest());
+    classifyOrigin(context.switchToHttp().getRequest());
     return true;
   },
 };
 
-function admit({ method, headers = {} }: BrowserRequest): 'sameOrigin' | 'link' {
+function classifyOrigin({ method, headers = {} }: BrowserRequest): 'sameOrigin' | 'link' {
   if (isSameOrigin(headers)) return 'sameOrigin';
   if (method === 'GET' && isNavigation(headers)) return 'link';
   throw new ForbiddenException(

@@ -46,7 +46,7 @@ export class RateLimitPrometheusModule
   onModuleInit(): void {
     METRICS.forEach((metric) => this.add(metric));
     const latency = new Histogram({
-      ...this.claim(STORE_LATENCY, '_seconds'),
+      ...this.metricConfig(STORE_LATENCY, '_seconds'),
       buckets: STORE_LATENCY.bucketsSeconds,
     });
     this.counter.limiter.events.on('storeAnswered', (latencyMs) => latency.observe(latencyMs / 1000));
@@ -64,13 +64,13 @@ export class RateLimitPrometheusModule
     };
     const [Series, suffix] = metric.kind === 'counter' ? [Counter, '_total'] : [Gauge, ''];
     const series: Counter = new Series({
-      ...this.claim(metric, suffix),
+      ...this.metricConfig(metric, suffix),
       labelNames: metric.labelNames,
       collect,
     });
   }
 
-  private claim(metric: Pick<Metric, 'name' | 'description'>, suffix: string) {
+  private metricConfig(metric: Pick<Metric, 'name' | 'description'>, suffix: string) {
     const name = metric.name.replaceAll('.', '_') + suffix;
     this.names.push(name);
     return { name, help: metric.description, registers: [this.registry] };

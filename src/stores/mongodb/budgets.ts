@@ -12,7 +12,7 @@ import { PrimaryWatch } from './primary-watch.js';
 const MIN_HOLD_MS = 500;
 const MAX_HOLD_MS = 10_000;
 const PROJECTION = { state: 1, purgeAtMs: 1, writtenBy: 1, now: '$$NOW' };
-const NOBODY = { $exists: false };
+const NO_HOLDER = { $exists: false };
 
 /** The budgets of a collection, one document each, as the backend of the optimistic loop. */
 export class Budgets implements Backend<Budget> {
@@ -76,7 +76,7 @@ export class Budgets implements Backend<Budget> {
     const isInTime = isBetween(terms.fromMs, terms.toMs);
     const [{ key, assumed, next }] = guesses;
     // All that a quiet server sends. It takes markedly less time than a bulk write of one.
-    if (guesses.length === 1 && next && isThere(assumed)) {
+    if (guesses.length === 1 && next && isStored(assumed)) {
       const filter = { ...unchangedFrom(key, assumed), $expr: isInTime };
       return (await this.collection.updateOne(filter, this.store(next))).matchedCount > 0 ? [] : [0];
     }
@@ -85,11 +85,11 @@ export class Budgets implements Backend<Budget> {
   }
 
   private upsertIfRight({ key, assumed, next }: Guess<Budget>, { decidedAtMs }: WriteTerms): Update {
-    if (isThere(assumed)) {
+    if (isStored(assumed)) {
       const update = { ...(next && this.store(next)), ...NEVER_INSERT };
       return { filter: unchangedFrom(key, assumed), update, upsert: true };
     }
-    const filter = { _id: key, holder: NOBODY, purgeAtMs: { $lte: decidedAtMs } };
+    const filter = { _id: key, holder: NO_HOLDER, purgeAtMs: { $lte: decidedAtMs } };
     return { filter, update: this.store(next ?? BLANK), upsert: true };
   }
 
@@ -100,10 +100,10 @@ export class Budgets implements Backend<Budget> {
   }
 }
 
-function isThere(budget: Budget | undefined): budget is Budget {
+function isStored(budget: Budget | undefined): budget is Budget {
   return budget !== undefined && budget.purgeAtMs !== 0;
 }
 
 function unchangedFrom(key: string, { state }: Budget): object {
-  return { _id: key, holder: NOBODY, state: { $eq: state } };
+  return { _id: key, holder: NO_HOLDER, state: { $eq: state } };
 }

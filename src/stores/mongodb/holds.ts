@@ -8,7 +8,7 @@ import type { ServerClock } from '../optimistic/server-clock.js';
 import { failingUnless, isBetween, isRefusal, NEVER_INSERT, writeBulk } from './bulk.js';
 import type { Collection } from './client.js';
 import { type Budget, budgetIn } from './document.js';
-import { type Claim, claimIfOldest, type Hold, markIfFree, markOrClaim, RELEASE } from './marks.js';
+import { type Claim, claimIfOldest, type Hold, holdIfFree, holdOrClaim, RELEASE } from './hold-updates.js';
 
 /** What holds need of `Budgets`. */
 interface Documents {
@@ -140,8 +140,8 @@ export class Holds implements Locks<Budget> {
       lastAttemptAtMs = nowMs;
       const result =
         awaitedKey && keys.length === 1
-          ? await this.markAndRead(awaitedKey, hold, claim)
-          : await this.markThenRead(keys, hold, claim, awaitedKey);
+          ? await this.holdAndRead(awaitedKey, hold, claim)
+          : await this.holdThenRead(keys, hold, claim, awaitedKey);
       if (typeof result === 'object') return { heldUntilMs: hold.heldUntilMs, reading: result };
       awaitedKey = result;
       await delay(Math.random() * MAX_POLL_MS);
@@ -151,24 +151,24 @@ export class Holds implements Locks<Budget> {
   }
 
   /** Resolves to the budgets, or to the key of the first that it has to wait for. */
-  private async markThenRead(
+  private async holdThenRead(
     keys: readonly string[],
     hold: Hold,
     claim: Claim,
     awaitedKey: string | undefined,
   ): Promise<Reading<Budget> | string> {
     const claims = awaitedKey ? [claimIfOldest(awaitedKey, claim, hold.heldAtMs)] : [];
-    const marks = keys.map((key) => markIfFree(key, hold, claim.claimedAtMs, hold.heldAtMs));
-    const unmet = await writeBulk(this.collection, [...claims, ...marks], { ordered: true, ...NOT_DURABLE });
+    const holds = keys.map((key) => holdIfFree(key, hold, claim.claimedAtMs, hold.heldAtMs));
+    const unmet = await writeBulk(this.collection, [...claims, ...holds], { ordered: true, ...NOT_DURABLE });
     return unmet.length === 0 ? this.budgets.read(keys) : keys[unmet[0] - claims.length];
   }
 
   /** The same for one document, in one round trip, which shortens every other process's wait by a third. */
-  private async markAndRead(key: string, hold: Hold, claim: Claim): Promise<Reading<Budget> | string> {
+  private async holdAndRead(key: string, hold: Hold, claim: Claim): Promise<Reading<Budget> | string> {
     const options = { returnDocument: 'after', includeResultMetadata: true, ...NOT_DURABLE };
-    const update = markOrClaim(hold, claim, hold.heldAtMs);
+    const update = holdOrClaim(hold, claim, hold.heldAtMs);
     const { value: document } = await this.collection.findOneAndUpdate({ _id: key }, update, options);
-    if (!document) return this.markThenRead([key], hold, claim, undefined);
+    if (!document) return this.holdThenRead([key], hold, claim, undefined);
     if (document.holder !== hold.holder) return key;
     return { found: new Map([[key, budgetIn(document)]]), serverMs: this.budgets.clock.nowMs() };
   }

@@ -71,7 +71,7 @@ export class MongoStore implements RateLimitStore {
     const { collectionName = 'rate_limits' } = parseOptions(PARSERS, options, LOCATION);
     this.collection = collectionOf(db, collectionName);
     this.records = collectionRecords(this.collection, (work) =>
-      this.inTurn(async ({ budgets, loop }) => {
+      this.runHousekeeping(async ({ budgets, loop }) => {
         if (!budgets.clock.isKnown) await loop.readClock();
         return work(budgets);
       }),
@@ -80,7 +80,7 @@ export class MongoStore implements RateLimitStore {
 
   async open(context: StoreContext): Promise<void> {
     this.start(context);
-    await this.keepUp();
+    await this.runUpkeep();
   }
 
   execute(command: StoreCommand): Promise<StoreResult> {
@@ -109,15 +109,18 @@ export class MongoStore implements RateLimitStore {
       timeoutMs,
     });
     // It fails only in an outage, which the limiter reports.
-    const upkeep = setInterval(() => void this.keepUp().catch(() => undefined), UPKEEP_INTERVAL_MS).unref();
+    const upkeep = setInterval(
+      () => void this.runUpkeep().catch(() => undefined),
+      UPKEEP_INTERVAL_MS,
+    ).unref();
     return (this.started = { context, budgets, loop, batcher, upkeep });
   }
 
   /** Clocks drift, and a collection that was dropped comes back with the next write, but without its index. */
-  private async keepUp(): Promise<void> {
+  private async runUpkeep(): Promise<void> {
     if (this.isUpkeepWaiting) return;
     this.isUpkeepWaiting = true;
-    await this.inTurn(async ({ loop, context }) => {
+    await this.runHousekeeping(async ({ loop, context }) => {
       this.isUpkeepWaiting = false;
       await loop.readClock();
       if (!this.wasIndexRefused) await this.ensureIndex(context);
@@ -136,7 +139,7 @@ export class MongoStore implements RateLimitStore {
     }
   }
 
-  private inTurn<T>(work: (started: Started) => Promise<T>): Promise<T> {
+  private runHousekeeping<T>(work: (started: Started) => Promise<T>): Promise<T> {
     const result = this.housekeeping.then(() => work(this.started ?? this.start(DEFAULT_CONTEXT)));
     this.housekeeping = result.catch(() => undefined);
     return result;

@@ -6,8 +6,8 @@ import { abandonedError, type TakeQueued } from '../batcher.js';
 import { notApplied, UnconfirmedWriteError } from '../failures.js';
 import type { Reading } from './backend.js';
 import { ConflictError } from './conflicts.js';
-import { type Draft, draftsOf, independentGroups, type Job } from './decide.js';
-import type { HeldBudgets } from './held-budgets.js';
+import { type BatchBudget, budgetsOf, independentGroups, type Job } from './decide.js';
+import type { StuckBudgets } from './stuck-budgets.js';
 
 /** Commands that travel together, and what has been learned of their budgets so far. */
 export class Batch<Stored> {
@@ -17,7 +17,7 @@ export class Batch<Stored> {
   /** Whether the database has just vouched for all that their budgets are taken to hold. */
   isConfirmed = false;
   readonly startMs: number = performance.now();
-  private readonly drafts = new Map<string, Draft<Stored>>();
+  private readonly budgets = new Map<string, BatchBudget<Stored>>();
   private sharesBudgets = false;
 
   constructor(
@@ -30,7 +30,7 @@ export class Batch<Stored> {
 
   /** The budgets of the open jobs, in the order in which every process locks them. */
   get keys(): string[] {
-    return draftsOf(this.open)
+    return budgetsOf(this.open)
       .map(({ key }) => key)
       .sort();
   }
@@ -43,7 +43,7 @@ export class Batch<Stored> {
   /** The budget that the most open jobs are about. Among equals, every process picks the same. */
   get busiestKey(): string {
     const counts = new Map(this.keys.map((key) => [key, 0]));
-    for (const { drafts } of this.open) for (const { key } of drafts) counts.set(key, counts.get(key)! + 1);
+    for (const { budgets } of this.open) for (const { key } of budgets) counts.set(key, counts.get(key)! + 1);
     return [...counts].reduce((busiest, entry) => (entry[1] > busiest[1] ? entry : busiest))[0];
   }
 
@@ -59,7 +59,7 @@ export class Batch<Stored> {
   }
 
   assume(found: Reading<Stored>['found']): void {
-    found.forEach((stored, key) => (this.drafts.get(key)!.assumed = stored));
+    found.forEach((stored, key) => (this.budgets.get(key)!.assumed = stored));
   }
 
   /** Takes in a reading that has every budget which was guessed wrong. */
@@ -69,10 +69,10 @@ export class Batch<Stored> {
   }
 
   /** Turns away the jobs that nobody waits for or whose budget is held, and tells whether any is left. */
-  prune(held: HeldBudgets | undefined): boolean {
+  dropUnservable(stuck: StuckBudgets | undefined): boolean {
     this.open = this.open.filter((job) => {
       if (job.command.abandoned) job.answer ??= abandonedError();
-      if (held?.hasAny(job.drafts))
+      if (stuck?.hasAny(job.budgets))
         job.answer ??= new CommandSkippedError('locked', "another connection holds this budget's row");
       return !job.answer;
     });
@@ -85,7 +85,7 @@ export class Batch<Stored> {
     const cause = (isUnconfirmed ? error.cause : error) as Error;
     const skipped = notApplied(cause);
     for (const job of this.open) {
-      const wasSent = COMMANDS[job.command.kind].writes && job.drafts.some(({ next }) => next !== undefined);
+      const wasSent = COMMANDS[job.command.kind].writes && job.budgets.some(({ next }) => next !== undefined);
       job.answer ??= isUnconfirmed && wasSent ? cause : skipped;
     }
   }
@@ -97,18 +97,18 @@ export class Batch<Stored> {
   };
 
   private jobOf(command: StoreCommand): Job<Stored> {
-    return { command, drafts: command.charges.map(this.draftOf, this), answer: undefined };
+    return { command, budgets: command.charges.map(this.budgetOf, this), answer: undefined };
   }
 
-  private draftOf(charge: Charge): Draft<Stored> {
+  private budgetOf(charge: Charge): BatchBudget<Stored> {
     const key = budgetDigest(charge);
-    let draft = this.drafts.get(key);
-    if (draft) this.sharesBudgets = true;
+    let budget = this.budgets.get(key);
+    if (budget) this.sharesBudgets = true;
     else
-      this.drafts.set(
+      this.budgets.set(
         key,
-        (draft = { key, assumed: undefined, next: undefined, state: undefined, mayHaveChanged: false }),
+        (budget = { key, assumed: undefined, next: undefined, state: undefined, mayHaveChanged: false }),
       );
-    return draft;
+    return budget;
   }
 }

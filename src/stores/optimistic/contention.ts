@@ -16,7 +16,7 @@ export class Contention {
   private hitsInARow = 0;
 
   /** Whether no other process seems to use the budgets of this one. */
-  get isMemoryTrusted(): boolean {
+  get areGuessesReliable(): boolean {
     return this.hitsInARow >= HITS_TO_TRUST;
   }
 
@@ -48,11 +48,11 @@ export class Contention {
       if (untilMs > nowMs) break;
       contendedUntilMs.delete(key);
     }
-    return jobs.some(({ drafts }) => drafts.some(({ key }) => contendedUntilMs.has(key)));
+    return jobs.some(({ budgets }) => budgets.some(({ key }) => contendedUntilMs.has(key)));
   }
 
   /** Whether a first guess for these jobs is likely to be wrong, and costly. */
-  isMemoryStale(jobs: readonly Job[]): boolean {
+  areGuessesStale(jobs: readonly Job[]): boolean {
     return jobs.length >= MIN_LARGE_BATCH && performance.now() < this.staleUntilMs;
   }
 }

@@ -4,7 +4,7 @@ import { applyCommand } from '../../strategies/apply-command.js';
 import type { Codec, Guess } from './backend.js';
 
 /** A budget that a batch is about. Its jobs share this object, which holds the latest decision's guess. */
-export interface Draft<Stored> extends Guess<Stored> {
+export interface BatchBudget<Stored> extends Guess<Stored> {
   assumed: Stored | undefined;
   next: Stored | undefined;
   /** For the decision in progress: the state so far, and whether a command that writes has had it. */
@@ -16,12 +16,12 @@ export interface Draft<Stored> extends Guess<Stored> {
 export interface Job<Stored = unknown> {
   readonly command: StoreCommand;
   /** One for each of its charges. */
-  readonly drafts: readonly Draft<Stored>[];
+  readonly budgets: readonly BatchBudget<Stored>[];
   answer: StoreResult | Error | undefined;
 }
 
 /** The answers that some jobs get if the guesses are right. */
-export interface Proposal<Stored> {
+export interface TentativeResult<Stored> {
   readonly jobs: readonly Job<Stored>[];
   readonly answers: readonly (StoreResult | Error)[];
   readonly guesses: readonly Guess<Stored>[];
@@ -29,11 +29,11 @@ export interface Proposal<Stored> {
 
 /** Splits jobs into groups that share no budget. The jobs of any one budget stay in order. */
 export function independentGroups<Stored>(jobs: readonly Job<Stored>[]): (readonly Job<Stored>[])[] {
-  const groupOf = new Map<Draft<Stored>, Job<Stored>[]>();
+  const groupOf = new Map<BatchBudget<Stored>, Job<Stored>[]>();
   for (const job of jobs) {
     let group: Job<Stored>[] = [];
-    for (const draft of job.drafts) {
-      const other = groupOf.get(draft);
+    for (const budget of job.budgets) {
+      const other = groupOf.get(budget);
       if (!other || other === group) continue;
       const [larger, smaller] = other.length > group.length ? [other, group] : [group, other];
       for (const moved of smaller) join(larger, moved);
@@ -45,15 +45,15 @@ export function independentGroups<Stored>(jobs: readonly Job<Stored>[]): (readon
 
   function join(group: Job<Stored>[], job: Job<Stored>): void {
     group.push(job);
-    for (const draft of job.drafts) groupOf.set(draft, group);
+    for (const budget of job.budgets) groupOf.set(budget, group);
   }
 }
 
 /** The budgets of some jobs, each once. */
-export function draftsOf<Stored>(jobs: readonly Job<Stored>[]): readonly Draft<Stored>[] {
-  if (jobs.length === 1) return jobs[0].drafts;
-  const all = new Set<Draft<Stored>>();
-  for (const { drafts } of jobs) for (const draft of drafts) all.add(draft);
+export function budgetsOf<Stored>(jobs: readonly Job<Stored>[]): readonly BatchBudget<Stored>[] {
+  if (jobs.length === 1) return jobs[0].budgets;
+  const all = new Set<BatchBudget<Stored>>();
+  for (const { budgets } of jobs) for (const budget of budgets) all.add(budget);
   return [...all];
 }
 
@@ -62,20 +62,20 @@ export function decide<Stored>(
   jobs: readonly Job<Stored>[],
   codec: Codec<Stored>,
   serverMs: number,
-): Proposal<Stored> {
+): TentativeResult<Stored> {
   const answers = jobs.map((job) => apply(job, codec, serverMs));
-  const guesses = draftsOf(jobs);
-  for (const draft of guesses) {
-    const { key, state, assumed, mayHaveChanged } = draft;
-    draft.state = undefined;
-    draft.mayHaveChanged = false;
-    draft.next = mayHaveChanged ? codec.encode(key, state!, assumed) : undefined;
+  const guesses = budgetsOf(jobs);
+  for (const budget of guesses) {
+    const { key, state, assumed, mayHaveChanged } = budget;
+    budget.state = undefined;
+    budget.mayHaveChanged = false;
+    budget.next = mayHaveChanged ? codec.encode(key, state!, assumed) : undefined;
   }
   return { jobs, answers, guesses };
 }
 
 function apply<Stored>(
-  { command, drafts }: Job<Stored>,
+  { command, budgets }: Job<Stored>,
   codec: Codec<Stored>,
   serverMs: number,
 ): StoreResult | Error {
@@ -84,18 +84,18 @@ function apply<Stored>(
   let states: BudgetState[];
   try {
     // A reset needs nothing of what was stored, so it is the way to clear an unreadable budget.
-    states = drafts.map(
-      (draft) =>
-        (draft.state ??=
-          reads && draft.assumed !== undefined ? codec.decode(draft.assumed, nowMs) : emptyState()),
+    states = budgets.map(
+      (budget) =>
+        (budget.state ??=
+          reads && budget.assumed !== undefined ? codec.decode(budget.assumed, nowMs) : emptyState()),
     );
   } catch (unreadable) {
     return unreadable as Error;
   }
-  if (writes) for (const draft of drafts) draft.mayHaveChanged = true;
+  if (writes) for (const budget of budgets) budget.mayHaveChanged = true;
   return applyCommand(command, states, nowMs);
 }
 
-export function changesAnything({ guesses }: Proposal<unknown>): boolean {
+export function changesAnything({ guesses }: TentativeResult<unknown>): boolean {
   return guesses.some(({ next }) => next !== undefined);
 }

@@ -1,14 +1,14 @@
 import { middleOfPeriod, periodEndMs } from '../../strategies/periods.js';
 import type { Codec, Increment } from './backend.js';
-import type { Proposal } from './decide.js';
+import type { TentativeResult } from './decide.js';
 
 /** The proposals as increments, if every one can be. */
 export function asIncrements<Stored>(
-  proposals: readonly Proposal<Stored>[],
+  tentatives: readonly TentativeResult<Stored>[],
 ): Increment<Stored>[] | undefined {
   const increments = [];
-  for (const proposal of proposals) {
-    const increment = asIncrement(proposal);
+  for (const tentative of tentatives) {
+    const increment = asIncrement(tentative);
     if (!increment) return undefined;
     increments.push(increment);
   }
@@ -16,7 +16,11 @@ export function asIncrements<Stored>(
 }
 
 /** A proposal as an increment, if all that it does is admit checks of one fixed window. */
-function asIncrement<Stored>({ jobs, answers, guesses }: Proposal<Stored>): Increment<Stored> | undefined {
+function asIncrement<Stored>({
+  jobs,
+  answers,
+  guesses,
+}: TentativeResult<Stored>): Increment<Stored> | undefined {
   const { key, assumed, next } = guesses[0];
   if (guesses.length > 1 || next === undefined) return undefined;
   const increment = {

@@ -7,8 +7,8 @@ import type { Backend, Guess, Increment, Locks, Reading, WriteTerms } from './ba
 import { Batch } from './batch.js';
 import { backOff, ConflictError, LockTimeoutError } from './conflicts.js';
 import { Contention } from './contention.js';
-import { changesAnything, decide, draftsOf, type Job, type Proposal } from './decide.js';
-import { HeldBudgets } from './held-budgets.js';
+import { changesAnything, decide, budgetsOf, type Job, type TentativeResult } from './decide.js';
+import { StuckBudgets } from './stuck-budgets.js';
 import { asIncrements, storedBefore } from './increments.js';
 import { repairOf } from './partial-writes.js';
 import { RememberedBudgets } from './remembered-budgets.js';
@@ -33,7 +33,7 @@ const SHORT_WAIT_SHARE = 1 / 8;
 export class OptimisticLoop<Stored> {
   private readonly clock = new ServerClock();
   private readonly remembered: RememberedBudgets<Stored>;
-  private readonly held: HeldBudgets | undefined;
+  private readonly stuck: StuckBudgets | undefined;
   private readonly contention = new Contention();
   /** How late a write may reach the server. Past the purge's grace, a missing budget might not be blank. */
   private readonly slackMs: number;
@@ -44,7 +44,7 @@ export class OptimisticLoop<Stored> {
     private readonly timeoutMs: number,
   ) {
     this.remembered = new RememberedBudgets(backend.codec);
-    this.held = backend.locks && new HeldBudgets(backend.locks);
+    this.stuck = backend.locks && new StuckBudgets(backend.locks);
     this.slackMs = Math.min(Math.ceil(timeoutMs / 2), HOUSEKEEPING_GRACE_MS);
   }
 
@@ -55,14 +55,14 @@ export class OptimisticLoop<Stored> {
 
   /** Answers each command, in order. An error means that its command failed, and no other need have. */
   async run(commands: readonly StoreCommand[], takeQueued?: TakeQueued): Promise<(StoreResult | Error)[]> {
-    const lockWaitMs = this.lockWaitMs * (this.held?.isEmpty ? 1 : SHORT_WAIT_SHARE);
+    const lockWaitMs = this.lockWaitMs * (this.stuck?.isEmpty ? 1 : SHORT_WAIT_SHARE);
     const batch = new Batch<Stored>(commands, lockWaitMs, takeQueued);
     try {
       if (!this.clock.isKnown) await this.readClock();
-      if (this.held?.isEmpty === false) await this.held.recheck(batch.jobs);
+      if (this.stuck?.isEmpty === false) await this.stuck.recheck(batch.jobs);
       const serverMs = this.clock.nowMs();
       for (const job of batch.jobs) this.recall(job, serverMs);
-      for (let attempt = 1; batch.prune(this.held); attempt++) await this.attempt(batch, attempt);
+      for (let attempt = 1; batch.dropUnservable(this.stuck); attempt++) await this.attempt(batch, attempt);
     } catch (error) {
       batch.fail(error);
     }
@@ -82,12 +82,12 @@ export class OptimisticLoop<Stored> {
     );
   }
 
-  private recall({ command, drafts }: Job<Stored>, serverMs: number): void {
-    for (const draft of drafts) {
-      const stored = this.remembered.get(draft.key);
+  private recall({ command, budgets }: Job<Stored>, serverMs: number): void {
+    for (const budget of budgets) {
+      const stored = this.remembered.get(budget.key);
       // What is due for the purge may be there or not. Taking it for blank is right in both cases.
       if (stored && this.backend.codec.purgeAtMs(stored) > (command.nowMs ?? serverMs))
-        draft.assumed = stored;
+        budget.assumed = stored;
     }
   }
 
@@ -99,29 +99,29 @@ export class OptimisticLoop<Stored> {
       else await backOff(new ConflictError('other processes kept changing the same budgets'), attempt);
     }
     try {
-      const isStale = attempt === 1 && this.contention.isMemoryStale(batch.open);
+      const isStale = attempt === 1 && this.contention.areGuessesStale(batch.open);
       if (locks && (this.contention.isContended(batch.open) || (isStale && locks.areCheap)))
         return await this.lock(batch, locks);
       if (isStale) batch.confirm(await this.read(batch.keys, batch.lockWaitMs));
       await this.guess(batch);
     } catch (error) {
       batch.isConfirmed = false;
-      if (error instanceof LockTimeoutError) await this.findHeld(batch);
+      if (error instanceof LockTimeoutError) await this.findStuck(batch);
       await backOff(error, attempt);
     }
   }
 
   private async guess(batch: Batch<Stored>): Promise<void> {
     const fromMs = this.clock.nowMs();
-    let proposals: Proposal<Stored>[] = [];
+    let tentatives: TentativeResult<Stored>[] = [];
     for (const jobs of batch.groups) {
-      const proposal = decide(jobs, this.backend.codec, fromMs);
-      if (batch.isConfirmed && !changesAnything(proposal)) this.accept(proposal);
-      else proposals.push(proposal);
+      const tentative = decide(jobs, this.backend.codec, fromMs);
+      if (batch.isConfirmed && !changesAnything(tentative)) this.accept(tentative);
+      else tentatives.push(tentative);
     }
-    if (proposals.length === 0) return;
+    if (tentatives.length === 0) return;
     // Refusals and peeks write nothing, so all that they need is a look at the database.
-    if (!proposals.some(changesAnything)) return batch.confirm(await this.read(batch.keys));
+    if (!tentatives.some(changesAnything)) return batch.confirm(await this.read(batch.keys));
 
     const earliestMs = batch.open.reduce(
       (ms, { command }) => Math.min(ms, command.nowMs ?? fromMs),
@@ -132,22 +132,22 @@ export class OptimisticLoop<Stored> {
       toMs: fromMs + this.slackMs,
       decidedAtMs: Math.floor(earliestMs),
       lockWaitMs: batch.lockWaitMs,
-      isLikelyRight: this.contention.isMemoryTrusted,
+      isLikelyRight: this.contention.areGuessesReliable,
       assertAwaited: batch.assertAwaited,
     };
-    const increments = this.backend.increment && !batch.isConfirmed && asIncrements(proposals);
+    const increments = this.backend.increment && !batch.isConfirmed && asIncrements(tentatives);
     if (increments) {
       const counts = await this.backend.increment!(increments, terms);
-      proposals = proposals.filter(
-        (proposal, index) => !this.acceptCount(proposal, increments[index], counts, fromMs),
+      tentatives = tentatives.filter(
+        (tentative, index) => !this.acceptCount(tentative, increments[index], counts, fromMs),
       );
     }
-    if (proposals.length > 0) await this.write(batch, proposals, terms);
+    if (tentatives.length > 0) await this.write(batch, tentatives, terms);
   }
 
   /** Tells whether the increment was made. If so, it answers the jobs by the count that the budget really had. */
   private acceptCount(
-    proposal: Proposal<Stored>,
+    tentative: TentativeResult<Stored>,
     increment: Increment<Stored>,
     counts: ReadonlyMap<string, number>,
     serverMs: number,
@@ -157,50 +157,54 @@ export class OptimisticLoop<Stored> {
     this.contention.noteGuess(count === increment.spent);
     if (count === undefined) return false;
     if (count !== increment.spent) {
-      proposal.jobs[0].drafts[0].assumed = storedBefore(increment, count, codec);
-      proposal = decide(proposal.jobs, codec, serverMs);
+      tentative.jobs[0].budgets[0].assumed = storedBefore(increment, count, codec);
+      tentative = decide(tentative.jobs, codec, serverMs);
     }
-    this.accept(proposal);
+    this.accept(tentative);
     return true;
   }
 
-  private async write(batch: Batch<Stored>, proposals: Proposal<Stored>[], terms: WriteTerms): Promise<void> {
+  private async write(
+    batch: Batch<Stored>,
+    tentatives: TentativeResult<Stored>[],
+    terms: WriteTerms,
+  ): Promise<void> {
     const askedAtMs = performance.now();
-    const groups = proposals.map(({ guesses }) => guesses);
+    const groups = tentatives.map(({ guesses }) => guesses);
     const result = await this.backend.writeIfUnchanged(groups, terms);
-    if (!result) return batch.prune(this.held) ? this.lock(batch, this.backend.locks!) : undefined;
+    if (!result) return batch.dropUnservable(this.stuck) ? this.lock(batch, this.backend.locks!) : undefined;
     if (!batch.isConfirmed) this.contention.noteMisses(result.missed.size, groups.length);
     if (result.reading) this.clock.observe(result.reading.serverMs, askedAtMs);
-    for (let i = 0; i < proposals.length; i++) if (!result.missed.has(i)) this.accept(proposals[i]);
-    const mustRead = !result.reading && result.missed.size > 0 && batch.prune(this.held);
+    for (let i = 0; i < tentatives.length; i++) if (!result.missed.has(i)) this.accept(tentatives[i]);
+    const mustRead = !result.reading && result.missed.size > 0 && batch.dropUnservable(this.stuck);
     batch.confirm(mustRead ? await this.read(batch.keys) : result.reading);
   }
 
   private async lock(batch: Batch<Stored>, locks: Locks<Stored>): Promise<void> {
     const askedAtMs = performance.now();
-    let proposal!: Proposal<Stored>;
+    let tentative!: TentativeResult<Stored>;
     const contendedKey = this.contention.isContended(batch.open) ? batch.busiestKey : undefined;
     const decideOn = ({ found, serverMs }: Reading<Stored>): readonly Guess<Stored>[] => {
       this.clock.observe(serverMs, askedAtMs);
       batch.addQueued(found);
-      batch.prune(this.held);
+      batch.dropUnservable(this.stuck);
       batch.assume(found);
-      proposal = decide(batch.open, this.backend.codec, this.clock.nowMs());
+      tentative = decide(batch.open, this.backend.codec, this.clock.nowMs());
       // While processes queue to write a budget, a guess would wait in that queue only to miss.
-      if (contendedKey && this.hasQueued(askedAtMs) && changesAnything(proposal))
+      if (contendedKey && this.hasQueued(askedAtMs) && changesAnything(tentative))
         this.contention.noteContended([contendedKey]);
-      return proposal.guesses;
+      return tentative.guesses;
     };
     const terms = { lockWaitMs: batch.lockWaitMs, sinceMs: batch.startMs, contendedKey };
     const unwrittenKeys = await locks.update(batch.keys, terms, decideOn);
-    if (unwrittenKeys.length === 0) return this.accept(proposal);
-    await this.repair(proposal, new Set(unwrittenKeys));
+    if (unwrittenKeys.length === 0) return this.accept(tentative);
+    await this.repair(tentative, new Set(unwrittenKeys));
     throw new ConflictError('the lock on some budgets ended before they were written');
   }
 
   /** Finishes or takes back each job that was written in part. A job that was not applied stays open. */
   private async repair(
-    { jobs, answers }: Proposal<Stored>,
+    { jobs, answers }: TentativeResult<Stored>,
     unwrittenKeys: ReadonlySet<string>,
   ): Promise<void> {
     const repairs = jobs.map((job, index) => repairOf(job, answers[index], unwrittenKeys));
@@ -213,10 +217,10 @@ export class OptimisticLoop<Stored> {
     });
   }
 
-  private async findHeld(batch: Batch<Stored>): Promise<void> {
-    await this.held?.findAmong(batch.keys, this.lockWaitMs * SHORT_WAIT_SHARE);
+  private async findStuck(batch: Batch<Stored>): Promise<void> {
+    await this.stuck?.findAmong(batch.keys, this.lockWaitMs * SHORT_WAIT_SHARE);
     // If no row is held, the server is just slow, and the same wait would run out again.
-    if (!this.held?.hasAny(draftsOf(batch.open)))
+    if (!this.stuck?.hasAny(budgetsOf(batch.open)))
       batch.lockWaitMs = Math.min(2 * batch.lockWaitMs, MAX_LOCK_WAIT_MS);
   }
 
@@ -227,7 +231,7 @@ export class OptimisticLoop<Stored> {
     return reading;
   }
 
-  private accept({ jobs, answers, guesses }: Proposal<Stored>): void {
+  private accept({ jobs, answers, guesses }: TentativeResult<Stored>): void {
     for (let i = 0; i < jobs.length; i++) jobs[i].answer = answers[i];
     for (const { key, assumed, next } of guesses) {
       const stored = next ?? assumed;

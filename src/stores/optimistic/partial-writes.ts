@@ -13,12 +13,12 @@ export interface Repair {
  * it missed. Any other command is finished.
  */
 export function repairOf(
-  { command, drafts }: Job,
+  { command, budgets }: Job,
   answer: StoreResult | Error,
   unwrittenKeys: ReadonlySet<string>,
 ): Repair {
   const { kind, charges, nowMs } = command;
-  const isUnwritten = (index: number): boolean => unwrittenKeys.has(drafts[index].key);
+  const isUnwritten = (index: number): boolean => unwrittenKeys.has(budgets[index].key);
   const unwritten = charges.filter((_, index) => isUnwritten(index));
   if (unwritten.length === 0 || !('outcomes' in answer)) return { isApplied: true };
   if (unwritten.length === charges.length || kind === 'peek') return { isApplied: false };

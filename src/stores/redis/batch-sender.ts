@@ -151,7 +151,7 @@ export class BatchSender {
     for (const { charges } of jobs) {
       for (const charge of charges) keys.push(`${keyPrefix}${hashTag || hashTagOf(charge)}${charge.scope}`);
     }
-    let lostWith: unknown;
+    let connectionError: unknown;
     for (;;) {
       const isUnbroken = this.client.watchConnection(replyKey);
       try {
@@ -163,13 +163,13 @@ export class BatchSender {
           await sleep(MOVING_SLOT_PAUSE_MS);
           if (performance.now() - jobs[0].sinceMs <= context.timeoutMs * TIMEOUT_SHARE) continue;
           const message = 'the budget is being moved to another node of the cluster';
-          throw lostWith ?? new CommandSkippedError('locked', message);
+          throw connectionError ?? new CommandSkippedError('locked', message);
         }
-        if (lostWith) throw lostWith;
+        if (connectionError) throw connectionError;
         if (isUnbroken?.() && REFUSALS.some((code) => isReply(error, code))) throw notApplied(error);
         // A script that fails halfway leaves no saved reply, so it must not be repeated.
         if (isFromRedis(error)) throw error;
-        lostWith = error;
+        connectionError = error;
         call.mayHaveRun = true;
       }
     }

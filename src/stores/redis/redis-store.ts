@@ -23,7 +23,7 @@ import { hashTagIn } from './slots.js';
 type Queue = Batcher<Job> | ClusterRouter;
 
 /** Hash tags whose slots lie far apart, so that no node of a larger cluster has them all. */
-const FAR_APART = ['{b}', '{c}', '{d}', '{a}'];
+const PROBE_HASH_TAGS = ['{b}', '{c}', '{d}', '{a}'];
 /** As long as start-up waits for any store. */
 const CONNECT_WAIT_MS = 3000;
 const CONNECT_POLL_MS = 10;
@@ -37,7 +37,7 @@ export class RedisStore implements RateLimitStore {
   private readonly settings: Settings;
   /** Made once the server has shown whether it is a cluster. */
   private queue: Queue | undefined;
-  private choosing: Promise<Queue> | undefined;
+  private creatingQueue: Promise<Queue> | undefined;
 
   constructor(client: RedisClient, options: RedisStoreOptions = {}) {
     this.client = scriptClient(client);
@@ -55,14 +55,14 @@ export class RedisStore implements RateLimitStore {
     // A client with no offline queue would fail a call that is made while it is still connecting.
     const deadlineMs = performance.now() + Math.max(context.timeoutMs, CONNECT_WAIT_MS);
     while (this.isConnecting() && performance.now() < deadlineMs) await sleep(CONNECT_POLL_MS);
-    await (this.queue instanceof ClusterRouter ? this.queue.prepare() : this.chooseOnce());
+    await (this.queue instanceof ClusterRouter ? this.queue.prepare() : this.createQueueOnce());
   }
 
   /** Applies a command in the next script call. */
   execute(command: StoreCommand): Promise<StoreResult> {
     const job = new Job(command);
     if (this.queue) return this.queue.submit(job);
-    return this.chooseOnce().then(
+    return this.createQueueOnce().then(
       (queue) => queue.submit(job),
       (error: unknown) => Promise.reject(notApplied(error)),
     );
@@ -70,29 +70,29 @@ export class RedisStore implements RateLimitStore {
 
   /** Waits for the commands in flight. The client stays open. */
   async close(): Promise<void> {
-    await this.choosing?.catch(() => undefined);
+    await this.creatingQueue?.catch(() => undefined);
     await this.queue?.drain();
   }
 
-  private chooseOnce(): Promise<Queue> {
-    return (this.choosing ??= this.choose().then(
+  private createQueueOnce(): Promise<Queue> {
+    return (this.creatingQueue ??= this.createQueue().then(
       (queue) => (this.queue = queue),
       (error: unknown) => {
-        this.choosing = undefined;
+        this.creatingQueue = undefined;
         throw isReply(error, 'MOVED') ? notAClusterClient() : error;
       },
     ));
   }
 
   /** A plain client can be connected to a cluster that has one address, such as ElastiCache Serverless. */
-  private async choose(): Promise<Queue> {
+  private async createQueue(): Promise<Queue> {
     const sender = new BatchSender(this.client, this.settings);
     try {
-      await sender.ping(...FAR_APART);
+      await sender.ping(...PROBE_HASH_TAGS);
       return sender.queue();
     } catch (error) {
       if (!isReply(error, 'CROSSSLOT')) throw error;
-      await Promise.all(FAR_APART.map((hashTag) => sender.ping(hashTag)));
+      await Promise.all(PROBE_HASH_TAGS.map((hashTag) => sender.ping(hashTag)));
       return new ClusterRouter(this.client, this.settings);
     }
   }

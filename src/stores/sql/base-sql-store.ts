@@ -39,7 +39,7 @@ export abstract class BaseSqlStore implements RateLimitStore {
   readonly features: readonly StoreFeature[] = STORE_FEATURES;
   readonly longestQuickLog: number = LONGEST_QUICK_LOG;
   readonly records: RecordStore = tableRecords((work) =>
-    this.keepHouse(async () => work((await this.ensureReady()).table)),
+    this.runHousekeeping(async () => work((await this.ensureReady()).table)),
   );
   private readonly connections: Connections;
   private readonly batcher: Batcher;
@@ -90,7 +90,7 @@ export abstract class BaseSqlStore implements RateLimitStore {
     this.context = context;
     this.connections.startWatchdog(context.timeoutMs);
     this.purger?.stop();
-    this.purger = new Purger(() => this.keepHouse(() => this.purge()), context.warn);
+    this.purger = new Purger(() => this.runHousekeeping(() => this.purge()), context.warn);
   }
 
   private runBatch(
@@ -133,7 +133,7 @@ export abstract class BaseSqlStore implements RateLimitStore {
   }
 
   /** Runs `work` after the housekeeping that came before it, so that all of it needs only one connection. */
-  private keepHouse<T>(work: () => Promise<T>): Promise<T> {
+  private runHousekeeping<T>(work: () => Promise<T>): Promise<T> {
     const result = this.housekeeping.then(() => retryConflicts(work));
     this.housekeeping = result.catch(() => undefined);
     return result;

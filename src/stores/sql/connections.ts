@@ -9,7 +9,7 @@ const MAX_CONNECTIONS = 2;
 const MIN_TICK_MS = 500;
 const MAX_TICK_MS = 600_000;
 /** A session is given up after at least two whole ticks of silence. */
-const PATIENCE_TICKS = 3;
+const MAX_SILENT_TICKS = 3;
 /** A connection given up may live on in the server for a while, so patience doubles with each in a row. */
 const MAX_DOUBLINGS = 3;
 
@@ -21,7 +21,7 @@ export class Connections {
   /** Whether statements may be prepared by name, which a pooler on the way to the server would break. */
   prepares = false;
   /** As in `SessionSettings`. */
-  commitDoesMore = false;
+  commitHasSideEffects = false;
   private readonly active = new Set<Session>();
   /** How many pieces of work have a connection or want one, and those that still wait their turn. */
   private demand = 0;
@@ -64,7 +64,7 @@ export class Connections {
       durable,
       idleMs: 2 * this.tickMs,
       prepares: this.prepares,
-      commitDoesMore: this.commitDoesMore || this.needsTransactions,
+      commitHasSideEffects: this.commitHasSideEffects || this.needsTransactions,
       isQuiet,
     });
     this.active.add(session);
@@ -91,7 +91,7 @@ export class Connections {
 
   private tick(): void {
     const silent = [...this.active].filter(
-      (session) => ++session.silentTicks >= PATIENCE_TICKS * 2 ** this.stalls,
+      (session) => ++session.silentTicks >= MAX_SILENT_TICKS * 2 ** this.stalls,
     );
     if (silent.length > 0) this.stalls = Math.min(this.stalls + 1, MAX_DOUBLINGS);
     for (const session of silent) session.giveUp();

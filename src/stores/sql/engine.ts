@@ -27,7 +27,7 @@ export interface SessionSettings {
   /** Whether the few statements that most checks send are prepared, and kept on the connection. */
   readonly prepares: boolean;
   /** Whether a bare `COMMIT` may begin another transaction, or close the connection. */
-  readonly commitDoesMore: boolean;
+  readonly commitHasSideEffects: boolean;
   /** Whether its reads are routine, and so are kept out of the app's query log. */
   readonly isQuiet: boolean;
 }
@@ -47,7 +47,7 @@ export interface Engine {
   /** Whether a transaction that the driver runs must be SERIALIZABLE. Default: READ COMMITTED. */
   readonly isSerializable?: boolean;
   /** Follows `commit` and `rollback` on a server that is set to do more than end the transaction. */
-  readonly onlyEnd?: string;
+  readonly plainEndClause?: string;
   /** A statement that applies the settings to the transaction that has just begun. */
   applySettings?(settings: SessionSettings): string;
   /** Makes a statement give up after a while if it can, where no setting of a transaction does. */

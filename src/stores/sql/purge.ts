@@ -69,15 +69,15 @@ export function purgeSome(table: Table, nowMs: number): Promise<boolean> {
 async function purgeRange(table: Table, session: Session, offsetMs: number, dueMs: number): Promise<boolean> {
   const maxRows = purgeStepOf(table);
   const purgeAt = session.quote('purge_at_ms');
-  const records = await session.select(
+  const rawRows = await session.select(
     (bind) =>
       `SELECT ${session.quote('store_key')} FROM ${session.table}
        WHERE ${purgeAt} BETWEEN ${offsetMs} AND ${bind(offsetMs + dueMs)}
        ORDER BY ${purgeAt} ${session.engine.firstRows(maxRows)}`,
   );
   // Dialects write keys into their statements, so a row that the store did not make is left alone.
-  const keys = records.map((record) => String(record.store_key)).filter((key) => OWN_KEY.test(key));
+  const keys = rawRows.map((rawRow) => String(rawRow.store_key)).filter((key) => OWN_KEY.test(key));
   if (keys.length === 0) return false;
   await session.transaction(() => table.dialect.remove(session, keys.sort(), offsetMs + dueMs));
-  return records.length === maxRows;
+  return rawRows.length === maxRows;
 }

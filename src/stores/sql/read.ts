@@ -14,9 +14,9 @@ export async function readBudgets(
   selectRows: SelectRows,
   keys: readonly string[],
 ): Promise<Reading<BudgetRows>> {
-  const records = keys.length > 0 ? await selectWithClock(session, selectRows, keys) : [];
-  const found = await toBudgets(session, selectRows, keys, records);
-  return { found, serverMs: records.length > 0 ? toMs(records[0].now_ms) : await readClock(session) };
+  const rawRows = keys.length > 0 ? await selectWithClock(session, selectRows, keys) : [];
+  const found = await toBudgets(session, selectRows, keys, rawRows);
+  return { found, serverMs: rawRows.length > 0 ? toMs(rawRows[0].now_ms) : await readClock(session) };
 }
 
 /** The budgets of `keys`, given the records of those that have a row. It fetches the parts of long ones. */
@@ -24,10 +24,10 @@ export async function toBudgets(
   session: Session,
   selectRows: SelectRows,
   keys: readonly string[],
-  records: readonly SqlRow[],
+  rawRows: readonly SqlRow[],
 ): Promise<Map<string, BudgetRows>> {
   const found = new Map<string, BudgetRows>(keys.map((key) => [key, []]));
-  for (const row of toRowList(records)) {
+  for (const row of toRowList(rawRows)) {
     const parts = partKeys(row);
     // The first part is read again with the others, so that all are of one moment even with no lock.
     const rows = parts && toRowList(await selectWithClock(session, selectRows, parts));
@@ -49,11 +49,11 @@ export function columnList(session: Session): string {
 /** The server's time in Unix ms. */
 export async function readClock(session: Session): Promise<number> {
   // Counting nothing is the way to get one row on every engine, with or without a DUAL table.
-  const records = await session.select(
+  const rawRows = await session.select(
     `SELECT ${serverColumns(session)}, COUNT(*) AS ${session.quote('none')} FROM ${session.table} WHERE 1 = 0`,
   );
-  assertAutocommit(session, records);
-  return toMs(records[0].now_ms);
+  assertAutocommit(session, rawRows);
+  return toMs(rawRows[0].now_ms);
 }
 
 async function selectWithClock(
@@ -61,11 +61,11 @@ async function selectWithClock(
   selectRows: SelectRows,
   keys: readonly string[],
 ): Promise<readonly SqlRow[]> {
-  const records = await session.select(
+  const rawRows = await session.select(
     selectRows(session, `${columnList(session)}, ${serverColumns(session)}`, keys),
   );
-  assertAutocommit(session, records);
-  return records;
+  assertAutocommit(session, rawRows);
+  return rawRows;
 }
 
 function serverColumns(session: Session): string {
@@ -73,13 +73,13 @@ function serverColumns(session: Session): string {
   return `${nowMs} AS ${session.quote('now_ms')}${autocommits ? `, ${autocommits} AS autocommits` : ''}`;
 }
 
-function assertAutocommit(session: Session, [record]: readonly SqlRow[]): void {
-  if (!session.isInTransaction && Number(record?.autocommits) === 0)
+function assertAutocommit(session: Session, [rawRow]: readonly SqlRow[]): void {
+  if (!session.isInTransaction && Number(rawRow?.autocommits) === 0)
     throw new NoAutocommitError('autocommit is off');
 }
 
-function toRowList(records: readonly SqlRow[]): Row[] {
-  return records.filter(({ store_key }) => store_key !== null).map(parseRow);
+function toRowList(rawRows: readonly SqlRow[]): Row[] {
+  return rawRows.filter(({ store_key }) => store_key !== null).map(parseRow);
 }
 
 /** Drivers give a number, its digits, a `Date`, or a timestamp as text. */

@@ -42,11 +42,11 @@ export function tableRecords(run: <T>(work: (table: Table) => Promise<T>) => Pro
 async function listTexts(session: Session, collection: RecordCollection): Promise<string[]> {
   const [key, state, purgeAt] = ['store_key', 'state', 'purge_at_ms'].map((name) => session.quote(name));
   const [prefix, next] = KEY_RANGES[collection];
-  const records = await session.select(
+  const rawRows = await session.select(
     `SELECT ${state} FROM ${session.table}
      WHERE ${key} > '${prefix}' AND ${key} < '${next}' AND ${purgeAt} > ${RECORD_PURGE_OFFSET_MS}
      ORDER BY ${key} ${session.engine.firstRows(MAX_LISTED)}`,
   );
   // Oracle stores an empty text as null.
-  return Array.from(records, (record) => parseText(record.state) ?? '');
+  return Array.from(rawRows, (rawRow) => parseText(rawRow.state) ?? '');
 }

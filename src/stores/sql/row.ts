@@ -148,14 +148,14 @@ function isSameRow(a: Row, b: Row): boolean {
 }
 
 /** A record from a driver as a row. Most drivers give wide numbers as strings. */
-export function parseRow(record: Readonly<Record<string, unknown>>): Row {
+export function parseRow(rawRow: Readonly<Record<string, unknown>>): Row {
   return {
-    store_key: String(record.store_key),
-    format_version: parseNumber(record.format_version),
-    spent: parseNumber(record.spent),
-    until_ms: parseNumber(record.until_ms),
-    state: parseText(record.state),
-    purge_at_ms: parseNumber(record.purge_at_ms),
+    store_key: String(rawRow.store_key),
+    format_version: parseNumber(rawRow.format_version),
+    spent: parseNumber(rawRow.spent),
+    until_ms: parseNumber(rawRow.until_ms),
+    state: parseText(rawRow.state),
+    purge_at_ms: parseNumber(rawRow.purge_at_ms),
   };
 }
 

@@ -118,9 +118,11 @@ export class Session {
   }
 
   /** Ends the transaction that is open on the connection. */
-  end(how: 'commit' | 'rollback', commitDoesMore = this.settings.commitDoesMore): Promise<void> {
-    const { transaction, onlyEnd } = this.engine;
-    return this.flush(commitDoesMore && onlyEnd ? `${transaction![how]} ${onlyEnd}` : transaction![how]);
+  end(how: 'commit' | 'rollback', commitHasSideEffects = this.settings.commitHasSideEffects): Promise<void> {
+    const { transaction, plainEndClause } = this.engine;
+    return this.flush(
+      commitHasSideEffects && plainEndClause ? `${transaction![how]} ${plainEndClause}` : transaction![how],
+    );
   }
 
   /** Commits what `work` did, or rolls it back. On a connection shared with the app it only runs `work`. */

@@ -85,7 +85,7 @@ async function detectDialect(source: SqlSource, connections: Connections): Promi
       session.select('SELECT VERSION() AS version, CONCAT(@@completion_type) AS completion'),
     );
     // Other servers get a bare COMMIT, since Vitess cannot parse more.
-    connections.commitDoesMore = completion !== 'NO_CHAIN';
+    connections.commitHasSideEffects = completion !== 'NO_CHAIN';
     detected = dialectOfMysqlVersion(String(version));
   }
   return detected.engine.sharesConnection

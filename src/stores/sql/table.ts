@@ -109,8 +109,8 @@ export class Table implements Backend<BudgetRows> {
       const locked = new Map<string, string>();
       if (!locking.selectUnlocked) return locked;
       const { found } = await readBudgets(session, this.dialect.selectRows, keys);
-      const records = await session.select(locking.selectUnlocked(session, keys));
-      const unlocked = new Set(records.map(({ store_key }) => store_key));
+      const rawRows = await session.select(locking.selectUnlocked(session, keys));
+      const unlocked = new Set(rawRows.map(({ store_key }) => store_key));
       const missing: string[] = [];
       for (const [key, [row]] of found) {
         if (!row) missing.push(key);

@@ -78,8 +78,8 @@ export class BudgetActions {
     const names = new Set(budgets.map(({ view }) => `policy ${JSON.stringify(view.policy)}`));
     const isEvery = !query.budget && !subject.standIn && !subject.typed.budgetDigests;
     const where = isEvery ? 'all policies' : [...names].join(', ');
-    const doubt = errors.length > 0 ? ' The store did not confirm it.' : '';
-    this.limiter.events.emit('notice', `${action} from the dashboard: ${label}, ${where}.${doubt}`);
+    const unconfirmedNote = errors.length > 0 ? ' The store did not confirm it.' : '';
+    this.limiter.events.emit('notice', `${action} from the dashboard: ${label}, ${where}.${unconfirmedNote}`);
     if (errors.length > 0)
       throw new StoreUnavailableError('The store did not confirm every change.', { cause: errors[0] });
     return { ...(await this.reports.report(subject, figures)), warning: warningAbout(budgets) };

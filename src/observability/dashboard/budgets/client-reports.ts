@@ -11,7 +11,7 @@ import { viewOfLimit, viewOfOverride } from '../limit-view.js';
 import { LimiterPort } from '../limiter-port.js';
 import type { BudgetView, ClientReport, RefusalView, Shortfall } from '../views.js';
 import { type KnownLimit, knownLimits } from './known-limits.js';
-import { Memories, newestFirst } from './memories.js';
+import { ClientHistory, newestFirst } from './client-history.js';
 import { type Owner, type Subject, Subjects } from './subjects.js';
 
 const LISTED_REFUSALS = 20;
@@ -52,23 +52,27 @@ export class ClientReports {
       budgets: views,
       unreached: [...policies].filter((name) => !views.some(({ policy }) => policy === name)),
       refusals: refusals.sort(newestFirst).slice(0, LISTED_REFUSALS),
-      addresses: new Memories(this.traffic, figures).addressesBehind(owners),
+      addresses: new ClientHistory(this.traffic, figures).addressesBehind(owners),
     };
   }
 
   /** Those under one policy, or under all. */
   async budgetsOf(subject: Subject, figures: AllFigures, policy?: string): Promise<Budget[]> {
-    const memories = new Memories(this.traffic, figures);
+    const history = new ClientHistory(this.traffic, figures);
     const budgets = [...knownLimits(this.limiter, figures).values()]
       .filter(({ limit }) => limit.name === (policy ?? limit.name))
       .map(async (known) => {
         const owner = await this.subjects.ownerUnder(known, subject);
-        return owner && this.budgetOf(owner, known, memories);
+        return owner && this.budgetOf(owner, known, history);
       });
     return withoutOtherLengths((await Promise.all(budgets)).filter((budget) => !!budget));
   }
 
-  private async budgetOf(owner: Owner, known: KnownLimit, memories: Memories): Promise<Budget | undefined> {
+  private async budgetOf(
+    owner: Owner,
+    known: KnownLimit,
+    history: ClientHistory,
+  ): Promise<Budget | undefined> {
     const { limiter } = this;
     const { limit, route, kinds } = known;
     const overrides = limiter.overrides.all.filter(({ policy }) => policy === limit.name);
@@ -78,7 +82,7 @@ export class ClientReports {
     const computed = owner.caller && (await limiter.chargeFor(limit, owner.caller).catch(() => undefined));
     const constant = typeof limit.maxRequests === 'number' ? limit.maxRequests : undefined;
     const certain = override ? nearestMaximum(limit, override.maxRequests) : (computed?.limit ?? constant);
-    const maximum = certain ?? memories.maximumOf(owner, limit.name);
+    const maximum = certain ?? history.maximumOf(owner, limit.name);
     if (!computed && hasComputedWindow(limit)) return undefined;
     const charge = computed ?? (await this.subjects.chargeOn(owner, limit, maximum));
     if (!charge) return undefined;
@@ -86,7 +90,7 @@ export class ClientReports {
     const { limits, outcomes, nowMs, degraded } = await limiter.peek(charge);
     const [{ allowed, remaining, used, retryAfterMs }] = limits;
     const blockedForMs = allowed ? 0 : (await limiter.blockOn(charge)).leftMs;
-    const refusals = memories.refusalsOf(owner, limit.name);
+    const refusals = history.refusalsOf(owner, limit.name);
     const shortfall = allowed && maximum !== undefined ? shortfallOf(known, remaining, refusals) : undefined;
     const refused = shortfall?.isEveryCall && (await limiter.peek({ ...charge, cost: shortfall.cost }));
     // With no maximum, a window still tells what was spent. A bucket does not: it refills by its maximum.

@@ -100,7 +100,7 @@ export class Subjects {
   /** Undefined if the stand-in lacks what the limit counts by, such as an address or a field of the body. */
   private async computedOwner(limit: Limit, caller: Caller): Promise<Owner | undefined> {
     const owner = await this.limiter.ownerOf(limit, caller).catch(() => undefined);
-    if (!owner || LACKING_PART.test(String(owner.key))) return undefined;
+    if (!owner || MISSING_KEY_PART.test(String(owner.key))) return undefined;
     return { ...ownerOf(owner.client), key: owner.key, caller };
   }
 
@@ -136,7 +136,7 @@ export class Subjects {
 }
 
 /** What a missing address or field leaves in a key that joins several, such as `unknown:alice`. */
-const LACKING_PART = new RegExp(`(^|[ :|/])(undefined|${UNKNOWN_ADDRESS})($|[ :|/])`);
+const MISSING_KEY_PART = new RegExp(`(^|[ :|/])(undefined|${UNKNOWN_ADDRESS})($|[ :|/])`);
 
 function ownerOf(client: string): Owner {
   const kind = isAddress(client) ? 'address' : 'key';

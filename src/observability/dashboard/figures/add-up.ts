@@ -3,7 +3,7 @@ import { addressIn, isPrivateAddress } from '../../../limiter/clients/address.js
 import { isAddressLabel } from '../../../limiter/clients/labels.js';
 import { shortDigestIn } from '../labels.js';
 import type { AddressCount, CheckOutcome, ClientView, Crowding, Series, TrafficView } from '../views.js';
-import { OUTCOMES, type PolicyFigures, type Sighting, type TrafficFigures } from './figures.js';
+import { OUTCOMES, type PolicyFigures, type TopClientFigures, type TrafficFigures } from './figures.js';
 import { MAJORITY_MINUTES } from './majority-client.js';
 import { aged, byName, type History, HOUR_MINUTES, minuteOf, sum } from './minute-counts.js';
 import { slotOf, SLOTS } from './top-clients.js';
@@ -52,9 +52,9 @@ export function addUp(
 }
 
 /** Where these refusals most often came from. */
-export function topAddresses(sightings: readonly Pick<Sighting, 'addresses'>[]): AddressCount[] {
+export function topAddresses(topClients: readonly Pick<TopClientFigures, 'addresses'>[]): AddressCount[] {
   return groupBy(
-    sightings.flatMap(({ addresses }) => addresses),
+    topClients.flatMap(({ addresses }) => addresses),
     ({ address }) => address,
   )
     .map((group) => ({ address: group[0].address, count: sum(group.map(({ count }) => count)) }))

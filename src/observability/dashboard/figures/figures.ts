@@ -14,8 +14,8 @@ export interface TrafficFigures {
   readonly manualChecks: History<CheckOutcome>;
   readonly withoutStore: History<'degraded' | 'shed'>;
   readonly policies: readonly PolicyFigures[];
-  readonly refused: readonly Sighting[];
-  readonly nearLimit: readonly Sighting[];
+  readonly refused: readonly TopClientFigures[];
+  readonly nearLimit: readonly TopClientFigures[];
   readonly maxima: readonly ComputedMaximum[];
   /** A process of an earlier release publishes none. */
   readonly refusals?: readonly SharedRefusal[];
@@ -33,7 +33,7 @@ export interface PolicyFigures {
 }
 
 /** A client that was often refused, or near its limit. */
-export interface Sighting extends Omit<ClientView, 'count'> {
+export interface TopClientFigures extends Omit<ClientView, 'count'> {
   /** How often, newest slot first. */
   readonly slots: readonly number[];
 }

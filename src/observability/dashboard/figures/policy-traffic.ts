@@ -4,7 +4,7 @@ import type { Decision } from '../../../limiter/charges/decision.js';
 import { isNearLimit, type PolicyCounts } from '../../decision-counter.js';
 import type { AddressCount, CheckOutcome } from '../views.js';
 import { topAddresses } from './add-up.js';
-import { OUTCOMES, type PolicyFigures, type Sighting } from './figures.js';
+import { OUTCOMES, type PolicyFigures, type TopClientFigures } from './figures.js';
 import { MajorityClient } from './majority-client.js';
 import { MinuteCounts } from './minute-counts.js';
 import { RefusalHistory } from './refusal-history.js';
@@ -89,7 +89,10 @@ export class PolicyTraffic {
   }
 }
 
-export function sightingOf(policy: string, { client, slots, detail }: Tracked<LastCheck>): Sighting {
+export function topClientFiguresOf(
+  policy: string,
+  { client, slots, detail }: Tracked<LastCheck>,
+): TopClientFigures {
   const { limit, shadow, remaining, route, atMs } = detail;
   return {
     client: detail.shown ?? labelOf(client),

@@ -63,7 +63,7 @@ export class SharedFigures implements OnApplicationBootstrap, OnModuleDestroy {
   }
 
   onApplicationBootstrap(): void {
-    if (this.records) void this.takeTurn();
+    if (this.records) void this.publishNext();
   }
 
   /** The limiter's shutdown waits for the last write, within the one timeout that it gives a store that hangs. */
@@ -108,13 +108,13 @@ export class SharedFigures implements OnApplicationBootstrap, OnModuleDestroy {
   }
 
   /** One write. Blocks that have changed get every other turn. */
-  private async takeTurn(): Promise<void> {
+  private async publishNext(): Promise<void> {
     const turn = this.turn++;
     await this.attempt(async () => {
       if (turn % TURNS_PER_BLOCK_CHECK === 0) await this.blocks.forgetLifted();
       if (turn % 2 === 0 || !(await this.publishBlocks())) await this.publishTraffic();
     });
-    if (!this.isClosed) this.timer = this.timers.after(PUBLISH_MS, () => void this.takeTurn());
+    if (!this.isClosed) this.timer = this.timers.after(PUBLISH_MS, () => void this.publishNext());
   }
 
   private async attempt(publish: () => Promise<unknown>): Promise<void> {

@@ -17,14 +17,14 @@ import {
 } from './figures.js';
 import { describeManualLimit } from './manual-limits.js';
 import { MinuteCounts, minuteOf } from './minute-counts.js';
-import { type LastCheck, PolicyTraffic, sightingOf } from './policy-traffic.js';
+import { type LastCheck, PolicyTraffic, topClientFiguresOf } from './policy-traffic.js';
 import { StoreHealth } from './store-health.js';
 import type { Tracked } from './top-clients.js';
 
 const MAX_MANUAL_LIMITS = 100;
 const ROUTES_PER_MANUAL_LIMIT = 20;
 /** Three times what the page lists, since a client that is tenth overall can be lower in each process. */
-const SHARED_SIGHTINGS = 30;
+const SHARED_TOP_CLIENTS = 30;
 const SHARED_MAXIMA = 200;
 const SHARED_REFUSALS = 100;
 
@@ -81,7 +81,7 @@ export class TrafficRecorder implements DecisionObserver {
     const atMs = this.limiter.now();
     this.catchUp(atMs);
     const top = (clients: PolicyClient[]): PolicyClient[] =>
-      clients.sort(([, a], [, b]) => b.count - a.count).slice(0, Math.min(SHARED_SIGHTINGS, longestList));
+      clients.sort(([, a], [, b]) => b.count - a.count).slice(0, Math.min(SHARED_TOP_CLIENTS, longestList));
     const policies = this.policies.slice(0, longestList);
     const leaders = policies.map(({ majority }) => majority.candidate());
     const refused = top(this.tracked(({ refused }) => refused.all()));
@@ -105,8 +105,8 @@ export class TrafficRecorder implements DecisionObserver {
         hasCountedAddress,
         leader: policies[index].leader(),
       })),
-      refused: refused.map((each) => sightingOf(...each)),
-      nearLimit: nearLimit.map((each) => sightingOf(...each)),
+      refused: refused.map((each) => topClientFiguresOf(...each)),
+      nearLimit: nearLimit.map((each) => topClientFiguresOf(...each)),
       maxima: this.latestMaxima(Math.min(SHARED_MAXIMA, longestList)),
       refusals: this.latestRefusals(Math.min(SHARED_REFUSALS, longestList)),
       keys: keys.map((client) => keyDigestsOf(client, scopes)),

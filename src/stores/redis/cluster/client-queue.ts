@@ -29,7 +29,7 @@ export class ClientQueue {
   /** The commands that are using it. */
   length = 0;
   /** Rises with each announcement whose effect `unitsAnnounced` does not fully tell, and when the time moves. */
-  surprises = 0;
+  unpredictableChanges = 0;
   private lastNowMs: number | undefined;
   private readonly unitsByScope = new Map<string, number>();
   private readonly announcing = new Line();
@@ -49,7 +49,7 @@ export class ClientQueue {
 
   /** Gives a job its turn to be sent. `fitting` lists the charges that it should spend, where that is known. */
   announce(job: Job, fitting?: readonly Charge[]): Turn {
-    if ((!fitting && job.kind !== 'peek') || job.nowMs !== this.lastNowMs) this.surprises++;
+    if ((!fitting && job.kind !== 'peek') || job.nowMs !== this.lastNowMs) this.unpredictableChanges++;
     this.lastNowMs = job.nowMs;
     for (const charge of fitting ?? (spends(job) ? job.charges : [])) {
       this.unitsByScope.set(charge.scope, this.unitsAnnounced(charge) + charge.cost);

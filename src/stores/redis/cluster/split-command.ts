@@ -40,7 +40,7 @@ export class SplitCommand {
       return this.sendParts(false);
     }
 
-    const fitting = await this.foretell(turnsBegun);
+    const fitting = await this.predictFitting(turnsBegun);
     if (job.charges.every((charge) => charge.shadow || fitting.includes(charge))) {
       return this.sendParts(false, fitting);
     }
@@ -54,13 +54,14 @@ export class SplitCommand {
   }
 
   /** The charges that should fit, once it is this command's turn. */
-  private async foretell(turnsBegun: Promise<unknown>): Promise<Charge[]> {
-    const surprises = (): number => this.parts.reduce((sum, { queue }) => sum + queue.surprises, 0);
+  private async predictFitting(turnsBegun: Promise<unknown>): Promise<Charge[]> {
+    const unpredictableChanges = (): number =>
+      this.parts.reduce((sum, { queue }) => sum + queue.unpredictableChanges, 0);
     let peeks = this.peek();
-    const surprisesAtPeek = surprises();
+    const changesAtPeek = unpredictableChanges();
     await Promise.allSettled([peeks, turnsBegun]);
     // An app that sets the time expects the same answers on every run, which is worth another round trip.
-    if (this.job.nowMs !== undefined && surprises() !== surprisesAtPeek) peeks = this.peek();
+    if (this.job.nowMs !== undefined && unpredictableChanges() !== changesAtPeek) peeks = this.peek();
     return (await peeks).flat().flatMap(({ charge, stillFits }) => (stillFits() ? charge : []));
   }
 
@@ -112,7 +113,7 @@ export class SplitCommand {
     // The nodes' clocks can differ, so that only some of them are outside the periods that were sent.
     const [fromMs, untilMs] = job.calendarMs ?? [-Infinity, Infinity];
     const unanswered = results.find(({ nowMs }) => nowMs < fromMs || nowMs >= untilMs);
-    if (unanswered || this.isRefused()) await this.takeBack();
+    if (unanswered || this.isRefused()) await this.refundSpent();
     return {
       nowMs: unanswered?.nowMs ?? Math.min(...results.map(({ nowMs }) => nowMs)),
       outcomes: job.charges.flatMap((charge) => unanswered?.outcomes[0] ?? outcomes.get(charge) ?? []),
@@ -134,7 +135,7 @@ export class SplitCommand {
 
   /** A command counts as skipped only if all of it was, or what was applied has been taken back. */
   private async fail(errors: readonly unknown[], isPartlyApplied: boolean): Promise<never> {
-    await this.takeBack();
+    await this.refundSpent();
     const cause = errors.find((error) => !(error instanceof CommandSkippedError)) ?? errors[0];
     const leavesTraces = isPartlyApplied && !spends(this.job) && this.job.kind !== 'peek';
     if (!leavesTraces || !(cause instanceof CommandSkippedError)) throw cause;
@@ -142,7 +143,7 @@ export class SplitCommand {
   }
 
   /** Refunds what was spent, and replaces those outcomes by how the budgets stand then. */
-  private async takeBack(): Promise<void> {
+  private async refundSpent(): Promise<void> {
     if (!spends(this.job)) return;
     const lapsesAtMsOf = (charge: Charge): number => this.outcomes.get(charge)?.lapsesAtMs ?? 0;
     const refund = async ({ queue, charges }: Part): Promise<void> => {

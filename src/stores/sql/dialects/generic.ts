@@ -70,11 +70,11 @@ export function rowByRow(engine: Engine, lockRow: LockRow): Dialect {
  */
 export function lockBySelect({ hint = '', clause = '' }: { hint?: string; clause?: string }): LockRow {
   return async (session, condition) => {
-    const records = await session.select(
+    const rawRows = await session.select(
       (bind) =>
         `SELECT ${session.quote('spent')} FROM ${session.table}${hint} WHERE ${condition(bind)}${clause}`,
     );
-    return records.length > 0;
+    return rawRows.length > 0;
   };
 }
 

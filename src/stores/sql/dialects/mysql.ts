@@ -37,7 +37,7 @@ const engine: Engine = {
     commit: 'COMMIT',
     rollback: 'ROLLBACK',
   },
-  onlyEnd: 'AND NO CHAIN NO RELEASE',
+  plainEndClause: 'AND NO CHAIN NO RELEASE',
   limitWait: (statement, lockWaitMs) =>
     `${onMariaDbWithin(lockWaitMs)} ${statement.replace(/^SELECT/, `SELECT /*+ MAX_EXECUTION_TIME(${lockWaitMs}) */`)}`,
   // Drivers escape with backslashes, which are plain characters under NO_BACKSLASH_ESCAPES. Hex needs none.

@@ -79,7 +79,7 @@ export async function increment(
     const byKey = ordered.map((each) => `"${each.key}":${highestCountFor(each)}`);
     return `((SELECT ${bind(`{${byKey}}`)}::text::jsonb) ->> r.store_key)`;
   };
-  const records = await session.select(
+  const rawRows = await session.select(
     (bind) =>
       `INSERT INTO ${session.table} AS r (format_version, ${COUNT_LIST})
        SELECT ${FORMAT_VERSION}, * FROM ${rowSource(rows, COUNT_COLUMNS, bind)} AS next
@@ -93,7 +93,7 @@ export async function increment(
        RETURNING store_key, spent`,
     { ...PREPARED, writes: true },
   );
-  return new Map(records.map(({ store_key, spent }) => [String(store_key), Number(spent)]));
+  return new Map(rawRows.map(({ store_key, spent }) => [String(store_key), Number(spent)]));
 }
 
 /** The quickest write there is, which tells only how many rows it changed. */

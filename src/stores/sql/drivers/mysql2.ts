@@ -29,7 +29,8 @@ export function mysql2Driver(pool: Mysql2Pool): SqlDriver {
     throw wrongClient('pool', pool, 'mysql2Driver()', `Pass what createPool() gave. ${SUPPORTED_DRIVERS}`);
   return {
     dialect: 'mysql',
-    connect: () => called<CallbackConnection>((callback) => core.getConnection(callback)).then(lend),
+    connect: () =>
+      callbackToPromise<CallbackConnection>((callback) => core.getConnection(callback)).then(lend),
   };
 }
 
@@ -38,7 +39,9 @@ function lend(connection: CallbackConnection): SqlConnection {
   function query<T>(text: string, values?: SqlValue[]): Promise<T> {
     let index = 0;
     const sql = values ? text.replaceAll('?', () => connection.escape(values[index++])) : text;
-    return called((callback) => connection.query({ sql, rowsAsArray: false, nestTables: false }, callback));
+    return callbackToPromise((callback) =>
+      connection.query({ sql, rowsAsArray: false, nestTables: false }, callback),
+    );
   }
 
   return {
@@ -50,7 +53,7 @@ function lend(connection: CallbackConnection): SqlConnection {
   };
 }
 
-function called<T>(call: (callback: Callback<T>) => void): Promise<T> {
+function callbackToPromise<T>(call: (callback: Callback<T>) => void): Promise<T> {
   return new Promise((resolve, reject) =>
     call((error, result) => (error ? reject(markIfUnsent(error)) : resolve(result))),
   );

@@ -20,7 +20,7 @@ const LOCATION = 'prismaDriver()';
  * The store limits its own waits, and Prisma's 2 and 5 seconds would cut a longer `storeTimeoutMs` short. This is
  * the most that Prisma Accelerate allows.
  */
-const PATIENCE = { maxWait: 15_000, timeout: 15_000 };
+const TRANSACTION_TIMEOUTS = { maxWait: 15_000, timeout: 15_000 };
 /**
  * Prisma borrows a connection for each statement. These are its codes for getting none, those of its adapters, and
  * that of the `mariadb` pool's timeout.
@@ -45,7 +45,7 @@ export function prismaDriver(prisma: PrismaClientLike, dialect: SqlDriver['diale
     ...(dialect === 'sqlite' ? queriesInTurn(transact) : queriesOf(prisma)),
     transaction(work, isolation) {
       const isolationLevel = isolation === 'SERIALIZABLE' ? 'Serializable' : 'ReadCommitted';
-      return transact((client) => work(queriesOf(client)), { ...PATIENCE, isolationLevel }).catch(
+      return transact((client) => work(queriesOf(client)), { ...TRANSACTION_TIMEOUTS, isolationLevel }).catch(
         rethrowConflict,
       );
     },
@@ -73,7 +73,10 @@ function queriesOf(client: RawClient): SqlQueries {
  */
 function queriesInTurn(transact: Transact): SqlQueries {
   async function inTurn<T>(send: (queries: SqlQueries) => Promise<T>): Promise<T> {
-    const [result] = await transact((client) => Promise.allSettled([send(queriesOf(client))]), PATIENCE);
+    const [result] = await transact(
+      (client) => Promise.allSettled([send(queriesOf(client))]),
+      TRANSACTION_TIMEOUTS,
+    );
     if (result.status === 'rejected') throw result.reason;
     return result.value;
   }

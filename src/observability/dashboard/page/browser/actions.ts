@@ -6,29 +6,29 @@ const SUCCESS_SHOWN_MS = 15_000;
 
 let dismissal: number | undefined;
 /** Takes back the message that is shown, if that is about the store being down or the app being out of reach. */
-let retraction: { readonly waitsForStore: boolean; readonly run: () => void } | undefined;
+let onRecovery: { readonly waitsForStore: boolean; readonly run: () => void } | undefined;
 
 /** Shows a message until the next. Good news also leaves by itself. */
-export function tell(message: string, tone: 'good' | 'bad' | 'pending' | 'doubtful' = 'good'): void {
+export function showMessage(message: string, tone: 'good' | 'bad' | 'pending' | 'doubtful' = 'good'): void {
   clearTimeout(dismissal);
-  retraction = undefined;
+  onRecovery = undefined;
   byId('toast').hidden = message === '';
   byId('toast').className = `notice ${tone}`;
   byId('outcome').textContent = message;
-  if (message && tone === 'good') dismissal = setTimeout(tell, SUCCESS_SHOWN_MS, '');
+  if (message && tone === 'good') dismissal = setTimeout(showMessage, SUCCESS_SHOWN_MS, '');
 }
 
 /** Runs `run` once the outage that caused this error is over. It does nothing for any other error. */
 export function afterOutage(error: unknown, run: () => void): void {
   if (error instanceof CallError && (error.isStoreDown || isUnanswered(error)))
-    retraction = { waitsForStore: error.isStoreDown, run };
+    onRecovery = { waitsForStore: error.isStoreDown, run };
 }
 
 /** Call it whenever the app has answered a poll. */
 export function noteAnswer(isStoreUp: boolean): void {
-  if (!retraction || (retraction.waitsForStore && !isStoreUp)) return;
-  const { run } = retraction;
-  retraction = undefined;
+  if (!onRecovery || (onRecovery.waitsForStore && !isStoreUp)) return;
+  const { run } = onRecovery;
+  onRecovery = undefined;
   run();
 }
 
@@ -42,24 +42,24 @@ export interface Result {
 export const CHANGED = 'changed';
 
 /** Runs one change at a time. */
-export async function act(
+export async function runChange(
   pending: string,
   change: () => Promise<Result>,
-  onFailure = (message: string): void => tell(message, 'bad'),
+  onFailure = (message: string): void => showMessage(message, 'bad'),
 ): Promise<void> {
   const { classList } = document.body;
   if (classList.contains('busy')) return;
   classList.add('busy');
-  tell(pending, 'pending');
+  showMessage(pending, 'pending');
   try {
     const { message, warning } = await change();
-    if (warning) tell(`${message} ${warning}`.trim(), 'doubtful');
-    else tell(message);
+    if (warning) showMessage(`${message} ${warning}`.trim(), 'doubtful');
+    else showMessage(message);
   } catch (error) {
-    tell('');
-    const doubt = isUnanswered(error) ? ' The change may or may not have been made.' : '';
-    onFailure((error as Error).message + doubt);
-    const back = doubt ? 'The app answers again.' : 'The store is back.';
+    showMessage('');
+    const unconfirmedNote = isUnanswered(error) ? ' The change may or may not have been made.' : '';
+    onFailure((error as Error).message + unconfirmedNote);
+    const back = unconfirmedNote ? 'The app answers again.' : 'The store is back.';
     afterOutage(error, () =>
       onFailure(`${back} Check your last change, and make it again if it is missing.`),
     );
@@ -86,4 +86,4 @@ export function confirmFirst(question: string, consequence: string, onConfirmed:
   dialog.showModal();
 }
 
-byId('dismiss').onclick = () => tell('');
+byId('dismiss').onclick = () => showMessage('');

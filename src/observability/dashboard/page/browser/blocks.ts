@@ -1,6 +1,6 @@
 // Lists blocks, and makes and lifts them.
 import type { BlockedClient, BlockList, BudgetView, ClientReport } from '../../views.js';
-import { act, confirmFirst, tell } from './actions.js';
+import { runChange, confirmFirst, showMessage } from './actions.js';
 import { clientButton } from './client-button.js';
 import { button, byId, h, inputById, keyed } from './dom.js';
 import { show } from './render.js';
@@ -37,7 +37,7 @@ function row({ client, blocks }: BlockedClient): HTMLElement {
 
 /** Ends a client's block under one budget, or under all. */
 export function lift(subject: Subject, budget?: BudgetView): Promise<void> {
-  return act('Lifting…', async () => {
+  return runChange('Lifting…', async () => {
     const { client, budgets } = await call<ClientReport>('unblock', { ...subject, budget: budget?.id });
     const usedUp = among(budgets, budget).filter(({ retryAfterMs }) => retryAfterMs > 0);
     const warning =
@@ -58,10 +58,10 @@ export function block(subject: Subject, client: string, budget?: BudgetView): vo
   try {
     seconds = Number(inputById('seconds').value) || parseSeconds(inputById('length').value);
   } catch (error) {
-    return tell((error as Error).message, 'bad');
+    return showMessage((error as Error).message, 'bad');
   }
   const run = (): Promise<void> =>
-    act('Blocking…', async () => {
+    runChange('Blocking…', async () => {
       const { budgets, warning } = await call<ClientReport>('block', {
         ...subject,
         budget: budget?.id,

@@ -1,6 +1,6 @@
 // Looks up a client, and keeps its report fresh.
 import type { ClientReport } from '../../views.js';
-import { afterOutage, tell } from './actions.js';
+import { afterOutage, showMessage } from './actions.js';
 import { PICKED } from './client-button.js';
 import { byId, inputById } from './dom.js';
 import { show } from './render.js';
@@ -16,18 +16,18 @@ async function lookUp(subject: Subject): Promise<void> {
   const thisCall = ++latestCall;
   shown = undefined;
   byId('report').hidden = true;
-  tell('Looking up…', 'pending');
+  showMessage('Looking up…', 'pending');
   try {
     const report = await call<ClientReport>('lookup', subject);
     if (thisCall !== latestCall) return;
     shown = subject;
-    tell('');
+    showMessage('');
     showReport(report, subject);
     byId('lookup').scrollIntoView({ block: 'nearest' });
   } catch (error) {
     if (thisCall !== latestCall) return;
-    tell((error as Error).message, 'bad');
-    afterOutage(error, () => tell(''));
+    showMessage((error as Error).message, 'bad');
+    afterOutage(error, () => showMessage(''));
   }
 }
 

@@ -5,7 +5,7 @@ import { showBlocks } from './blocks.js';
 import { refreshReport } from './lookup.js';
 import { showOverrides } from './overrides.js';
 import { showOverview } from './overview.js';
-import { inPlace, show, steadily } from './render.js';
+import { refreshKeepingScroll, show, refreshKeepingControls } from './render.js';
 import { showRoutes } from './routes.js';
 import { call, CallError } from './server.js';
 
@@ -46,7 +46,7 @@ async function poll(): Promise<void> {
   let waitMs = POLL_MS;
   const slowness = setTimeout(showTrouble, SLOW_ANSWER_MS, 'Waiting for the app to answer.');
   try {
-    await refresh(steadily);
+    await refresh(refreshKeepingControls);
     showTrouble('');
   } catch (error) {
     known = undefined;
@@ -62,5 +62,5 @@ async function poll(): Promise<void> {
 }
 
 // The next poll reports a failure.
-document.addEventListener(CHANGED, () => refresh(inPlace).catch(() => {}));
+document.addEventListener(CHANGED, () => refresh(refreshKeepingScroll).catch(() => {}));
 void poll();

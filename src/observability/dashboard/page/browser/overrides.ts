@@ -1,6 +1,6 @@
 // Lists overrides, and sets and removes them.
 import type { OverrideList, OverrideView } from '../../views.js';
-import { act, type Result, tell } from './actions.js';
+import { runChange, type Result, showMessage } from './actions.js';
 import { clientButton } from './client-button.js';
 import { button, byId, h, inputById, keyed } from './dom.js';
 import { show } from './render.js';
@@ -52,7 +52,7 @@ export function describeOverride({ maxRequests, leftMs, reason }: OverrideView):
 }
 
 export function removeOverride({ policy, client }: OverrideView): Promise<void> {
-  return act('Removing…', async () => {
+  return runChange('Removing…', async () => {
     const { warning } = await call<OverrideList>('clear-override', { client, policy, listed: true });
     return { message: warning ? '' : `Removed the override of ${policy}.`, warning };
   });
@@ -118,8 +118,8 @@ export function editOverride(target?: Target): void {
   };
   byId('override-form').onsubmit = (event) => {
     event.preventDefault();
-    void act('Saving…', save, (message) =>
-      dialog.open ? show('override-trouble', message) : tell(message, 'bad'),
+    void runChange('Saving…', save, (message) =>
+      dialog.open ? show('override-trouble', message) : showMessage(message, 'bad'),
     );
   };
   byId('override-cancel').onclick = () => dialog.close();

@@ -15,14 +15,14 @@ const isKept = (node: Node): boolean => controlsToKeep.some((control) => node.co
 const keyOf = (node: Node): string | undefined => (node as HTMLElement).dataset?.key;
 
 /** Runs a refresh that the operator did not ask for. Whatever it shows, the controls in use stay in place. */
-export function steadily(refresh: () => void): void {
+export function refreshKeepingControls(refresh: () => void): void {
   controlsToKeep = controlsInUse();
-  inPlace(refresh);
+  refreshKeepingScroll(refresh);
   controlsToKeep = [];
 }
 
 /** Runs a refresh, and scrolls so that the control in use has not moved, if it is still there. */
-export function inPlace(refresh: () => void): void {
+export function refreshKeepingScroll(refresh: () => void): void {
   const anchor = controlsInUse().find(isInView);
   const topBefore = anchor?.getBoundingClientRect().top ?? 0;
   keepingFocus(refresh);

@@ -1,6 +1,6 @@
 // How one client stands under each limit.
 import type { BudgetView, ClientReport, RefusalView } from '../../views.js';
-import { act, confirmFirst } from './actions.js';
+import { runChange, confirmFirst } from './actions.js';
 import { block, lift } from './blocks.js';
 import { addressButtons } from './client-button.js';
 import { button, byId, h, keyed } from './dom.js';
@@ -188,7 +188,7 @@ function resetOne(subject: Subject, budget: BudgetView): void {
 }
 
 function reset(subject: Subject, budget?: BudgetView): Promise<void> {
-  return act('Resetting…', async () => {
+  return runChange('Resetting…', async () => {
     const { unreached, warning } = await call<ClientReport>('reset', { ...subject, budget: budget?.id });
     const all = unreached.length > 0 ? 'the budgets that are listed' : 'every policy';
     return { message: `Reset ${budget?.policy ?? all}.`, warning };

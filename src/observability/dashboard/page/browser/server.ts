@@ -50,12 +50,12 @@ export async function call<Answer>(path: string, body?: object): Promise<Answer>
   if (response.ok && answer) return answer as Answer;
   const { status } = response;
   if (typeof answer?.message === 'string')
-    throw new CallError(inPageWords(answer.message), status, answer.isStoreDown === true);
+    throw new CallError(withFieldLabels(answer.message), status, answer.isStoreDown === true);
   throw new CallError(`The app, or a proxy before it, answered ${status} with no message.`, status);
 }
 
 /** The app names a bad value by its field in the JSON. The operator knows it by its label on the page. */
-function inPageWords(message: string): string {
+function withFieldLabels(message: string): string {
   return message.replace(
     /^Invalid (\w+): (.*) in the dashboard\./,
     (_, field: string, value: string) => `${FIELD_LABELS[field] ?? `The ${field}`} cannot be ${value}.`,

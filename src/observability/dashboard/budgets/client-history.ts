@@ -8,7 +8,7 @@ import { shortDigestIn } from '../labels.js';
 import type { AddressCount, RefusalView } from '../views.js';
 import type { Owner } from './subjects.js';
 
-export class Memories {
+export class ClientHistory {
   constructor(
     private readonly own: TrafficRecorder,
     private readonly figures: AllFigures,
@@ -44,7 +44,7 @@ export class Memories {
     return topAddresses(
       owners.flatMap(({ client, digest }) => [
         ...this.own.lastChecksOf(client).map(([, last]) => ({ addresses: addressesOf(last) })),
-        ...published.filter((sighting) => digest.startsWith(shortDigestIn(sighting.client))),
+        ...published.filter((topClient) => digest.startsWith(shortDigestIn(topClient.client))),
       ]),
     );
   }

@@ -1,7 +1,7 @@
 import { performance } from 'node:perf_hooks';
 import { setTimeout as delay } from 'node:timers/promises';
 import type { Locks } from './backend.js';
-import { draftsOf, type Job } from './decide.js';
+import { budgetsOf, type Job } from './decide.js';
 
 /** How often the commands of other budgets are kept waiting while a held one is looked at again. */
 const RECHECK_MS = 100;
@@ -12,17 +12,17 @@ const FORGET_MS = 10_000;
  * The budgets whose rows another connection keeps locked, such as a frozen process or a forgotten transaction.
  * A busy row is locked nearly all the time too. What tells a held one is that it does not change.
  */
-export class HeldBudgets {
-  private readonly held = new Map<string, { content: string; checkedAtMs: number }>();
+export class StuckBudgets {
+  private readonly stuck = new Map<string, { content: string; checkedAtMs: number }>();
 
   constructor(private readonly locks: Pick<Locks<unknown>, 'findLocked'>) {}
 
   get isEmpty(): boolean {
-    return this.held.size === 0;
+    return this.stuck.size === 0;
   }
 
   hasAny(budgets: readonly { readonly key: string }[]): boolean {
-    return !this.isEmpty && budgets.some(({ key }) => this.held.has(key));
+    return !this.isEmpty && budgets.some(({ key }) => this.stuck.has(key));
   }
 
   /** After a wait for these budgets ran out, finds those that stay locked and unchanged for `pauseMs` more. */
@@ -36,14 +36,14 @@ export class HeldBudgets {
   /** Lets go of those of the jobs' budgets that are free again. */
   async recheck(jobs: readonly Job[]): Promise<void> {
     const nowMs = performance.now();
-    for (const [key, { checkedAtMs }] of this.held)
-      if (nowMs - checkedAtMs > FORGET_MS) this.held.delete(key);
+    for (const [key, { checkedAtMs }] of this.stuck)
+      if (nowMs - checkedAtMs > FORGET_MS) this.stuck.delete(key);
 
-    const delaysNobody = jobs.every(({ drafts }) => this.hasAny(drafts));
+    const delaysNobody = jobs.every(({ budgets }) => this.hasAny(budgets));
     const due = new Map<string, string>();
-    for (const { key } of draftsOf(jobs)) {
-      const held = this.held.get(key);
-      if (held && (delaysNobody || nowMs - held.checkedAtMs >= RECHECK_MS)) due.set(key, held.content);
+    for (const { key } of budgetsOf(jobs)) {
+      const stuck = this.stuck.get(key);
+      if (stuck && (delaysNobody || nowMs - stuck.checkedAtMs >= RECHECK_MS)) due.set(key, stuck.content);
     }
     if (due.size > 0) await this.confirm(due);
   }
@@ -51,8 +51,8 @@ export class HeldBudgets {
   private async confirm(suspects: ReadonlyMap<string, string>): Promise<void> {
     const locked = await this.locks.findLocked([...suspects.keys()].sort());
     for (const [key, content] of suspects) {
-      if (locked.get(key) === content) this.held.set(key, { content, checkedAtMs: performance.now() });
-      else this.held.delete(key);
+      if (locked.get(key) === content) this.stuck.set(key, { content, checkedAtMs: performance.now() });
+      else this.stuck.delete(key);
     }
   }
 }

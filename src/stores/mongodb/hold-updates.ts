@@ -19,7 +19,7 @@ export interface Claim {
 export const RELEASE: object = { $unset: { holder: '', heldAtMs: '', heldUntilMs: '' } };
 
 /** Marks a document, and fails if another process holds it or has waited for it since before `sinceMs`. */
-export function markIfFree(_id: string, hold: Hold, sinceMs: number, nowMs: number): Update {
+export function holdIfFree(_id: string, hold: Hold, sinceMs: number, nowMs: number): Update {
   const isFree = { heldUntilMs: { $not: { $gt: nowMs } }, ...hasNoOlderClaim(sinceMs, nowMs) };
   const update = {
     $set: hold,
@@ -36,17 +36,17 @@ export function claimIfOldest(_id: string, claim: Claim, nowMs: number): Update 
 }
 
 /** `claimIfOldest` and `markIfFree` in one update of a document that exists. It never fails. */
-export function markOrClaim(hold: Hold, claim: Claim, nowMs: number): object[] {
+export function holdOrClaim(hold: Hold, claim: Claim, nowMs: number): object[] {
   const hasOlderClaim = {
     $and: [{ $lt: ['$claimedAtMs', claim.claimedAtMs] }, { $gt: ['$claimedUntilMs', nowMs] }],
   };
   const isHeld = { $and: [{ $gt: ['$heldUntilMs', nowMs] }, { $ne: ['$holder', hold.holder] }] };
-  const mark = {
+  const taken = {
     ...hold,
     claimedUntilMs: 0,
     deleteAt: { $max: ['$deleteAt', deleteAtFor(hold.heldUntilMs)] },
   };
-  const change = { $cond: [hasOlderClaim, {}, { $cond: [isHeld, claim, mark] }] };
+  const change = { $cond: [hasOlderClaim, {}, { $cond: [isHeld, claim, taken] }] };
   return [{ $replaceWith: { $mergeObjects: ['$$ROOT', change] } }];
 }
 
