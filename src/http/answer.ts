@@ -9,7 +9,7 @@ interface FastifyReply {
 
 const JSON_TYPE = 'application/json; charset=utf-8';
 
-/** Answers a request that the app will never see. */
+/** Sends a JSON response directly, for a request that is answered before it reaches Nest. */
 export function sendJson(response: HttpResponse, status: number, body: unknown): void {
   const text = JSON.stringify(body);
   if ('raw' in response)
@@ -21,13 +21,13 @@ export function sendJson(response: HttpResponse, status: number, body: unknown):
 }
 
 /**
- * Answers a WebSocket handshake, which Node hands over with a bare socket, and closes that. A `ServerResponse`
- * would throw if the socket were still busy with an earlier request.
+ * A minimal HTTP response for refusing a WebSocket handshake, for which Node provides only a socket. `end` closes that
+ * socket. A real `ServerResponse` would throw if the socket were still busy with an earlier request.
  */
 export class UpgradeResponse {
   statusCode = 200;
   readonly headersSent = false;
-  /** By lower-case name, so that a header which is set twice is sent once. */
+  /** The header lines, keyed by lower-case name so that a header which is set twice is sent once. */
   private readonly lines = new Map([['connection', 'Connection: close']]);
 
   constructor(private readonly socket: Socket) {}

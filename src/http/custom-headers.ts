@@ -11,7 +11,7 @@ export type HeadersFunction = (decision: RateLimitDecision, req: unknown) => unk
 export type HeaderList = readonly (readonly [name: string, value: string])[];
 
 interface History {
-  /** The decisions that the response has reported, including refusals and the stages that those undid. */
+  /** Every decision so far for this response, including refusals and the earlier stages that those refunded. */
   readonly decisions: Set<Decision>;
   headers: HeaderList;
 }
@@ -25,7 +25,10 @@ export class CustomHeaders {
     private readonly logFault: (message: string) => void,
   ) {}
 
-  /** The headers for a response that has reached `decision`, and the ones from its last decision, which they replace. */
+  /**
+   * Computes the headers for a response after one more `decision`. Also returns the previous ones, for the caller to
+   * remove.
+   */
   update(response: object, decision: Decision, req: unknown): { current: HeaderList; outdated: HeaderList } {
     const history = this.byResponse.get(response) ?? { decisions: new Set(), headers: [] };
     this.byResponse.set(response, history);

@@ -24,17 +24,17 @@ interface HeaderNames {
 }
 
 interface Reported extends LimitStatus {
-  /** A limit on concurrency has none. */
+  /** The length of the limit's window. Undefined for a concurrency limit. */
   readonly windowMs: number | undefined;
   readonly nowMs: number;
 }
 
 /** Writes decisions into response headers. */
 export class HeaderWriter {
-  /** The names of the three headers, if they are written. */
+  /** The names of the `-Limit`, `-Remaining` and `-Reset` headers. Undefined if `headerPrefix` is false. */
   readonly names: HeaderNames | undefined;
   private readonly ietf: boolean;
-  /** Made when the first response needs it. */
+  /** For each response, the tightest status so far of each policy. `collect` creates the map on first use. */
   private reported: WeakMap<object, Map<string, Reported>> | undefined;
 
   constructor(
@@ -56,7 +56,10 @@ export class HeaderWriter {
     for (const [name, value] of current) setHeader(response, name, value);
   }
 
-  /** `amongOthers` is for a response that has several decisions: it reports the tightest of them all. */
+  /**
+   * Writes the `X-RateLimit`, IETF and `Retry-After` headers. Pass `amongOthers` if the response may get several
+   * decisions, so that the headers report the tightest limit of them all.
+   */
   writeStandard(response: HttpResponse, decision: Decision, amongOthers: boolean): void {
     const raw = rawOf<ServerResponse>(response);
     if (!decision.allowed) discardBodyAfter(raw);
@@ -77,7 +80,7 @@ export class HeaderWriter {
     if (!binding.allowed) setHeader(response, 'Retry-After', String(retryAfterSeconds(binding)));
   }
 
-  /** The tightest status so far of each enforced policy on this response. */
+  /** Adds the decision's limits to those of this response, and returns the tightest status of each enforced policy. */
   private collect(response: object, { limits, charges, nowMs }: Decision): Reported[] {
     this.reported ??= new WeakMap();
     const byPolicy = this.reported.get(response) ?? new Map<string, Reported>();
@@ -93,7 +96,7 @@ export class HeaderWriter {
   }
 }
 
-/** Revision 10 of draft-ietf-httpapi-ratelimit-headers. */
+/** Writes `RateLimit-Policy` and `RateLimit`, as in revision 10 of draft-ietf-httpapi-ratelimit-headers. */
 function writeIetf(response: HttpResponse, reported: readonly Reported[]): void {
   const limits = reported.filter(({ limit }) => limit < Infinity);
   if (limits.length === 0) return;
@@ -105,7 +108,7 @@ function writeIetf(response: HttpResponse, reported: readonly Reported[]): void 
       : `q=${structuredInteger(limit)};w=${Math.ceil(windowMs / 1000)}`,
   );
   const state = list(({ allowed, remaining, resetAtMs, nowMs, windowMs }) =>
-    // Nobody knows when a place comes back.
+    // Leave out the reset time `t` for a concurrency limit with room, because nobody knows when running work will end.
     allowed && windowMs === undefined
       ? `r=${remaining}`
       : `r=${structuredInteger(remaining)};t=${Math.ceil((resetAtMs - nowMs) / 1000)}`,
@@ -114,19 +117,22 @@ function writeIetf(response: HttpResponse, reported: readonly Reported[]): void 
   setHeader(response, 'RateLimit', state);
 }
 
-/** An RFC 9651 integer has at most 15 digits, and a longer one would make a client drop the whole header. */
+/** Caps a number at the 15 digits that RFC 9651 allows. A longer one would make a client drop the whole header. */
 function structuredInteger(amount: number): number {
   return Math.min(amount, 999_999_999_999_999);
 }
 
-/** An RFC 9651 string holds printable ASCII only, so anything else is percent-encoded. */
+/** Quotes text as an RFC 9651 string. That allows only printable ASCII, so anything else is percent-encoded. */
 function structuredString(text: string): string {
   const encode = (run: string): string =>
     Buffer.from(run).toString('hex').toUpperCase().replace(/../g, '%$&');
   return JSON.stringify(text.replace(/[^ -~]+/g, encode));
 }
 
-/** Writes to Node's own response, because a Fastify handler that answers on `reply.raw` skips the reply's headers. */
+/**
+ * Sets a header on Node's own response, unless it has been sent. A header set on Fastify's reply would be lost if the
+ * handler answered on `reply.raw`.
+ */
 function setHeader(response: HttpResponse, name: string, value: string): void {
   const raw = rawOf<ServerResponse>(response) as HttpResponse;
   if (!('setHeader' in raw)) raw.header(name, value);

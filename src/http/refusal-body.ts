@@ -1,7 +1,7 @@
 import { STATUS_CODES } from 'node:http';
 import type { RateLimitDecision } from '../core/decision.js';
 
-/** The body of a refusal. */
+/** The JSON body of a 429 or 503 response from the limiter. */
 export interface RateLimitErrorBody {
   readonly statusCode: number;
   readonly error: string;

@@ -27,7 +27,10 @@ export function destroyLater(socket: Socket): () => void {
   };
 }
 
-/** HTTP/2 ends the one stream by itself, and an injected or serverless request has no real socket. */
+/**
+ * Whether an HTTP/1 request on a real socket has a body that has not fully arrived. HTTP/2 needs no draining, because
+ * it can end one stream, and an injected or serverless request has no socket to reset.
+ */
 function isBodyToCome(req: IncomingMessage | undefined): boolean {
   if (req?.httpVersionMajor !== 1 || req.complete || !(req.socket instanceof Socket)) return false;
   return 'transfer-encoding' in req.headers || Number(req.headers['content-length']) > 0;
@@ -36,13 +39,13 @@ function isBodyToCome(req: IncomingMessage | undefined): boolean {
 function discardBody(req: IncomingMessage): void {
   const { socket } = req;
   const cancelDestroy = destroyLater(socket);
-  // Node calls `destroySoon` after a connection's last response. Until the body ends, close only our side.
+  // Node calls `destroySoon` after a connection's last response. Until the body ends, make it close only our side.
   socket.destroySoon = () => void socket.end();
   req.once('end', () => {
     cancelDestroy();
     Reflect.deleteProperty(socket, 'destroySoon');
     if (socket.writableEnded) socket.destroySoon();
   });
-  // A handler may have piped the body to a parser before `enforce()` refused it.
+  // Unpipe first, because a handler may have piped the body to a parser before `enforce()` refused the request.
   req.unpipe().resume();
 }

@@ -3,8 +3,8 @@ import type { EventEmitter } from 'node:events';
 const listenersOf = new WeakMap<object, Set<() => void>>();
 
 /**
- * Like `once`, for the event that ends a connection. Any number of its calls can be waiting for that, and Node
- * warns of a leak at the eleventh listener, so they share one. Returns a function that stops the waiting.
+ * Like `connection.once(event, listener)`, but all callers share one real listener, because many calls can wait on a
+ * connection and Node warns of a leak above ten. Returns a function that removes `listener`.
  */
 export function onceFor(connection: EventEmitter, event: string, listener: () => void): () => void {
   const listeners = listenersOf.get(connection) ?? listen(connection, event);

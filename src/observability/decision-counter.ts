@@ -6,7 +6,10 @@ import { Limiter } from '../limiter/limiter.js';
 import { RouteTable } from '../nest/routes/route-table.js';
 import { DASHBOARD_POLICY } from './dashboard-policy.js';
 
-/** A manual check can make up a name on every call. Past this many, they are counted under one. */
+/**
+ * The most policy names to count separately besides those known at start-up. Further names are counted together under
+ * `OTHER_POLICIES`, because a manual check can make up a new name on every call.
+ */
 const MAX_UNDECLARED_POLICIES = 100;
 const OTHER_POLICIES = '(other)';
 
@@ -15,30 +18,30 @@ export class OutcomeCounts {
   allowed = 0;
   refused = 0;
   shadowRefused = 0;
-  /** Answered 503, because the store was down and the policy says `'deny'`. */
+  /** Checks that got a 503, because the store was down and the policy has `onStoreError: 'deny'`. */
   unavailable = 0;
 }
 
 export class PolicyCounts extends OutcomeCounts {
-  /** The part of `allowed` that `isNearLimit`. */
+  /** How many of the `allowed` checks left a fifth of the budget or less. */
   nearLimit = 0;
   thresholdsCrossed = 0;
   leasesLost = 0;
 
   constructor(
     readonly policy: string,
-    /** Its place in `DecisionCounter.policies`. */
+    /** The index of these counts in `DecisionCounter.policies`. */
     readonly index: number,
   ) {
     super();
   }
 }
 
-/** Keeps more than counts. It runs inside the check. */
+/** Is told of each decision, to record more than counts. Its methods run during the check, so they must be quick. */
 export interface DecisionObserver {
-  /** Called before anything is counted at this time. */
+  /** Tells the observer the current time. It is called before anything is counted at that time. */
   advanceTo(nowMs: number): void;
-  /** The limit at `index` in the decision has allowed or refused its client. */
+  /** Records that the limit at `index` in the decision has allowed or refused its client. */
   observe(counts: PolicyCounts, decision: Decision, index: number, route?: string, address?: string): void;
 }
 
@@ -50,11 +53,11 @@ export function isNearLimit({ remaining, limit }: LimitStatus): boolean {
 /** Counts decisions in plain numbers, which the metrics and the dashboard read when they are asked. */
 @Injectable()
 export class DecisionCounter {
-  /** Each request once, however many limits it met. */
+  /** The outcomes of requests. A request is counted once, however many limits applied to it. */
   readonly requests = new OutcomeCounts();
   readonly manualChecks = new OutcomeCounts();
   readonly policies: PolicyCounts[] = [];
-  /** Decisions made without the shared store, and the checks that it was up but too busy for. */
+  /** `degraded` counts decisions made without the shared store. `shed` counts checks that it was too busy for. */
   readonly withoutStore = { degraded: 0, shed: 0 };
   readonly observers: DecisionObserver[] = [];
 
@@ -70,7 +73,7 @@ export class DecisionCounter {
         'Rate limit metrics and the dashboard have no limiter to watch. Import RateLimitModule.forRoot() too.',
       );
     }
-    // A series that starts at zero lets a monitor see its first rise.
+    // Start every known policy at zero, because a monitor misses the first increase of a series that was absent.
     for (const name of declaredPolicies(limiter)) this.add(name);
     this.capacity = this.policies.length + MAX_UNDECLARED_POLICIES;
 
@@ -132,6 +135,6 @@ function isDashboardPolicy({ policy }: LimitStatus): boolean {
   return policy === DASHBOARD_POLICY;
 }
 
-/** One counter, however many modules read it. */
+/** Provides the one `DecisionCounter` that the metrics modules and the dashboard share. */
 @Module({ providers: [DecisionCounter], exports: [DecisionCounter] })
 export class DecisionCounterModule {}

@@ -1,9 +1,9 @@
 import type { DecisionCounter, OutcomeCounts, PolicyCounts } from './decision-counter.js';
 
-/** The value of one series. */
+/** The current value of one time series, and the labels that identify that series. */
 export type Sample = readonly [value: number, labels: Record<string, string>];
 
-/** A metric that is read from the counter when it is scraped. The name is spelled as in OpenTelemetry. */
+/** A metric whose values are read from the `DecisionCounter` at each scrape. Its name is in OpenTelemetry's style. */
 export interface Metric {
   readonly name: string;
   readonly description: string;
@@ -75,7 +75,7 @@ export const METRICS: readonly Metric[] = [
   ),
 ];
 
-/** The one metric that is recorded as it happens. Only a shared store feeds it. */
+/** The histogram of the shared store's latency. Unlike `METRICS`, it is recorded on each answer, not at a scrape. */
 export const STORE_LATENCY = {
   name: 'rate_limit.store.duration',
   description: 'How long the shared store took to answer, queueing included.',

@@ -3,11 +3,13 @@ import { createCharge, type LimitCharge } from '../limiter/charges/charge.js';
 import { clientOfKey } from '../limiter/clients/client.js';
 import type { ThrottlerSettings } from './options.js';
 
-/** A longer `ttl` or `blockDuration`, such as `Infinity`, is cut to this century, which every store can date. */
+/**
+ * A longer `ttl` or `blockDuration`, such as `Infinity`, is cut to these 100 years, which every store can represent.
+ */
 const LONGEST_MS = 100 * 365 * 86_400_000;
-/** A log that would be too long gets this many entries for each window instead. */
+/** If an exact log would be too long for the store, its window is divided into this many steps instead. */
 const COARSE_ENTRIES = 1000;
-/** A `ttl` that is computed can differ on every call, so the cache of limits needs a cap. */
+/** The cache of limits is cleared at this size, because a computed `ttl` can differ on every call. */
 const MAX_CACHED_LIMITS = 1000;
 
 /** Turns the arguments of throttler's `increment` into a charge on a sliding log. */
@@ -26,12 +28,13 @@ export class ThrottlerCharges {
   chargeOf(key: string, ttl: number, limit: number, blockDuration: number, name: string): LimitCharge {
     const windowMs = clamp(Math.ceil(ttl), 1, LONGEST_MS);
     const blockMs = clamp(Math.ceil(blockDuration), 0, LONGEST_MS);
-    // Under a limit of 2.5, throttler admits two requests if it blocks, and three if it does not.
+    // Round a fractional limit as throttler does: 2.5 admits two requests with a block duration, and three without.
     const maximum = clamp(blockMs > 0 ? Math.floor(limit) : Math.ceil(limit), 0, Number.MAX_SAFE_INTEGER);
-    // An exact log has at most one entry for each request, and one for each millisecond.
+    // Use a coarse log if an exact one could outgrow the store. That has at most one entry per request and per
+    // millisecond.
     const isCoarse = Math.min(maximum, windowMs) > this.longestLog;
     const policy = this.limitOf(name, windowMs, blockMs, isCoarse);
-    // A hit with no time to live has expired before the next one comes, so it costs nothing.
+    // With a `ttl` of 0 the cost is 0, because such a hit would expire before the next one.
     const charge = createCharge(policy, clientOfKey(key), maximum, ttl > 0 ? 1 : 0);
     return Object.assign(charge, { resolutionMs: policy.resolutionMs, resetsAfterBlock: blockMs > 0 });
   }

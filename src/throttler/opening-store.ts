@@ -1,8 +1,8 @@
 import type { RateLimitStore, StoreCommand, StoreContext, StoreResult } from '../core/store.js';
 
 /**
- * Holds commands back while a store opens. The limiter can so take checks at once, and their time limit covers
- * the opening too. Start-up's own wait is longer than a request should have to wait.
+ * Wraps a store so that commands wait until its `open` has finished. The limiter can then take checks at once, and a
+ * check waits for the opening only up to its own timeout, which is shorter than start-up's.
  */
 export class OpeningStore implements RateLimitStore {
   readonly features: RateLimitStore['features'];

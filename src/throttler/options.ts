@@ -18,7 +18,8 @@ const NAMES = ['storage', 'storeTimeoutMs', 'onStoreError', 'maxKeys', 'clock', 
 
 /** Validates the options as the limiter does, and refuses those of its options that would have no effect here. */
 export function parseThrottlerSettings(options: unknown): ThrottlerSettings {
-  // The storage packages for throttler take a client or a URL. Either can hold a password, so it is not shown.
+  // Reject a URL or client, which other storages for throttler take. The error shows only its type, since it can hold a
+  // password.
   if (typeof options === 'string' || isStoreOrClient(options)) {
     const fix = 'Use { storage: new RedisStore(client) }, or another store.';
     throw invalid('options', Object(options).constructor, LOCATION, fix);

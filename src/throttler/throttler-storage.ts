@@ -8,17 +8,17 @@ import { parseThrottlerSettings, type RateLimitThrottlerStorageOptions } from '.
 import type { ThrottlerSettings } from './options.js';
 import { type RateLimitThrottlerRecord, recordOf } from './record.js';
 
-/** A limiter in use, and the mistake in its store's set-up, if opening it found one. */
+/** A started limiter. `mistake` is set if opening its store failed because the store is configured wrongly. */
 interface Running {
   readonly limiter: Limiter;
   mistake?: Error;
 }
 
-/** A `storage` for @nestjs/throttler 6 that counts in any of this package's stores, and goes on when that is down. */
+/** A `storage` for @nestjs/throttler 6 that counts in any of this package's stores, and keeps working in an outage. */
 export class RateLimitThrottlerStorage {
   private readonly settings: ThrottlerSettings;
   private readonly charges: ThrottlerCharges;
-  /** The limiter starts in this context, so that its timers do not keep the first request alive. */
+  /** The async context in which the limiter is started, so that its timers do not keep the first request in memory. */
   private readonly context = new AsyncResource('RateLimitThrottlerStorage');
   private running: Running | undefined;
 

@@ -6,8 +6,8 @@ import { LimiterPort } from './limiter-port.js';
 /** Turns what an operator types, such as an API key or an e-mail address, into a customer. */
 export interface RateLimitClientFinder {
   /**
-   * A stand-in for a request of that customer's, with whatever the policies' functions read from one.
-   * With `undefined`, the text itself is looked up as an address or key.
+   * Returns a made-up request of that customer, with whatever the policies' functions read from a request. If it
+   * returns `undefined`, the text itself is looked up as an address or key.
    */
   requestFor(text: string): object | undefined | Promise<object | undefined>;
 }
@@ -45,21 +45,27 @@ export class StandIns implements OnModuleInit {
     this.finder = finder;
   }
 
-  /** Rejects if the finder fails. Falling back to the text would act on the wrong budgets. */
+  /**
+   * Returns the finder's request for this text, if any. It rejects if the finder fails, because falling back to the
+   * text could change the wrong budgets.
+   */
   async requestFor(text: string): Promise<object | undefined> {
     try {
       const req: unknown = (await this.finder?.requestFor(text)) ?? undefined;
       if (req === undefined || typeof req === 'object') return req as object | undefined;
       throw new TypeError(`It returned a ${typeof req}. Return a stand-in request, or undefined.`);
     } catch (error) {
-      // The text may be a secret, and a database's error may quote it.
+      // Remove the text from the logged error, because it may be a secret and a database's error may quote it.
       const cause = describeError(error).replaceAll(text, '…');
       this.limiter.events.emit('fault', `The dashboard's clientFinder failed: ${cause}`);
       throw new RateLimitConfigError("The app's search for this client failed. Its log has the cause.");
     }
   }
 
-  /** The app's own instance if one of its modules provides the class, or else a new one that can inject `imports`. */
+  /**
+   * Returns the app's instance of the class if a module provides it. Otherwise creates one, which can inject from
+   * `imports`.
+   */
   private instanceOf(type: Type): unknown {
     try {
       return this.modules.get(type, { strict: false });

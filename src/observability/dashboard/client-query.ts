@@ -8,17 +8,17 @@ const MAX_CLIENT_LENGTH = 16_384;
 export interface ClientQuery {
   /** An address, a key, the fingerprint of a key that is being tracked, or a text for the `clientFinder`. */
   readonly client: string;
-  /** Takes `client` as a key, to the letter, even if it looks like something else. */
+  /** Treats `client` as a key exactly as typed, even if it looks like an address or a fingerprint. */
   readonly asKey?: boolean;
-  /** `client` is a label from one of the page's lists, which names one client and needs no search. */
+  /** True if `client` is a label from one of the page's lists, and so already names exactly one client. */
   readonly listed?: boolean;
-  /** The `id` of one budget to change. Default: all. */
+  /** The `id` of the one budget to change. Without it, all of the client's budgets are changed. */
   readonly budget?: string;
-  /** How long to block. */
+  /** For a block, its length in seconds. */
   readonly seconds?: number;
 }
 
-/** A message here never repeats the client, which may be a secret. */
+/** Validates the fields of a `ClientQuery`. No error message quotes `client`, because it may be a secret key. */
 const PARSERS: Parsers<ClientQuery> = {
   client: (value) => {
     const client = typeof value === 'number' ? String(value) : value;

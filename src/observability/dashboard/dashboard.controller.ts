@@ -16,7 +16,10 @@ import { CONTENT_SECURITY_POLICY, PAGE } from './page/page.js';
 import { RouteList, IS_DASHBOARD } from './route-list.js';
 import { byIpAndOrigin, sameOriginGuard } from './same-origin.js';
 
-/** Counts only failed requests, to limit password guessing. Every field is set, so that the app's defaults cannot weaken it. */
+/**
+ * The dashboard's own limit. It counts only failed requests, to limit password guessing. Every field is set, so that
+ * the app's defaults cannot weaken it.
+ */
 const FAILED_REQUESTS: RateLimitOptions = {
   ...(DEFAULT_POLICY as RateLimitOptions),
   name: DASHBOARD_POLICY,
@@ -43,8 +46,9 @@ interface HttpRequest {
 }
 
 /**
- * A class for each app, since its path and guards are metadata. It writes its own responses, so that the
- * app's interceptors and filters do not reshape what the page reads. Clients travel in bodies, never in URLs.
+ * Creates the dashboard's controller. Each app needs its own class, because the path and guards are class metadata. The
+ * handlers write their responses directly, so that the app's interceptors and filters cannot reshape them. Clients are
+ * sent in POST bodies, so that no key appears in a URL.
  */
 export function createController(path: string, guards: readonly (Type<CanActivate> | CanActivate)[]): Type {
   @Controller({ path, version: VERSION_NEUTRAL })
@@ -110,7 +114,8 @@ export function createController(path: string, guards: readonly (Type<CanActivat
     }
 
     private async answer(req: HttpRequest, res: unknown, work: () => unknown): Promise<void> {
-      // The guards have let it in, so it is no failed sign-in, whatever becomes of it.
+      // Refund the dashboard's limit. The request passed the guards, so even an error from here on is not a failed
+      // sign-in.
       const refund = this.rateLimits.settle({ req }, { [DASHBOARD_POLICY]: 0 });
       const [[status, body]] = await Promise.all([respondTo(work, this.limiter), refund]);
       this.send(res, status, 'application/json', JSON.stringify(body));

@@ -24,25 +24,30 @@ import { OverrideActions } from './override-actions.js';
 import { Overviews } from './overviews.js';
 import { RouteList } from './route-list.js';
 
-/** A guard's class, or an instance. */
+/** A guard for the dashboard, given as a class or an instance. */
 export type DashboardGuard = Type<CanActivate> | CanActivate;
 
 /** The options of `RateLimitDashboardModule.forRoot`. */
 export interface RateLimitDashboardOptions {
-  /** Decides who may see the dashboard and act on it: what `@UseGuards` takes. Several must all agree. */
+  /** The guard that decides who may use the dashboard, as for `@UseGuards`. If there are several, all must allow it. */
   guard: DashboardGuard | readonly DashboardGuard[];
   /** Where the page is served, below any global prefix. Default `'rate-limits'`. */
   path?: string;
   /** The modules that export what the guard and the `clientFinder` inject. */
   imports?: ModuleMetadata['imports'];
-  /** Applied to its controller, such as the app's `Public()`, so that a global guard lets `guard` decide. */
+  /**
+   * Decorators for the dashboard's controller, such as the app's `Public()`, so that a global guard lets `guard`
+   * decide.
+   */
   decorators?: readonly ClassDecorator[];
   /**
    * Each process publishes its figures to the store, so that any one shows them all. This stores the addresses
    * of top and blocked clients, for as long as the page shows them. Default `false`.
    */
   shared?: boolean;
-  /** Finds the customer that an operator means, so that each policy can compute its own key and terms for them. */
+  /**
+   * Turns what an operator types into a request of that customer, from which each policy computes its key and maximum.
+   */
   clientFinder?: Type<RateLimitClientFinder> | RateLimitClientFinder;
 }
 
@@ -95,7 +100,9 @@ const PARSERS: Parsers<Required<RateLimitDashboardOptions>> = {
   ],
 })
 export class RateLimitDashboardModule {
-  /** Throws without a `guard`. */
+  /**
+   * Creates the dashboard's module. It throws a `RateLimitConfigError` if `guard` is missing or an option is invalid.
+   */
   static forRoot(options: RateLimitDashboardOptions): DynamicModule {
     const parsed = parseOptions(PARSERS, options ?? {}, LOCATION);
     const { guard, path = 'rate-limits', imports = [], decorators = [], shared = false } = parsed;
@@ -118,7 +125,8 @@ export class RateLimitDashboardModule {
 
 function decorate(controller: Type, decorator: ClassDecorator): Type {
   const decorated = decorator(controller) ?? controller;
-  // `Public` in place of `Public()` returns a decorator, and has decorated nothing.
+  // Reject a result that is not the controller or a subclass. That catches `Public` written for `Public()`, which
+  // returns a decorator and decorates nothing.
   if (decorated === controller || decorated.prototype instanceof controller) return decorated;
   throw invalid('decorators', decorator, LOCATION, DECORATORS_FIX);
 }

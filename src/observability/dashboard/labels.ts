@@ -1,4 +1,4 @@
-// A client is shown, and shared between processes, by its label. See `limiter/clients/labels.ts`.
+// Helpers for labels, by which the dashboard shows and shares clients. `limiter/clients/labels.ts` makes them.
 import { clientDigest } from '../../core/digest.js';
 import type { Charge } from '../../core/store.js';
 import { clientOfAddress, clientOfKey, isAddress } from '../../limiter/clients/client.js';
@@ -11,12 +11,14 @@ export function kindOf({ client, digests }: Named): ClientKind {
   return isAddress(client) && !digests ? 'address' : 'key';
 }
 
-/** Tells a client from the few others in a list, and shows neither its key nor its address. */
+/** Returns the first 10 digits of a client's digest, which identify it in a list and reveal neither key nor address. */
 export function shortDigestOf(named: Named): string {
   return clientDigest(named).slice(0, 10);
 }
 
-/** The same for every label of one client: one policy may show its key, and another its fingerprint. */
+/**
+ * Returns the short digest of the client with this label. It is the same whether the label is a key or a fingerprint.
+ */
 export function shortDigestIn(label: string): string {
   const toClient = isAddressLabel(label) ? clientOfAddress : clientOfKey;
   return fingerprintIn(label) ?? shortDigestOf({ client: toClient(label) });

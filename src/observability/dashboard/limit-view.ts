@@ -5,7 +5,10 @@ import type { Override } from '../../limiter/overrides/override.js';
 import { DASHBOARD_POLICY } from '../dashboard-policy.js';
 import type { ClientKind, LimitView, OverrideView } from './views.js';
 
-/** `kinds` is what the limit counts, and `maximum` what it allows, where more is known than the limit says. */
+/**
+ * Describes a limit for the page. Pass `kinds` (whether it counts addresses or keys) and `maximum` if more is known of
+ * them than the limit itself says.
+ */
 export function viewOfLimit(
   limit: Limit,
   kinds: ReadonlySet<ClientKind> = new Set([

@@ -16,16 +16,16 @@ import type { RouteTable } from '../../nest/routes/route-table.js';
 import { DASHBOARD_POLICY } from '../dashboard-policy.js';
 import { DecisionCounter } from '../decision-counter.js';
 
-/** The store as this process finds it at the moment. */
+/** The state of the store, as this process currently sees it. */
 export interface StoreState {
   readonly isShared: boolean;
-  /** Set while it is down. */
+  /** The error of the current outage, or undefined while the store is up. */
   readonly outage: Error | undefined;
   readonly budgetsInMemory: number;
   readonly pendingBudgets: number;
 }
 
-/** All that the dashboard may ask of the limiter. No other file of the dashboard can reach it, as ESLint checks. */
+/** The dashboard's only access to the `Limiter`. An ESLint rule keeps its other files from importing that class. */
 @Injectable()
 export class LimiterPort {
   readonly events: LimiterEvents;
@@ -55,12 +55,12 @@ export class LimiterPort {
     this.overrides = limiter.overrides;
   }
 
-  /** The app's limits that start-up knows of: first each named policy, then every form of one on a route. */
+  /** The limits known at start-up, except the dashboard's own: first the named policies, then their uses on routes. */
   get declaredLimits(): Limit[] {
     return this.limiter.policies.declared.filter(({ name }) => name !== DASHBOARD_POLICY);
   }
 
-  /** The store's time. */
+  /** The current time by the store's clock, in Unix ms. */
   now(): number {
     return this.limiter.ledger.now();
   }
@@ -70,18 +70,20 @@ export class LimiterPort {
     return edgeAdmissionOf(req)?.decisions[0];
   }
 
-  /** A stand-in request as a caller. Its address is `UNKNOWN_ADDRESS` if it has none. */
+  /** Makes a `Caller` from a request that `clientFinder` made up. Without an address, it gets `UNKNOWN_ADDRESS`. */
   callerOf(req: object): Caller {
     const { addresses } = this.limiter;
     return callerOfRequest(req, addresses.groupOf(addresses.addressOf(req) ?? UNKNOWN_ADDRESS));
   }
 
-  /** The caller as the limit's `keyFunction` names it. Rejects if that function throws. */
+  /** Returns the caller with the key that the limit's `keyFunction` gives it. Rejects if that function throws. */
   ownerOf(limit: Limit, caller: Caller): Promise<Caller> {
     return this.limiter.charges.ownerOf(limit, caller);
   }
 
-  /** A charge of one unit, on the terms that the limit's functions compute. Rejects if one of them throws. */
+  /**
+   * Builds a charge of one unit for this caller, by running the limit's functions except `skip`. Rejects if one throws.
+   */
   async chargeFor(limit: Limit, caller: Caller): Promise<LimitCharge> {
     const [charge] = await this.limiter.charges.forCheck(
       [{ ...limit, skip: undefined }],
@@ -92,7 +94,10 @@ export class LimiterPort {
     return charge;
   }
 
-  /** A charge of one unit that runs no function. Without a `maximum`, it gets one that nothing spent can pass. */
+  /**
+   * Builds a charge of one unit on a client's budget, without running the limit's functions. `maximum` defaults to the
+   * highest that the store accepts.
+   */
   chargeOn(
     limit: Limit,
     { client, key = '' }: Omit<PolicyClient, 'policy'>,
@@ -105,7 +110,10 @@ export class LimiterPort {
     return this.limiter.ledger.peek([charge]);
   }
 
-  /** How long the charge's budget stays blocked. Only a block refuses a cost of 0 under a boundless maximum. */
+  /**
+   * Asks the store how long the charge's budget stays blocked. It peeks with a cost of 0 and the highest possible
+   * maximum, which only a block can refuse.
+   */
   async blockOn(charge: LimitCharge): Promise<{ leftMs: number; isConfirmed: boolean }> {
     const probe = { ...charge, cost: 0, limit: this.boundlessMaximumOf(charge.policy) };
     const { outcomes, nowMs, degraded } = await this.peek(probe);
@@ -113,12 +121,15 @@ export class LimiterPort {
     return { leftMs: fits ? 0 : Math.max(0, risesAtMs - nowMs), isConfirmed: !degraded };
   }
 
-  /** Rejects if the store does not confirm it: with a `CommandSkippedError` if it certainly had no effect. */
+  /**
+   * Resets, blocks or unblocks the charge's budget. It rejects if the store does not confirm the change, and with a
+   * `CommandSkippedError` if the change certainly had no effect.
+   */
   adjust(kind: Adjustment, charge: LimitCharge): Promise<void> {
     return this.limiter.ledger.adjust(kind, [charge]);
   }
 
-  /** Has the limiter's shutdown wait for this work. */
+  /** Makes the limiter's shutdown wait for this work. */
   finishBeforeClosing(work: Promise<unknown>): void {
     void this.limiter.ledger.track(work);
   }

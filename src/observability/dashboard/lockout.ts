@@ -1,4 +1,5 @@
-// The limits at the edge cover the dashboard too, so an operator who closed one to themselves could not undo it.
+// Rejects a block or override that would lock the operator out of the dashboard. `edgeLimits` apply to the dashboard's
+// own requests too, so the operator could not undo such a change.
 import { budgetDigest, clientDigest } from '../../core/digest.js';
 import { RateLimitConfigError } from '../../core/errors.js';
 import type { LimitCharge } from '../../limiter/charges/charge.js';
@@ -6,21 +7,21 @@ import { labelUnder } from '../../limiter/clients/labels.js';
 import type { Override } from '../../limiter/overrides/override.js';
 import type { LimiterPort } from './limiter-port.js';
 
-/** An open page asks for the overview and for one report every two seconds. */
+/** The requests that an open page makes: one for the overview and one for a report, every two seconds. */
 const POLLS_PER_SECOND = 1;
-/** Room for a reload and a few actions on top of that. */
+/** The requests that an operator needs besides polling, for a reload and a few actions. */
 const SPARE_REQUESTS = 5;
 
 type Terms = Pick<Override, 'policy' | 'digest' | 'maxRequests' | 'expiresAtMs'>;
 
-/** `req` is the operator's own request. */
+/** Throws if `blocked` is a budget that `edgeLimits` charged for `req`, which is the operator's own request. */
 export function assertBlockSparesOperator(limiter: LimiterPort, req: object, blocked: LimitCharge): void {
   const own = limiter.edgeDecisionOf(req)?.charges ?? [];
   if (own.some((charge) => !charge.shadow && budgetDigest(charge) === budgetDigest(blocked)))
     throw lockout(blocked, 'Block under the other policies, one at a time.');
 }
 
-/** Throws if going from the overrides in force to `after` would leave the operator too little for the page. */
+/** Throws if the overrides in `after` would lower an edge limit so far that the operator could not use the page. */
 export function assertOverridesSpareOperator(
   limiter: LimiterPort,
   req: object,
@@ -41,7 +42,10 @@ export function assertOverridesSpareOperator(
   }
 }
 
-/** The lowest maximum that these overrides give the charge's client, now or once its own has expired. */
+/**
+ * The lowest maximum that these overrides will give the charge's client. An override for everyone counts unless the
+ * client's own override lasts at least as long.
+ */
 function lowestMaximumOf(charge: LimitCharge, overrides: readonly Terms[]): number {
   const [own, forAll] = [clientDigest(charge), null].map((wanted) =>
     overrides.find(({ policy, digest }) => policy === charge.policy.name && digest === wanted),

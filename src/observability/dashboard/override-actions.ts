@@ -15,7 +15,7 @@ import type { OverrideList } from './views.js';
 
 const LISTED_OVERRIDES = 200;
 
-/** Whose override it is: null for everyone's. */
+/** The client that an override is for, and any warning about that choice. A `target` of null means everyone. */
 interface Choice {
   readonly target: OverrideTarget | null;
   readonly warning?: string;
@@ -32,7 +32,7 @@ export class OverrideActions {
   ) {}
 
   list(): OverrideList {
-    // Every process must give the same order, or the rows would change places behind a load balancer.
+    // Sort the overrides so that every process lists them alike. Otherwise rows would jump behind a load balancer.
     const orderOf = ({ client, policy }: Override): string => `${client ?? ''} ${policy}`;
     const all = this.limiter.overrides.all.sort((a, b) => (orderOf(a) < orderOf(b) ? -1 : 1));
     return {
@@ -69,7 +69,7 @@ export class OverrideActions {
     return { ...this.list(), warning };
   }
 
-  /** The policy need not exist: a deploy may have renamed it. */
+  /** Removes an override. Its policy does not have to exist, because a deploy may have renamed it. */
   async clear(body: unknown, req: object): Promise<OverrideList> {
     assertNamesClient(body);
     const { client, asKey, listed } = body;

@@ -10,7 +10,7 @@ import { OverrideActions } from './override-actions.js';
 import { RouteList } from './route-list.js';
 import type { Overview } from './views.js';
 
-/** Gathers what the page polls for. */
+/** Builds the `Overview` that the page polls for: traffic, blocks, overrides and the store's health. */
 @Injectable()
 export class Overviews {
   constructor(

@@ -16,7 +16,7 @@ export const IS_DASHBOARD = Symbol('IsDashboard');
 
 const TRANSPORTS = { graphql: 'GraphQL', graphqlField: 'GraphQL', ws: 'WebSocket', rpc: 'RPC' };
 
-/** Lists the app's handlers with their limits, after the limits at the edge, which come before them all. */
+/** Lists the app's handlers with their limits. If there are `edgeLimits`, a row for them comes first. */
 @Injectable()
 export class RouteList {
   constructor(
@@ -55,7 +55,7 @@ export class RouteList {
   }
 }
 
-/** The limits that this route's requests have met in manual checks, in an order that every process agrees on. */
+/** Describes the limits that this route has used in manual checks. They are sorted, so that all processes agree. */
 function manualViews(route: string, all: readonly ManualLimit[]): LimitView[] {
   const met = all
     .filter(({ routes }) => routes?.includes(route))

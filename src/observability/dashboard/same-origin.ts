@@ -8,15 +8,18 @@ interface BrowserRequest {
 }
 
 /**
- * The `keyFunction` of the dashboard's policy, by which no other site can spend an operator's budget. It
- * throws for a request that is turned away, so that nothing is charged. A link gets as far as the app's guard
- * and may carry a guess, so links have a budget, but one of their own.
+ * The `keyFunction` of the dashboard's policy. It keeps other sites from using up an operator's budget of failed
+ * requests. A same-origin request is counted by IP. A link followed from another site may carry a password guess, so it
+ * is counted too, but in a separate budget. Any other cross-origin request throws, and nothing is charged.
  */
 export function byIpAndOrigin(req: BrowserRequest): string | undefined {
   return classifyOrigin(req) === 'link' ? `link from ${byIp(req)}` : undefined;
 }
 
-/** Goes before the app's guards, and holds where the policy does not, as for an exempt address. */
+/**
+ * Rejects cross-origin requests with a 403, before the app's guards run. `byIpAndOrigin` checks this too, but is not
+ * called for an exempt address.
+ */
 export const sameOriginGuard: CanActivate = {
   canActivate(context) {
     classifyOrigin(context.switchToHttp().getRequest());
@@ -33,9 +36,10 @@ function classifyOrigin({ method, headers = {} }: BrowserRequest): 'sameOrigin' 
 }
 
 /**
- * Whether a request is not one that another origin's page made. It goes by headers that a page cannot forge, so
- * it holds whatever the app's CORS setting is. Browsers send `Sec-Fetch-Site` only over HTTPS and to localhost;
- * elsewhere, `Origin` is on every POST and on every response that another origin could read.
+ * Whether a request came from the dashboard's own page, or from no page at all. It reads only headers that a page
+ * cannot forge, so the app's CORS setting does not matter. Browsers send `Sec-Fetch-Site` only over HTTPS and to
+ * localhost. Elsewhere they send `Origin` with every POST, and with every request whose response another origin could
+ * read.
  */
 function isSameOrigin({ 'sec-fetch-site': site, origin, referer, host }: IncomingHttpHeaders): boolean {
   if (site !== undefined) return site === 'same-origin' || site === 'none';
@@ -43,7 +47,7 @@ function isSameOrigin({ 'sec-fetch-site': site, origin, referer, host }: Incomin
   return source === undefined || (URL.canParse(source) && new URL(source).host === host);
 }
 
-/** Whether the response is for a tab to show. The page that asked for it cannot read it. */
+/** Whether the browser is loading this URL as a page. The site that linked to it cannot read that response. */
 function isNavigation({ 'sec-fetch-dest': destination, origin, accept }: IncomingHttpHeaders): boolean {
   if (destination !== undefined) return destination === 'document';
   return origin === undefined && !!accept?.startsWith('text/html');

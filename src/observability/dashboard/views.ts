@@ -1,4 +1,5 @@
-// The JSON that the dashboard's routes answer and its page reads. A client is its label: a key only under `showKeys`.
+// The JSON that the dashboard's routes send and its page reads. Clients appear as addresses or fingerprints, and as
+// readable keys only under `showKeys`.
 import type { RateLimitStrategy } from '../../core/strategy.js';
 
 /** How a check ended. `unavailable` is a 503, because the store was down and a policy says `'deny'`. */
@@ -9,29 +10,29 @@ export type Series = Record<CheckOutcome, number[]>;
 
 export type ClientKind = 'address' | 'key';
 
-/** What the page polls for. */
+/** The answer to the page's poll, with everything that it shows except routes and a client's report. */
 export interface Overview extends TrafficView {
   readonly nowMs: number;
-  /** The process that answered. */
+  /** The host name and pid of the process that answered. */
   readonly process: string;
-  /** Whether the figures of other processes are included. `'failing'`: as they were last read, if ever. */
+  /** Whether the figures of other processes are included. With `'failing'`, they are out of date or missing. */
   readonly sharing: 'off' | 'on' | 'failing';
   readonly enabled: boolean;
   readonly store: StoreView;
   readonly blocks: BlockList;
   readonly overrides: OverrideList;
-  /** Changes whenever the list of routes does. */
+  /** A digest of the list of routes. The page fetches that list again when this changes. */
   readonly routesVersion: string;
 }
 
-/** The last hour, added up over processes. */
+/** The traffic of the last hour, added up over all processes. */
 export interface TrafficView {
-  /** How many are reporting, and how many others did within the hour. */
+  /** How many processes are reporting, and how many others stopped within the last hour. */
   readonly processes: { readonly running: number; readonly stopped: number };
-  /** Each request once, however many limits it met. */
+  /** The outcomes of requests. A request is counted once, however many limits applied to it. */
   readonly requests: Series;
   readonly manualChecks: Series;
-  /** Checks decided without the store, and the part of those that it was too busy for. */
+  /** `degraded` counts checks decided without the store. `shed` counts those of them that it was too busy for. */
   readonly degraded: number;
   readonly shed: number;
   readonly policies: readonly PolicySeries[];
@@ -49,27 +50,30 @@ export interface StoreView {
   readonly shared: boolean;
   readonly up: boolean;
   readonly budgetsInMemory: number;
-  /** Budgets whose usage in an outage has not yet reached the store. */
+  /** How many budgets have usage from an outage that has not yet been written to the store. */
   readonly pendingBudgets: number;
   readonly maxKeys: number;
-  /** Over this minute and the last. Null if the store was not asked. */
+  /** The store's latency in this minute and the previous one, or null if it answered nothing in that time. */
   readonly latency: { readonly meanMs: number; readonly maxMs: number } | null;
-  /** The latest outage, which has no end while it lasts. */
+  /** The latest outage, or null if there has been none. `endMs` is null while it lasts. */
   readonly outage: { readonly cause: string; readonly startMs: number; readonly endMs: number | null } | null;
 }
 
-/** A client that a policy often refused, or left near its limit. All but `count` is from the last time. */
+/**
+ * A client that a policy often refused, or left near its limit. `count` is how often, and the other figures are from
+ * the latest time.
+ */
 export interface ClientView {
   readonly client: string;
   readonly policy: string;
-  /** Null for no limit. */
+  /** The client's maximum, or null if it is unlimited. */
   readonly limit: number | null;
   readonly shadow: boolean;
   readonly count: number;
   readonly remaining: number;
   readonly route: string | undefined;
   readonly atMs: number;
-  /** For a refused key, where those requests most often came from. */
+  /** For a client that is a key, the addresses from which its refused requests most often came. */
   readonly addresses: readonly AddressCount[];
 }
 
@@ -80,9 +84,9 @@ export interface AddressCount {
 
 export interface BlockList {
   readonly clients: readonly BlockedClient[];
-  /** False if there were more blocks than are tracked. */
+  /** False if there are more blocks than the dashboard can track, so that some are not listed. */
   readonly isComplete: boolean;
-  /** False if the store did not answer, so that some may have been lifted or lengthened. */
+  /** False if the store did not answer, so that some listed blocks may have been lifted or lengthened. */
   readonly isConfirmed: boolean;
 }
 
@@ -92,22 +96,22 @@ export interface BlockedClient {
 }
 
 export interface OverrideList {
-  /** The policies that can be overridden. */
+  /** The names of the policies that can be overridden. */
   readonly policies: readonly string[];
-  /** Those for every client come first. */
+  /** The overrides to show, which may be fewer than `total`. Those that apply to every client come first. */
   readonly listed: readonly OverrideView[];
   readonly total: number;
-  /** In the answer to a change, why it may not do what the operator meant. */
+  /** Set in the answer to a change that may not do what the operator meant, to say why. */
   readonly warning?: string;
 }
 
 export interface OverrideView {
   readonly policy: string;
-  /** Null for every client. */
+  /** The client's label, or null if the override applies to every client. */
   readonly client: string | null;
-  /** Null for no limit. */
+  /** The maximum that the override sets, or null for unlimited. */
   readonly maxRequests: number | null;
-  /** Null until it is removed. */
+  /** The time until the override expires, or null if it lasts until it is removed. */
   readonly leftMs: number | null;
   readonly reason: string | null;
 }
@@ -123,48 +127,51 @@ export interface Crowding {
 export interface LimitView {
   readonly policy: string;
   readonly strategy: RateLimitStrategy;
-  /** Null when a function computes it, or it is `unlimited`. */
+  /** The maximum, or null if a function computes it or the limit is `unlimited`. */
   readonly maxRequests: number | null;
   readonly unlimited: boolean;
-  /** Null when it is computed for each request. */
+  /** The length of the window, or null if a function computes it for each request. */
   readonly windowSeconds: number | null;
-  /** A calendar's period, such as `'month'`, which then counts in place of `windowSeconds`. */
+  /** The calendar period, such as `'month'`, if the limit has one. `windowSeconds` then does not apply. */
   readonly period: string | undefined;
-  /** The rest of its terms, in words. */
+  /** The limit's other settings as short phrases, such as `'per route'`. */
   readonly terms: readonly string[];
 }
 
 export interface RouteView {
   readonly name: string;
-  /** The HTTP method, or else the transport. */
+  /** The HTTP method, or for other handlers the name of the transport, such as `'GraphQL'`. */
   readonly method: string;
-  /** As clients call them: with the global prefix, the module's path and the version. */
+  /** The route's full paths, with the global prefix, the module's path and the version. */
   readonly paths: readonly string[];
   readonly limits: readonly LimitView[];
 }
 
-/** How a client stands under every limit. */
+/** The result of looking a client up: its budget under every limit, and its recent refusals. */
 export interface ClientReport {
   readonly client: string;
-  /** A `customer` is one that the app's `clientFinder` found. */
+  /** What `client` is. `'customer'` means that the app's `clientFinder` found it. */
   readonly kind: ClientKind | 'customer';
   readonly exempt: boolean;
-  /** The store is down, and these figures are this process's stand-ins. */
+  /** True if the store did not answer, so that these figures are only this process's own counts. */
   readonly degraded: boolean;
-  /** This process knows the key only by its fingerprint, so it cannot reach all its budgets. */
+  /** True if this process knows the key only by its fingerprint, and so cannot find all of its budgets. */
   readonly partial: boolean;
   readonly budgets: readonly BudgetView[];
-  /** The policies whose budgets cannot be found from what was typed. */
+  /** The names of the policies whose budgets cannot be found from what the operator typed. */
   readonly unreached: readonly string[];
-  /** Newest first. */
+  /** The client's recent refusals, newest first. */
   readonly refusals: readonly RefusalView[];
-  /** In the answer to a change, why it may not do what the operator meant. */
+  /** Set in the answer to a change that may not do what the operator meant, to say why. */
   readonly warning?: string;
-  /** For a key, where its refused requests most often came from. */
+  /** For a client that is a key, the addresses from which its refused requests most often came. */
   readonly addresses: readonly AddressCount[];
 }
 
-/** Refusals of one client on one route, each within a minute of the one before. All but `count` is the last one's. */
+/**
+ * A run of refusals of one client on one route, each within a minute of the previous. `count` is how many, and the
+ * other fields describe the last.
+ */
 export interface RefusalView {
   readonly policy: string;
   readonly route: string | undefined;
@@ -174,42 +181,44 @@ export interface RefusalView {
   readonly isBlock: boolean;
   readonly cost: number;
   readonly remaining: number;
-  /** Null for no limit. */
+  /** The client's maximum, or null if it is unlimited. */
   readonly limit: number | null;
 }
 
-/** Calls that cost more than a budget has left, though it is not empty. */
+/** Describes the calls that would be refused because they cost more than a budget has left, though it is not empty. */
 export interface Shortfall {
-  /** The least that one of them costs. */
+  /** The lowest cost among those calls. */
   readonly cost: number;
   readonly routes: readonly string[];
-  /** Whether no call is known that would fit. */
+  /** True if every known call costs more than is left. */
   readonly isEveryCall: boolean;
 }
 
 export interface BudgetView extends LimitView {
   readonly id: string;
-  /** The label of the client that this policy counts. */
+  /** The label under which this policy counts the client. It can differ from policy to policy. */
   readonly client: string;
-  /** Nothing shows that the policy has counted this client. It may count the customer by another key. */
+  /**
+   * True if nothing shows that the policy has ever counted this client. It may count the same person by another key.
+   */
   readonly isUnseen: boolean;
-  /** `maxRequests` is what a function returned for an earlier request, and may have changed. */
+  /** True if `maxRequests` is what a function returned for an earlier request, and so may be out of date. */
   readonly isMaximumRemembered: boolean;
-  /** The handler, for a `perRoute` budget. */
+  /** The name of the handler, if the policy is `perRoute`. */
   readonly route: string | undefined;
-  /** Null, like `maxRequests`, when only a request could tell. */
+  /** What is left of the budget, or null if the maximum is unknown or unlimited. */
   readonly remaining: number | null;
   readonly spent: number | null;
-  /** Unix ms: when `remaining` next rises, or the period ends. Null if that is not known. */
+  /** When `remaining` next rises or the period ends, in Unix ms. Null if that is not known. */
   readonly resetAtMs: number | null;
-  /** Above 0 while the client is being refused. */
+  /** How long the client must wait before it is admitted, or 0 if it is not being refused. */
   readonly retryAfterMs: number;
   readonly shortfall: Shortfall | undefined;
-  /** Above 0 while it is blocked. */
+  /** How long the client stays blocked, or 0 if it is not blocked. */
   readonly blockedForMs: number;
-  /** Why a block here would not stop this client, if it would not. */
+  /** A sentence that says why blocking this budget would not stop the client. Undefined if a block would work. */
   readonly blockObstacle: string | undefined;
-  /** Whether a block here stops only those of the client's requests that carry no key. */
+  /** True if blocking this budget stops only those of the client's requests that carry no key. */
   readonly isKeylessOnly: boolean;
   readonly isOverridable: boolean;
   /** The override that sets `maxRequests`, if one does. */

@@ -7,7 +7,7 @@ import { DecisionCounter, DecisionCounterModule } from '../decision-counter.js';
 
 /** The options of `RateLimitOpenTelemetryModule`. */
 export interface RateLimitOpenTelemetryOptions {
-  /** Default: the global provider, which must be set by the time the app has started. */
+  /** The provider to report through. Default: the global one, which must be set by the time the app has started. */
   meterProvider?: MeterProvider;
 }
 
@@ -35,7 +35,10 @@ export class RateLimitOpenTelemetryModule extends ConfigurableModuleClass implem
     this.options = parseOptions({ meterProvider }, options, 'RateLimitOpenTelemetryModule.forRoot()');
   }
 
-  /** The instruments stay after shutdown, so that the provider's last export has the final counts. */
+  /**
+   * Creates an instrument for each metric. They are never removed, so that the provider's last export after shutdown
+   * has the final counts.
+   */
   onApplicationBootstrap(): void {
     const meter = (this.options.meterProvider ?? metrics).getMeter('nestjs-rate-limits');
     for (const { name, description, kind, read } of METRICS) {

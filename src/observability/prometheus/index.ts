@@ -52,7 +52,10 @@ export class RateLimitPrometheusModule
     this.counter.limiter.events.on('storeAnswered', (latencyMs) => latency.observe(latencyMs / 1000));
   }
 
-  /** A registry can outlive the app, as in a test suite, and takes each name once. */
+  /**
+   * Removes this module's metrics from the registry. A registry can outlive the app, as in a test suite, and would
+   * throw if the next app registered the same names.
+   */
   onApplicationShutdown(): void {
     for (const name of this.names) this.registry.removeSingleMetric(name);
   }

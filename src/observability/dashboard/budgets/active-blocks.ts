@@ -7,10 +7,10 @@ import type { BlockedClient, BlockList } from '../views.js';
 import { knownLimits } from './known-limits.js';
 import { Subjects } from './subjects.js';
 
-/** Each is a question to the store, every time that the page refreshes. */
+/** The most blocks to list. Each one costs a store command on every refresh of the page. */
 const MAX_LISTED_BLOCKS = 200;
 
-/** Lists the blocks that any process knows of, as the store has them now. */
+/** Lists the blocks that any process has recorded, after asking the store how long each still lasts. */
 @Injectable()
 export class ActiveBlocks {
   constructor(

@@ -15,7 +15,7 @@ import type { ClientReport } from '../views.js';
 import { ClientReports, labelOfSubject, warningAbout } from './client-reports.js';
 import { Subjects } from './subjects.js';
 
-/** Looks up, resets, blocks and unblocks a client, in the store. Each answers with how it then stands. */
+/** Looks up, resets, blocks and unblocks a client in the store. Each method returns the client's report afterwards. */
 @Injectable()
 export class BudgetActions {
   constructor(

@@ -1,4 +1,4 @@
-// What the processes remember of one client: this one in full, and the others as far as they have published it.
+// Finds a client's recent history in this process's own records and in the figures that the others have published.
 import { topAddresses } from '../figures/add-up.js';
 import { addressesOf } from '../figures/policy-traffic.js';
 import { REFUSALS_KEPT_MS } from '../figures/refusal-history.js';
@@ -14,7 +14,7 @@ export class ClientHistory {
     private readonly figures: AllFigures,
   ) {}
 
-  /** What the policy's `maxRequests` function last returned for this client. */
+  /** Returns what the `maxRequests` function of the policy `name` last returned for this client, in any process. */
   maximumOf({ client, digest }: Owner, name: string): number | undefined {
     const own = this.own
       .lastChecksOf(client)
@@ -27,7 +27,7 @@ export class ClientHistory {
     return [...own, ...published].sort(newestFirst).at(0)?.maximum;
   }
 
-  /** Newest first. */
+  /** Returns the client's recent refusals under the policy `name` in all processes, newest first. */
   refusalsOf({ client, digest }: Owner, name: string): RefusalView[] {
     const [{ atMs: nowMs }, ...others] = this.figures.traffic;
     const published = others
@@ -38,7 +38,7 @@ export class ClientHistory {
       .sort(newestFirst);
   }
 
-  /** Where the refused requests of these keys most often came from. */
+  /** Returns the addresses from which the refused requests of these clients most often came. */
   addressesBehind(owners: readonly Owner[]): AddressCount[] {
     const published = this.figures.traffic.slice(1).flatMap(({ refused }) => refused);
     return topAddresses(

@@ -16,7 +16,7 @@ import { type Owner, type Subject, Subjects } from './subjects.js';
 
 const LISTED_REFUSALS = 20;
 
-/** One of a client's budgets, as the page shows it, and a charge that reaches it. */
+/** One budget of a client: the `view` that the page shows, and a `charge` with which to read or change it. */
 export interface Budget {
   readonly view: BudgetView;
   readonly known: KnownLimit;
@@ -26,7 +26,7 @@ export interface Budget {
   readonly isDegraded: boolean;
 }
 
-/** Asks the store how a client stands under every limit. */
+/** Builds a client's report by reading its budget under every limit from the store. */
 @Injectable()
 export class ClientReports {
   constructor(
@@ -40,7 +40,7 @@ export class ClientReports {
     const budgets = await this.budgetsOf(subject, figures);
     const views = budgets.map(({ view }) => view);
     const owners = groupBy(budgets, ({ owner }) => owner.digest).map(([{ owner }]) => owner);
-    // The budgets of a `perRoute` policy all have that policy's refusals.
+    // Take the refusals from one budget of each policy, because all budgets of a `perRoute` policy list the same ones.
     const refusals = groupBy(budgets, ({ view }) => view.policy).flatMap(([{ refusals }]) => refusals);
     const policies = new Set(this.limiter.declaredLimits.map(({ name }) => name));
     return {
@@ -56,7 +56,7 @@ export class ClientReports {
     };
   }
 
-  /** Those under one policy, or under all. */
+  /** Reads the subject's budgets under `policy`, or under every policy if that is not given. */
   async budgetsOf(subject: Subject, figures: AllFigures, policy?: string): Promise<Budget[]> {
     const history = new ClientHistory(this.traffic, figures);
     const budgets = [...knownLimits(this.limiter, figures).values()]
@@ -78,7 +78,8 @@ export class ClientReports {
     const overrides = limiter.overrides.all.filter(({ policy }) => policy === limit.name);
     const own = overrides.find(({ digest }) => digest === owner.digest);
     const override = own ?? overrides.find(({ digest }) => digest === null);
-    // A function that needs more than the stand-in has leaves the maximum to be found as without one.
+    // Try to compute the charge from the `clientFinder`'s request. If a function throws because that request lacks
+    // something, the maximum is found as if there were no such request.
     const computed = owner.caller && (await limiter.chargeFor(limit, owner.caller).catch(() => undefined));
     const constant = typeof limit.maxRequests === 'number' ? limit.maxRequests : undefined;
     const certain = override ? nearestMaximum(limit, override.maxRequests) : (computed?.limit ?? constant);
@@ -93,12 +94,13 @@ export class ClientReports {
     const refusals = history.refusalsOf(owner, limit.name);
     const shortfall = allowed && maximum !== undefined ? shortfallOf(known, remaining, refusals) : undefined;
     const refused = shortfall?.isEveryCall && (await limiter.peek({ ...charge, cost: shortfall.cost }));
-    // With no maximum, a window still tells what was spent. A bucket does not: it refills by its maximum.
+    // Without a known maximum, the store can still tell what a window has spent. It cannot for a token bucket, whose
+    // refill rate depends on the maximum.
     const isSpendingKnown =
       maximum !== undefined || (limit.strategy !== 'tokenBucket' && (allowed || limiter.offer.has('usage')));
     const isOwners = !!owner.caller || used > 0 || refusals.length > 0;
     const isCounted = isOwners || kinds.size === 0 || kinds.has(owner.kind);
-    // What was typed may be a secret that belongs to another policy, so it is shown only if this one counts it.
+    // Show the key in the clear only if this policy has counted it. What was typed may be another policy's secret key.
     const showKeys =
       limit.showKeys && !owner.budgetDigests && (isOwners || (!!own && !isFingerprint(own.client!)));
     const periodEndMs = computed?.periodsMs?.find((boundaryMs) => boundaryMs > nowMs);
@@ -131,7 +133,10 @@ export class ClientReports {
   }
 }
 
-/** Where a customer's own window could be computed, the policy's other lengths matter only if they are in use. */
+/**
+ * A policy with a computed window has a budget for each window length. Where this client's own length is known, this
+ * drops the duplicate of it, and the budgets of other lengths that are unused.
+ */
 function withoutOtherLengths(budgets: readonly Budget[]): Budget[] {
   const own = budgets.filter(({ known }) => hasComputedWindow(known.limit)).map(({ view }) => view);
   const isNeedless = ({ id, policy, spent, blockedForMs }: BudgetView): boolean =>
@@ -139,13 +144,16 @@ function withoutOtherLengths(budgets: readonly Budget[]): Budget[] {
   return budgets.filter(({ known, view }) => !known.limit.isOneLength || !isNeedless(view));
 }
 
-/** A key that may be shown names a client best. The text that a finder was given is no client's key. */
+/**
+ * Chooses the label for a report. It prefers a key that `showKeys` lets it show, then a client computed from the
+ * `clientFinder`'s request, and last the label of what the operator typed.
+ */
 export function labelOfSubject({ typed }: Subject, budgets: readonly Budget[]): string {
   const shown = budgets.find(({ view, owner }) => view.client !== owner.label);
   return (shown ?? budgets.find(({ owner }) => owner.caller))?.view.client ?? typed.label;
 }
 
-/** What to tell the operator of a change to budgets that the client is not known to use. */
+/** Returns a warning for the operator if a change touched policies that are not known to have counted this client. */
 export function warningAbout(budgets: readonly Budget[]): string | undefined {
   const counted = budgets.filter(({ view }) => !view.blockObstacle);
   const byPolicy = groupBy(counted.length > 0 ? counted : budgets, ({ view }) => view.policy);
@@ -158,7 +166,10 @@ export function warningAbout(budgets: readonly Budget[]): string | undefined {
   );
 }
 
-/** The cheapest call that costs more than is left. A computed cost is known only from a refusal. */
+/**
+ * Finds the calls that cost more than `remaining`, if any. Constant costs come from the routes, and a computed cost
+ * from the client's latest refusal.
+ */
 function shortfallOf(
   { limit, route, uses }: KnownLimit,
   remaining: number,
@@ -170,7 +181,7 @@ function shortfallOf(
   const last = refusals.find(
     (each) => each.outcome !== 'unavailable' && each.route === (route ?? each.route),
   );
-  // If less is left than at that refusal, a cheaper call has been admitted since.
+  // Ignore the refusal if the budget has shrunk since, because a cheaper call must have been admitted after it.
   const refused = last && last.remaining <= remaining ? [last] : [];
   const known = uses.length === 0 && refused.length > 0 ? refused : [...calls, ...refused];
   const tooCostly = known.filter(({ cost }) => cost > remaining);

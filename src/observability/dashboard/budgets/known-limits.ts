@@ -10,19 +10,21 @@ import type { ClientKind } from '../views.js';
 
 /** A limit under which a client can have a budget. */
 export interface KnownLimit {
-  /** The policy as it is defined, unless every route that uses it changes its maximum or key. */
+  /**
+   * The policy as it was defined. If every route that uses it changes its maximum or key, the first route's version.
+   */
   limit: Limit;
-  /** The handler, for a `perRoute` budget. */
+  /** The name of the handler, if the policy is `perRoute`. */
   route: string | undefined;
-  /** What it counts. Empty for a policy that is on no route, and that no manual check has used. */
+  /** Whether it counts addresses, keys or both. Empty if no route or manual check uses the policy. */
   readonly kinds: Set<ClientKind>;
-  /** The form that it takes on each route, and at the edge. */
+  /** Each use of the policy on a route or at the edge, with the limit as it applies there. */
   readonly uses: { readonly route: string | undefined; readonly limit: Limit }[];
-  /** Whether a manual check has used it with a key. */
+  /** Whether a manual check has used this limit with a key. */
   hasManualKeys: boolean;
 }
 
-/** The limits that the app declares, and those that any process has met in a manual check, by scope. */
+/** Returns, by scope, the limits that the app declares and those that any process has used in a manual check. */
 export function knownLimits(
   { declaredLimits, table }: LimiterPort,
   figures: AllFigures,
@@ -61,7 +63,10 @@ export function knownLimits(
   return byScope;
 }
 
-/** The figures list each length in use of a computed window as a manual limit. This gives it its policy's functions. */
+/**
+ * If `manual` is one window length of a policy with a computed window, returns that policy with this length. The shared
+ * figures list such lengths as manual limits, without the policy's functions.
+ */
 function oneLengthOf(computedWindows: readonly KnownLimit[], manual: ManualLimit): KnownLimit | undefined {
   return computedWindows
     .filter(({ limit }) => limit.name === manual.name)

@@ -19,28 +19,28 @@ import type { KnownLimit } from './known-limits.js';
 /** The client that a budget belongs to. */
 export interface Owner {
   readonly kind: ClientKind;
-  /** Its address or fingerprint. */
+  /** The client's address, or its key's fingerprint. */
   readonly label: string;
   readonly digest: string;
-  /** As a charge names it. For a key that this process has not seen, a placeholder. */
+  /** The value for a charge's `client`. It is a placeholder if this process has not seen the key. */
   readonly client: string;
   readonly key?: string | number;
-  /** For a key that this process has not seen, the digests of the budgets that can be reached, by scope. */
+  /** Set if this process has not seen the key: the digests of those of its budgets that are known, by scope. */
   readonly budgetDigests?: Readonly<Record<string, string>>;
   readonly isExempt?: boolean;
-  /** The stand-in request from which the policy computed this owner. */
+  /** Set if the policy computed this owner from a `clientFinder`'s request, to that request's caller. */
   readonly caller?: Caller;
 }
 
-/** Whom a look-up or a change is about. */
+/** The client that the operator wants to look up or change. */
 export interface Subject {
-  /** The client that the operator's text names by itself. */
+  /** The operator's text, read directly as an address, a key or a fingerprint. */
   readonly typed: Owner;
-  /** The request that the app's `clientFinder` made of that text. */
+  /** The made-up request that the app's `clientFinder` returned for that text, if any. */
   readonly standIn?: Caller;
 }
 
-/** Works out whom an operator means, and who that is under each limit. */
+/** Turns the operator's text into a `Subject`, and finds the `Owner` of that subject's budget under each limit. */
 @Injectable()
 export class Subjects {
   constructor(
@@ -59,23 +59,29 @@ export class Subjects {
     if (!req) return { typed };
 
     const standIn = this.limiter.callerOf(req);
-    // A listed key is an account's id or the like, which the finder may have taken for something else.
+    // For a key clicked in a list, use the finder's request only if some policy computes that same key from it. The
+    // finder may have mistaken the key for another kind of id.
     const owners = listed && this.limiter.declaredLimits.map((limit) => this.computedOwner(limit, standIn));
     const isOther = owners && !(await Promise.all(owners)).some((owner) => owner?.client === typed.client);
     return isOther ? { typed } : { typed, standIn };
   }
 
-  /** Undefined if the limit counts by something that the subject's stand-in request does not have. */
+  /**
+   * Returns the client that this limit counts the subject as. Undefined if the limit needs something that the
+   * `clientFinder`'s request lacks.
+   */
   async ownerUnder(known: KnownLimit, { typed, standIn }: Subject): Promise<Owner | undefined> {
     if (!standIn) return typed;
     const { limit, kinds, hasManualKeys } = known;
     const computed = await this.computedOwner(limit, standIn);
     if (computed && (computed.kind === 'key' || kinds.has('address'))) return computed;
-    // A manual check brings a key of its own, which may be the very text that was typed.
+    // Fall back to the typed text if manual checks may use this limit, because they pass their keys directly.
     return hasManualKeys || kinds.size === 0 ? typed : undefined;
   }
 
-  /** The client with this address or fingerprint, by what the blocks, the figures and the overrides say of it. */
+  /**
+   * Finds the client with this address or fingerprint, using the recorded blocks, the shared figures and the overrides.
+   */
   published(label: string, { traffic, blocks }: AllFigures): Owner | undefined {
     if (isAddressLabel(label)) return ownerOf(clientOfAddress(label));
     const blocked = this.blocks.clientLabelled(label);
@@ -89,7 +95,10 @@ export class Subjects {
     return { kind: 'key', label, digest, client: `@?${digest}`, budgetDigests };
   }
 
-  /** Undefined if this budget of the owner cannot be reached without its key. */
+  /**
+   * Builds a charge on the owner's budget under `limit`. Undefined if neither its key nor that budget's digest is
+   * known.
+   */
   async chargeOn(owner: Owner, limit: Limit, maximum?: number): Promise<LimitCharge | undefined> {
     const charge = await this.limiter.chargeOn(limit, owner, maximum);
     if (!owner.budgetDigests) return charge;
@@ -97,7 +106,10 @@ export class Subjects {
     return budget ? { ...charge, digests: { client: owner.digest, budget } } : undefined;
   }
 
-  /** Undefined if the stand-in lacks what the limit counts by, such as an address or a field of the body. */
+  /**
+   * Runs the limit's `keyFunction` on the `clientFinder`'s request. Undefined if that request lacks something that the
+   * key needs, such as an address or a field of the body.
+   */
   private async computedOwner(limit: Limit, caller: Caller): Promise<Owner | undefined> {
     const owner = await this.limiter.ownerOf(limit, caller).catch(() => undefined);
     if (!owner || MISSING_KEY_PART.test(String(owner.key))) return undefined;
@@ -129,13 +141,13 @@ export class Subjects {
       );
     }
     const group = addressGroup(address, ipv6Prefix);
-    // Exemption goes by the whole address, so a prefix is exempt only if it is from end to end.
+    // `exempt` tests single addresses, so a prefix counts as exempt only if its first and last addresses both are.
     const isExempt = !!exempt && (bits ? endsOf(group) : [address]).every((each) => exempt(each, 0));
     return { ...ownerOf(clientOfAddress(group)), isExempt };
   }
 }
 
-/** What a missing address or field leaves in a key that joins several, such as `unknown:alice`. */
+/** Matches a key that was built from a missing address or field, such as `unknown:alice` or `user:undefined`. */
 const MISSING_KEY_PART = new RegExp(`(^|[ :|/])(undefined|${UNKNOWN_ADDRESS})($|[ :|/])`);
 
 function ownerOf(client: string): Owner {

@@ -1,4 +1,4 @@
-// Adds up the figures of several processes. Each counts back from the time at which it took them.
+// Adds up the figures of several processes. Each process's minutes are first shifted by the age of its figures.
 import { addressIn, isPrivateAddress } from '../../../limiter/clients/address.js';
 import { isAddressLabel } from '../../../limiter/clients/labels.js';
 import { shortDigestIn } from '../labels.js';
@@ -12,13 +12,13 @@ const LISTED_ADDRESSES = 5;
 const LISTED_CLIENTS = 10;
 const CROWDING_MIN_CHECKS = 50;
 
-/** `isRunning` tells the processes that still report from those that have stopped. */
+/** Combines the figures of all processes into one view. `isRunning` tells which processes are still reporting. */
 export function addUp(
   all: readonly TrafficFigures[],
   nowMs: number,
   isRunning: (figures: TrafficFigures) => boolean,
 ): TrafficView {
-  /** Oldest first. */
+  /** Sums one series over all processes, and returns a count for each minute, oldest first. */
   const perMinute = (countsOf: (figures: TrafficFigures) => number[] | undefined): number[] => {
     const each = all.map((figures) =>
       aged(countsOf(figures) ?? [], minuteOf(nowMs) - minuteOf(figures.atMs), HOUR_MINUTES),
@@ -51,7 +51,7 @@ export function addUp(
   };
 }
 
-/** Where these refusals most often came from. */
+/** Adds up the address counts of these clients, and returns the `LISTED_ADDRESSES` most frequent. */
 export function topAddresses(topClients: readonly Pick<TopClientFigures, 'addresses'>[]): AddressCount[] {
   return groupBy(
     topClients.flatMap(({ addresses }) => addresses),
@@ -95,7 +95,9 @@ function ranked(all: readonly TrafficFigures[], list: 'refused' | 'nearLimit', n
     .sort(byCount);
 }
 
-/** One budget is said to take most traffic if it has over half of the recent checks, and those are enough. */
+/**
+ * Returns the client that made over half of the policy's recent checks, if there were `CROWDING_MIN_CHECKS` or more.
+ */
 function crowdingOf(
   policy: string,
   series: Series,
@@ -115,7 +117,7 @@ function crowdingOf(
 
 function crowdingKindOf(label: string): Crowding['kind'] {
   if (!isAddressLabel(label)) return 'key';
-  // A peer on a Unix socket has no address.
+  // A label with no address is a peer on a Unix socket, which counts as private.
   const address = addressIn(label);
   return !address || isPrivateAddress(address) ? 'privateAddress' : 'publicAddress';
 }

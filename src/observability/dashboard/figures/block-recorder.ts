@@ -17,22 +17,23 @@ const MAX_BLOCKS = 200;
 interface Block {
   readonly charge: LimitCharge;
   readonly isByHand: boolean;
-  /** Its client's label under `showKeys`. */
+  /** The client's readable key, if the policy has `showKeys`. */
   readonly shown: string | undefined;
   endsAtMs: number;
-  /** Its client's address or fingerprint. Worked out when it is first shown, since that takes a hash. */
+  /** The client's address or fingerprint. `labelOfBlock` computes it on first use, because that takes a hash. */
   label?: string;
 }
 
 /**
- * The budgets that this process has reason to think blocked. A store cannot list its blocks, and a refusal
- * does not say whether it is one, so whoever shows these asks the store about each.
+ * Remembers the budgets that are probably blocked, going by the refusals and manual blocks in this process. A store
+ * cannot list its blocks, and a refusal does not say whether a block caused it. So `ActiveBlocks` confirms each with
+ * the store before showing it.
  */
 @Injectable()
 export class BlockRecorder {
   private readonly blocks = new Map<string, Block>();
   private incompleteUntilMs = 0;
-  /** Until then, none has ended that could make room. */
+  /** The earliest `endsAtMs` among `blocks`. Before that time, `forgetEnded` has nothing to remove. */
   private firstEndMs = Infinity;
 
   constructor(@Inject(LimiterPort) private readonly limiter: LimiterPort) {
@@ -46,7 +47,7 @@ export class BlockRecorder {
     });
   }
 
-  /** No list in it is longer than `longestList`. */
+  /** Describes the current blocks for sharing. It keeps at most `longestList` of them, those that end last. */
   figures(longestList = Infinity): BlockFigures {
     this.forgetEnded(this.limiter.now());
     const all = [...this.blocks.values()].sort((a, b) => b.endsAtMs - a.endsAtMs);
@@ -70,13 +71,13 @@ export class BlockRecorder {
     };
   }
 
-  /** The blocked client that is shown as `label`, if this process has seen its key. */
+  /** Returns the blocked client whose address or fingerprint is `label`, if this process has seen its key. */
   clientLabelled(label: string): string | undefined {
     return [...this.blocks.values()].find((block) => !block.charge.digests && labelOfBlock(block) === label)
       ?.charge.client;
   }
 
-  /** Forgets those that the store no longer has, as when another process has lifted them. */
+  /** Asks the store about each block, and forgets those that are gone, as when another process has lifted them. */
   async forgetLifted(): Promise<void> {
     const check = async ([key, block]: [string, Block]): Promise<void> => {
       const { endsAtMs } = block;
@@ -90,7 +91,8 @@ export class BlockRecorder {
     for (let i = 0; i < limits.length && authority !== 'none'; i++) {
       const { allowed, shadow, retryAfterMs, resetAtMs } = limits[i];
       const { blockMs, windowMs, resolutionMs = 0 } = charges[i];
-      // A wait that is longer than the window may be a block that was made elsewhere, or before a restart.
+      // The refusal may be a block if the policy has `blockSeconds`, or if the wait is longer than the window. The
+      // latter shows a manual block made by another process, or before a restart.
       const mayBeBlock = blockMs > 0 || retryAfterMs > windowMs + resolutionMs;
       if (!allowed && !shadow && mayBeBlock) this.note(charges[i], resetAtMs, false);
     }
@@ -103,7 +105,7 @@ export class BlockRecorder {
     if (known && !isByHand) return;
     if (!known && !this.makeRoom(isByHand)) return this.leaveOut(endsAtMs);
 
-    // A client's name may be a slice of a whole request, which it would keep alive.
+    // Copy the client's name, because it may be a substring that keeps a much larger string of the request in memory.
     const copy = { ...charge, client: ownCopy(charge.client), key: undefined };
     const shown = charge.policy.showKeys && !charge.digests ? labelUnder(charge) : known?.shown;
     this.blocks.set(budgetKey(copy), {
@@ -115,7 +117,10 @@ export class BlockRecorder {
     this.firstEndMs = Math.min(this.firstEndMs, endsAtMs);
   }
 
-  /** No flood of blocks that a policy starts can push out one that was made by hand. */
+  /**
+   * Returns whether one more block can be recorded. When the table is full, only a manual block evicts another, so a
+   * flood of automatic blocks cannot push out the manual ones.
+   */
   private makeRoom(isByHand: boolean): boolean {
     this.forgetEnded(this.limiter.now());
     if (this.blocks.size < MAX_BLOCKS) return true;
@@ -142,7 +147,7 @@ function labelOfBlock(block: Block): string {
   return (block.label ??= charge.digests ? `key:${shortDigestOf(charge)}` : labelOf(charge.client));
 }
 
-/** From the blocks of one key. */
+/** Collects the store's digests for one key, given all the blocks of that key. */
 function digestsOf(blocks: readonly Block[]): KeyDigests {
   const byScope = Object.fromEntries(blocks.map(({ charge }) => [charge.scope, budgetDigest(charge)]));
   return { label: labelOfBlock(blocks[0]), client: clientDigest(blocks[0].charge), byScope };

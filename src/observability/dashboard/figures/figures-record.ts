@@ -1,11 +1,11 @@
-// How figures are kept in a store's records.
+// Encodes and decodes the records in which processes share their figures through the store.
 import { MAX_RECORD_LENGTH, recordText } from '../../../core/records.js';
 import type { BlockFigures, TrafficFigures } from './figures.js';
 
-/** A process passes over a record in any other format, as one of a newer release during a deploy. */
+/** The version of a record's format. `decodeRecord` ignores any other, such as a newer release's during a deploy. */
 const FORMAT = 1;
 
-/** A process has one record of each kind. */
+/** What one record holds. Each process has one record for its traffic and one for its blocks. */
 export type Contents = { readonly traffic: TrafficFigures } | { readonly blocks: BlockFigures };
 
 export interface FiguresRecord {
@@ -14,7 +14,10 @@ export interface FiguresRecord {
   readonly blocks?: BlockFigures;
 }
 
-/** `contentsOf` is asked for ever shorter lists, until they fit in a record. */
+/**
+ * Encodes a record as text. While that is too long for the store, it calls `contentsOf` again with half the list
+ * length.
+ */
 export function encodeRecord(
   process: string,
   longestList: number,

@@ -1,14 +1,15 @@
-// What a process knows, as JSON that another process can read. A client is its label: a key only under `showKeys`.
+// The figures that a process shares with the others, as JSON. Clients appear as addresses or fingerprints, and as
+// readable keys only under `showKeys`.
 import type { PolicyFields } from '../../../core/policy.js';
 import type { CheckOutcome, ClientKind, ClientView, RefusalView } from '../views.js';
 import type { History } from './minute-counts.js';
 
 export const OUTCOMES: readonly CheckOutcome[] = ['allowed', 'refused', 'shadowRefused', 'unavailable'];
 
-/** The last hour of one process. */
+/** The traffic that one process saw in the last hour. */
 export interface TrafficFigures {
   readonly atMs: number;
-  /** It has shut down, and these are its last figures. */
+  /** True if the process has shut down, and these are its last figures. */
   readonly isFinal?: boolean;
   readonly requests: History<CheckOutcome>;
   readonly manualChecks: History<CheckOutcome>;
@@ -17,7 +18,7 @@ export interface TrafficFigures {
   readonly refused: readonly TopClientFigures[];
   readonly nearLimit: readonly TopClientFigures[];
   readonly maxima: readonly ComputedMaximum[];
-  /** A process of an earlier release publishes none. */
+  /** The latest refusals. This is missing in figures that an earlier release published. */
   readonly refusals?: readonly SharedRefusal[];
   readonly keys: readonly KeyDigests[];
   readonly manualLimits: readonly ManualLimit[];
@@ -26,59 +27,62 @@ export interface TrafficFigures {
 export interface PolicyFigures {
   readonly policy: string;
   readonly checks: History<CheckOutcome>;
-  /** Under a `keyFunction`, that means that some requests have no key. */
+  /** Whether the policy has counted any client by address. If it has a `keyFunction`, some requests gave no key. */
   readonly hasCountedAddress: boolean;
-  /** The only client that can have made most of the recent checks, and the least that it made. */
+  /** The only client that may have made over half of the recent checks, and a lower bound on how many it made. */
   readonly leader: { readonly client: string; readonly checks: number } | undefined;
 }
 
-/** A client that was often refused, or near its limit. */
+/** The shared figures of a client that was often refused, or near its limit. */
 export interface TopClientFigures extends Omit<ClientView, 'count'> {
-  /** How often, newest slot first. */
+  /** How often that happened in each time slot of the last hour, newest first. */
   readonly slots: readonly number[];
 }
 
-/** The maximum that a function last gave a client. `client` is the start of its digest. Null is no limit. */
+/**
+ * The maximum that a `maxRequests` function last returned for a client, or null for no limit. `client` is the start of
+ * the client's digest.
+ */
 export type ComputedMaximum = readonly [policy: string, client: string, maximum: number | null, atMs: number];
 
-/** `client` is the start of the client's digest. */
+/** A refusal as it is shared with other processes. `client` is the start of the refused client's digest. */
 export type SharedRefusal = RefusalView & { readonly client: string };
 
-/** The names under which the store has a key's budgets, by which a process that never saw it can reach them. */
+/** The digests under which the store has one key's budgets. They let a process that never saw the key find them. */
 export interface KeyDigests {
   readonly label: string;
   readonly client: string;
   readonly byScope: Readonly<Record<string, string>>;
 }
 
-/** A limit that is written in a manual check, of which only the processes that ran that check know. */
+/** Describes a limit that is defined in a manual check, so that processes which never ran that check can show it. */
 export interface ManualLimit {
   readonly name: string;
   readonly scope: string;
-  /** The kinds of client that those checks have named. */
+  /** Whether those checks have counted addresses, keys or both. */
   readonly kinds: readonly ClientKind[];
-  /** Those that are plain values, and not the default. */
+  /** The policy's fields that are plain values and differ from the default. */
   readonly fields: Partial<PolicyFields>;
-  /** Those that are functions. */
+  /** The names of the policy's fields that are functions. */
   readonly computed: readonly string[];
-  /** The HTTP routes whose requests have made those checks. */
+  /** The HTTP routes during whose requests this limit was checked. */
   readonly routes?: readonly string[];
 }
 
-/** The blocks that one process has made or met. They are kept apart, because they can outlast its traffic. */
+/** The blocks that one process knows of. They are stored apart from its traffic, because they can last much longer. */
 export interface BlockFigures {
   readonly blocks: readonly KnownBlock[];
-  /** When the last of the blocks that there was no room for ends. */
+  /** Until this time, `blocks` is incomplete: it is the latest end of a block that had to be left out. */
   readonly incompleteUntilMs: number;
   readonly keys: readonly KeyDigests[];
   readonly manualLimits: readonly ManualLimit[];
 }
 
-/** It may have been lifted or lengthened since: only the store can tell. */
+/** A block as one process last saw it. It may since have been lifted or lengthened in the store. */
 export interface KnownBlock {
-  /** An address or a fingerprint. */
+  /** The blocked client's address or fingerprint. */
   readonly client: string;
-  /** The label to show in its place, under `showKeys`. */
+  /** The readable key to show instead of `client`, if the policy has `showKeys`. */
   readonly shown?: string;
   readonly scope: string;
   readonly endsAtMs: number;

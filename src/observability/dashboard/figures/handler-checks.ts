@@ -16,21 +16,24 @@ interface Call {
   readonly route: string;
   readonly req: object;
   readonly response: ServerResponse;
-  /** The outcome that its route's limits counted it under. */
+  /** The outcome under which the request was counted when its route's limits were checked. */
   counted?: CheckOutcome;
   hasManualCheck?: boolean;
-  /** How a manual check refused it. */
+  /** Set if a manual check refused the request, to `'refused'` or `'unavailable'`. */
   refusal?: CheckOutcome;
 }
 
 /**
- * Ties manual checks to the HTTP request that makes them. A call such as `enforce('555-0100')` names no
- * request, so this takes an async context, which slows every promise a little. It is therefore used only in
- * an app that injects the service, or has made a manual check.
+ * Finds the HTTP request during which each manual check is made. A call such as `enforce('555-0100')` names no request,
+ * so this uses `AsyncLocalStorage`, which slows every promise a little. It is therefore switched on only once the app
+ * injects `RateLimitService` or makes a manual check.
  */
 @Injectable()
 export class HandlerChecks {
-  /** Told when a request that made a manual check has ended. `counted` is undefined if no limit has counted it. */
+  /**
+   * Called when a manual check has changed the outcome of a finished request from `counted` to `outcome`. `counted` is
+   * undefined if no limit had counted the request.
+   */
   onRecount: (counted: CheckOutcome | undefined, outcome: CheckOutcome) => void = () => undefined;
 
   private readonly calls = new AsyncLocalStorage<Call | undefined>();
@@ -45,7 +48,9 @@ export class HandlerChecks {
       limiter.events.on(outcome, (decision, route) => this.note(outcome, decision, route));
   }
 
-  /** The route whose request is running. Work that outlives its request, such as a timer's, has none. */
+  /**
+   * The name of the route whose request is running. It is undefined in work that outlives the response, like a timer.
+   */
   get currentRoute(): string | undefined {
     return this.currentCall()?.route;
   }
@@ -76,7 +81,10 @@ export class HandlerChecks {
     call.hasManualCheck = true;
   }
 
-  /** A handler may answer a refused check with a success, as from a cache. Its request then stays allowed. */
+  /**
+   * Corrects the counted outcome of a finished request that made manual checks. It counts as refused only if a check
+   * refused it and the status is 400 or more, because a handler may still answer from a cache.
+   */
   private recount({ req, response, counted, refusal }: Call): void {
     counted ??= this.limiter.edgeDecisionOf(req) && 'allowed';
     const outcome = (response.statusCode >= 400 ? refusal : undefined) ?? counted ?? 'allowed';

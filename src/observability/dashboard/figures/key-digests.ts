@@ -1,4 +1,5 @@
-// A key is never stored, so a process shares the digests under which the store has that key's budgets.
+// Computes the digests under which the store has a key's budgets. Processes share these, so that the key itself is
+// never stored.
 import { budgetDigest, clientDigest } from '../../../core/digest.js';
 import type { Limit } from '../../../core/policy.js';
 import { labelOf } from '../../../limiter/clients/client.js';
@@ -10,7 +11,7 @@ export function keyDigestsOf(client: string, scopes: readonly string[]): KeyDige
   return { label: labelOf(client), client: clientDigest({ client }), byScope };
 }
 
-/** The scopes of the limits that count keys. */
+/** Returns the scopes of the limits that count clients by key and not by address. */
 export function keyedScopes(limits: readonly Limit[], manualLimits: readonly ManualLimit[]): string[] {
   const declared = limits.filter((limit) => !isByIp(limit));
   const manual = manualLimits.filter(({ kinds }) => kinds.includes('key'));

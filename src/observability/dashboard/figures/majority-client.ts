@@ -2,18 +2,20 @@ import { ownCopy } from '../../../core/own-copy.js';
 
 export const MAJORITY_MINUTES = 15;
 
-/** A majority vote (Boyer and Moore's) on whose one minute's checks were. */
+/** The state of a Boyer-Moore majority vote over the clients of one minute's checks. */
 class Vote {
   leader = '';
   lead = 0;
-  /** The leader's checks since it took the lead: at most its true number. */
+  /** How many checks the leader has made since it took the lead. Its true number may be higher. */
   leaderChecks = 0;
 }
 
-/** Finds the client that made most of a policy's recent checks, with one comparison a check and no table. */
+/**
+ * Finds the client that made most of a policy's recent checks. It needs one comparison for each check, and no table.
+ */
 export class MajorityClient {
   private current = new Vote();
-  /** Newest first. */
+  /** One vote for each of the last `MAJORITY_MINUTES` minutes, newest first. */
   private readonly minutes = [this.current];
 
   count(client: string): void {
@@ -30,14 +32,15 @@ export class MajorityClient {
 
   age(minutesPassed: number): void {
     for (let left = Math.min(minutesPassed, MAJORITY_MINUTES); left > 0; left--) {
-      // The lead can change with every other check, so only the last leader is copied.
+      // Copy the leader's name, so that it keeps no larger string of a request in memory. This waits until the minute
+      // ends, because the lead can change very often.
       this.current.leader = ownCopy(this.current.leader);
       this.current = new Vote();
       if (this.minutes.unshift(this.current) > MAJORITY_MINUTES) this.minutes.pop();
     }
   }
 
-  /** The only client that can have a majority, and the least that it can have made. */
+  /** Returns the client that led the votes for the most checks, and that number of checks, which is a lower bound. */
   candidate(): { client: string; checks: number } | undefined {
     const led = new Map<string, number>();
     for (const { leader, leaderChecks } of this.minutes)

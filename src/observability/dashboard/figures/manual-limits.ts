@@ -1,4 +1,4 @@
-// Only the process that runs a manual check knows the limit that is written in it. This form can be shared.
+// Converts a limit that is defined in a manual check to and from JSON, to share it with the other processes.
 import { isDeepStrictEqual } from 'node:util';
 import { createLimit, DEFAULT_POLICY, type Limit, POLICY_FIELDS } from '../../../core/policy.js';
 import type { LimitCharge } from '../../../limiter/charges/charge.js';
@@ -22,7 +22,10 @@ export function describeManualLimit(
   };
 }
 
-/** Good for describing and reaching a budget, and not for a check: its functions do nothing. */
+/**
+ * Rebuilds a `Limit` from its shared description. Its functions return undefined, so it can be shown and used to find a
+ * budget, but not to check a request.
+ */
 export function limitFrom({ name, scope, fields, computed }: ManualLimit): Limit {
   const functions = Object.fromEntries(computed.map((field) => [field, () => undefined]));
   const all = { ...DEFAULT_POLICY, ...fields, ...functions };

@@ -6,7 +6,7 @@ export const minuteOf = (timeMs: number): number => Math.floor(timeMs / MINUTE_M
 /** For each name, a count for each minute, newest first. Zeros at the old end may be left out. */
 export type History<Name extends string> = Record<Name, number[]>;
 
-/** Splits running totals into the minutes of the last hour, so that a check has only a total to raise. */
+/** Turns running totals into counts for each minute of the last hour. A check then only has to increment a total. */
 export class MinuteCounts<Name extends string> {
   private readonly minutes: History<Name>;
   /** The totals at the last `catchUp`. */
@@ -20,7 +20,9 @@ export class MinuteCounts<Name extends string> {
     this.seen = byName(names, () => 0);
   }
 
-  /** Puts what the totals have gained into the current minute, and then lets some minutes pass. */
+  /**
+   * Adds what the totals have gained since the last call to the current minute, and then advances by `minutesPassed`.
+   */
   catchUp(minutesPassed: number): void {
     for (const name of this.names) {
       const counts = this.minutes[name];
@@ -30,7 +32,9 @@ export class MinuteCounts<Name extends string> {
     }
   }
 
-  /** Counts one under `to`. It is taken from the newest minute that has any under `from`, if that is given. */
+  /**
+   * Moves one count from `from` to `to`, in the newest minute that has any. Without `from`, it only adds one to `to`.
+   */
   move(from: Name | undefined, to: Name): void {
     this.catchUp(0);
     const age = from ? this.minutes[from].findIndex(Boolean) : -1;
@@ -45,7 +49,7 @@ export class MinuteCounts<Name extends string> {
   }
 }
 
-/** Counts, newest first, once `steps` more have passed with nothing in them. The newest `length` are kept. */
+/** Shifts a newest-first list of counts by `steps`, filling the front with zeros, and cuts it to `length`. */
 export function aged(counts: readonly number[], steps: number, length: number): number[] {
   return Array.from({ length }, (_, age) => counts[age - Math.max(0, steps)] ?? 0);
 }

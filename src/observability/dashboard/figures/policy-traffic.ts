@@ -13,22 +13,22 @@ import { slotOf, TopClients, type Tracked } from './top-clients.js';
 const TRACKED_CLIENTS = 500;
 const TRACKED_ADDRESSES = 16;
 
-/** How a client stood when it was last counted. */
+/** The details of a tracked client's latest refused or near-limit check. */
 export class LastCheck {
   limit = 0;
   /** What `maxRequests` last returned, if it is a function. An override's maximum is never kept here. */
   computed: { readonly maximum: number; readonly atMs: number } | undefined = undefined;
-  /** Its label under `showKeys`. */
+  /** The client's readable key, if the policy has `showKeys`. */
   shown: string | undefined = undefined;
   shadow = false;
   remaining = 0;
   route: string | undefined = undefined;
   atMs = 0;
-  /** For a refused key, where those requests came from. */
+  /** For a client that is a key, the addresses from which its refused requests came. */
   addresses: TopClients<undefined> | undefined = undefined;
 }
 
-/** The last hour of one policy in this process. */
+/** The traffic of one policy in this process over the last hour. */
 export class PolicyTraffic {
   readonly checks: MinuteCounts<CheckOutcome>;
   readonly majority = new MajorityClient();
@@ -36,7 +36,7 @@ export class PolicyTraffic {
   readonly nearLimit = new TopClients(TRACKED_CLIENTS, () => new LastCheck());
   readonly history = new RefusalHistory();
   hasCountedAddress = false;
-  /** Whether all the limits that go by this policy's name have `showKeys`. */
+  /** Stays true while every limit recorded under this policy's name has `showKeys`. */
   private showKeys = true;
 
   constructor(readonly counts: PolicyCounts) {
@@ -48,7 +48,7 @@ export class PolicyTraffic {
     const { client, policy } = charge;
     const status = decision.limits[index];
     if (!status.allowed) this.history.record(decision, index, route);
-    // A 503 says nothing of how much its client has used.
+    // Stop here for a 503 in an outage, because that decision does not know how much the client has used.
     if (decision.authority === 'none') return;
     this.showKeys &&= policy.showKeys;
     this.majority.count(client);
@@ -66,18 +66,18 @@ export class PolicyTraffic {
       (last.addresses ??= new TopClients(TRACKED_ADDRESSES, () => undefined)).count(address);
   }
 
-  /** The client that may have made most of the recent checks. */
+  /** Returns the label of the only client that may have made over half of the recent checks, with its count. */
   leader(): PolicyFigures['leader'] {
     const leader = this.majority.candidate();
     return leader && { ...leader, client: labelUnder({ ...leader, policy: { showKeys: this.showKeys } }) };
   }
 
-  /** What is kept of a client that has been refused or near its limit. */
+  /** Returns the client's entries in the `refused` and `nearLimit` tables, if it is in them. */
   lastChecksOf(client: string): LastCheck[] {
     return [this.refused.get(client), this.nearLimit.get(client)].flatMap((each) => each?.detail ?? []);
   }
 
-  /** Brings the counts up to date, as those of the minute `from`, and then moves on to the minute `to`. */
+  /** Adds the checks counted since the last call to the minute `from`, and then ages all figures to the minute `to`. */
   catchUp(from: number, to: number): void {
     this.checks.catchUp(to - from);
     this.majority.age(to - from);

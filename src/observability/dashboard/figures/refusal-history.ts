@@ -10,14 +10,16 @@ const RUNS_PER_CLIENT = 5;
 export const REFUSALS_KEPT_MS = 7 * 24 * 60 * MINUTE_MS;
 
 /**
- * The latest refusals under one policy, for the 500 to 1,000 clients that it refused last. When the newer
- * generation of clients is full, the older is dropped.
+ * Keeps the latest refusals of the last 500 to 1,000 clients that one policy refused. Clients go into `newer`. When
+ * that is full it replaces `older`, whose clients are dropped.
  */
 export class RefusalHistory {
   private newer = new Map<string, RefusalView[]>();
   private older = new Map<string, RefusalView[]>();
 
-  /** The limit at `index` in the decision has refused its client. */
+  /**
+   * Records that the limit at `index` refused its client. Like refusals less than a minute apart merge into one run.
+   */
   record({ charges, limits, nowMs, authority }: Decision, index: number, route: string | undefined): void {
     const { client, cost } = charges[index];
     const { policy, limit, remaining, used, shadow } = limits[index];
@@ -26,19 +28,19 @@ export class RefusalHistory {
     const last = runs.at(0);
     const goesOn = last && last.route === route && last.outcome === outcome && nowMs - last.atMs < MINUTE_MS;
     const count = goesOn ? last.count + 1 : 1;
-    // Only a block refuses a cost that there is room for.
+    // If the cost would have fitted the budget, a block must have caused the refusal.
     const isBlock = limit > 0 && used + cost <= limit;
     const run = { policy, route, outcome, atMs: nowMs, count, cost, remaining, limit, isBlock };
     if (goesOn) runs[0] = run;
     else if (runs.unshift(run) > RUNS_PER_CLIENT) runs.pop();
   }
 
-  /** Newest first. */
+  /** Returns the client's runs of refusals, newest first. */
   of(client: string): readonly RefusalView[] {
     return this.newer.get(client) ?? this.older.get(client) ?? [];
   }
 
-  /** The runs of the `count` clients that were refused last, the newest client first. */
+  /** Returns the runs of refusals of the `count` most recently refused clients, newest client first. */
   latest(count: number): SharedRefusal[][] {
     return [...this.newer, ...this.older]
       .sort(([, a], [, b]) => b[0].atMs - a[0].atMs)

@@ -23,7 +23,7 @@ const READ_REUSED_MS = 1000;
 const HOUR_MS = HOUR_MINUTES * MINUTE_MS;
 const LONGEST_LIST = 512;
 
-/** What this process knows, and then what each of the others last published. */
+/** The figures of every process. In each list this process comes first, and then the others as they last published. */
 export interface AllFigures {
   readonly traffic: readonly TrafficFigures[];
   readonly blocks: readonly BlockFigures[];
@@ -55,7 +55,7 @@ export class SharedFigures implements OnApplicationBootstrap, OnModuleDestroy {
     @Inject(TrafficRecorder) private readonly traffic: TrafficRecorder,
     @Inject(BlockRecorder) private readonly blocks: BlockRecorder,
   ) {
-    // With budgets in memory there is nobody to share with, as in an app's tests.
+    // Share nothing if budgets are in memory, as in an app's tests, because no other process could read it.
     if (!isShared || !limiter.store.isShared) return;
     this.records = limiter.records;
     if (!this.records)
@@ -66,7 +66,9 @@ export class SharedFigures implements OnApplicationBootstrap, OnModuleDestroy {
     if (this.records) void this.publishNext();
   }
 
-  /** The limiter's shutdown waits for the last write, within the one timeout that it gives a store that hangs. */
+  /**
+   * Stops the timer and publishes the final figures. The limiter's shutdown waits for that, up to its store timeout.
+   */
   onModuleDestroy(): void {
     if (!this.records) return;
     this.isClosed = true;
@@ -91,7 +93,10 @@ export class SharedFigures implements OnApplicationBootstrap, OnModuleDestroy {
     };
   }
 
-  /** Resolves to whether it worked. If not, what was last read stays. */
+  /**
+   * Reads the other processes' figures into `others`, and resolves to whether that worked. On failure the old ones
+   * stay.
+   */
   private async read(): Promise<boolean> {
     try {
       const texts = await this.records!.list('figures');
@@ -107,7 +112,10 @@ export class SharedFigures implements OnApplicationBootstrap, OnModuleDestroy {
     }
   }
 
-  /** One write. Blocks that have changed get every other turn. */
+  /**
+   * Publishes one record and schedules the next call. On odd turns it writes the blocks, if they have changed.
+   * Otherwise it writes the traffic.
+   */
   private async publishNext(): Promise<void> {
     const turn = this.turn++;
     await this.attempt(async () => {
@@ -122,7 +130,7 @@ export class SharedFigures implements OnApplicationBootstrap, OnModuleDestroy {
       await publish();
       this.isPublishingFailing = false;
     } catch (error) {
-      // An outage has its own line in the log.
+      // Warn of the first failure in a row, unless the store is down: the limiter has logged that already.
       if (!this.isPublishingFailing && !this.limiter.store.outage)
         this.limiter.events.emit(
           'warning',
@@ -139,7 +147,7 @@ export class SharedFigures implements OnApplicationBootstrap, OnModuleDestroy {
     return this.put('traffic', text, this.limiter.now() + HOUR_MS);
   }
 
-  /** Resolves to whether there was anything to write. */
+  /** Writes this process's blocks to the store if they have changed, and resolves to whether they had. */
   private async publishBlocks(): Promise<boolean> {
     const { blocks } = this.blocks.figures();
     const text =

@@ -2,7 +2,7 @@ import { describeError } from '../../../core/errors.js';
 import type { LimiterPort } from '../limiter-port.js';
 import type { StoreView } from '../views.js';
 
-/** The store's answers in one minute. */
+/** The number and latency of the store's answers in one minute. */
 class Answers {
   count = 0;
   totalMs = 0;

@@ -1,27 +1,27 @@
 import { ownCopy } from '../../../core/own-copy.js';
 import { aged, HOUR_MINUTES, sum } from './minute-counts.js';
 
-/** An hour's counts are kept in this many slots, and expire a slot at a time. */
+/** A client's count for the last hour is split into this many time slots, and the oldest slot expires as a whole. */
 export const SLOTS = 6;
 
 export const slotOf = (minute: number): number => Math.floor(minute / (HOUR_MINUTES / SLOTS));
 
-/** A client that has been counted lately. */
+/** The entry for one client in `TopClients`. */
 export interface Tracked<Detail> {
   readonly client: string;
-  /** Exact for as long as the client has been tracked, so never too high. */
+  /** How often the client was seen since it entered the table. This is never more than the true number. */
   count: number;
-  /** `count`, newest slot first. */
+  /** `count` split into time slots, newest first. */
   slots: number[];
-  /** How often it may have been seen, and forgotten, before it was tracked. */
+  /** How often the client may have been seen before it entered the table. It is added to `count` only for eviction. */
   headStart: number;
   readonly detail: Detail;
 }
 
 /**
- * The clients seen most often, in bounded memory. A full table forgets its lighter half, and newcomers then
- * start level with the heaviest that was forgotten (the Space-Saving algorithm, in batches). So a flood of
- * one-off clients hides neither a heavy client that came before it nor one that comes during it.
+ * Finds the most frequent clients in bounded memory. When the table is full, it forgets the less frequent half. Each
+ * newcomer then gets the highest forgotten count as a `headStart` (the Space-Saving algorithm, in batches). So a flood
+ * of one-off clients cannot hide a frequent client, whether that came before the flood or during it.
  */
 export class TopClients<Detail> {
   private entries = new Map<string, Tracked<Detail>>();
@@ -40,7 +40,7 @@ export class TopClients<Detail> {
     return [...this.entries.values()];
   }
 
-  /** Counts a client once, and gives what is kept about it, for the caller to bring up to date. */
+  /** Adds one to the client's count, and returns its `detail` for the caller to update. */
   count(client: string): Detail {
     const entry = this.entries.get(client) ?? this.add(ownCopy(client));
     entry.count++;

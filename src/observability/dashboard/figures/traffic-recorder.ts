@@ -23,21 +23,24 @@ import type { Tracked } from './top-clients.js';
 
 const MAX_MANUAL_LIMITS = 100;
 const ROUTES_PER_MANUAL_LIMIT = 20;
-/** Three times what the page lists, since a client that is tenth overall can be lower in each process. */
+/**
+ * How many top clients a process shares in each list. It is three times what the page shows, because a client that is
+ * tenth overall can rank lower in each process.
+ */
 const SHARED_TOP_CLIENTS = 30;
 const SHARED_MAXIMA = 200;
 const SHARED_REFUSALS = 100;
 
 type PolicyClient = readonly [policy: string, tracked: Tracked<LastCheck>];
 
-/** The last hour in this process, in memory that no traffic can grow past a bound. */
+/** Records the last hour of traffic in this process. Its memory use is bounded, however many clients there are. */
 @Injectable()
 export class TrafficRecorder implements DecisionObserver {
   readonly store: StoreHealth;
 
-  /** In the order of `DecisionCounter.policies`. */
+  /** The traffic of each policy, at the same index as its counts in `DecisionCounter.policies`. */
   private readonly policies: PolicyTraffic[] = [];
-  /** By scope. */
+  /** The limits that have been used in manual checks, by their scope. */
   private readonly manualLimits = new Map<string, ManualLimit>();
   private readonly requests;
   private readonly manualChecks;
@@ -72,11 +75,11 @@ export class TrafficRecorder implements DecisionObserver {
     const handler = route === undefined ? this.handlers.currentRoute : undefined;
     traffic.record(decision, index, route ?? handler, address);
     if (typeof charge.policy.maxRequests === 'function') this.noteMaximum(traffic, charge, decision.nowMs);
-    // The lengths of a computed window, like the limits of manual checks, are known only once they are used.
+    // Record the limits that start-up could not list: those of manual checks, and each length of a computed window.
     if (route === undefined || charge.policy.isOneLength) this.noteManualLimit(charge, handler);
   }
 
-  /** No list in it is longer than `longestList`. */
+  /** Describes the last hour for sharing. Each list in the result is cut to `longestList` items. */
   figures(longestList = Infinity): TrafficFigures {
     const atMs = this.limiter.now();
     this.catchUp(atMs);
@@ -114,14 +117,14 @@ export class TrafficRecorder implements DecisionObserver {
     };
   }
 
-  /** The tracked client that is shown as `label`. */
+  /** Returns the tracked client whose address or fingerprint is `label`, if there is one. */
   clientLabelled(label: string): string | undefined {
     const leaders = this.policies.flatMap(({ majority }) => majority.candidate()?.client ?? []);
     const tracked = this.tracked(allTracked).map(([, { client }]) => client);
     return [...leaders, ...tracked].find((client) => labelOf(client) === label);
   }
 
-  /** What each policy remembers of a client, if it was refused or near its limit. */
+  /** Returns the client's latest check under each policy that has refused it or left it near its limit. */
   lastChecksOf(client: string): (readonly [policy: string, last: LastCheck])[] {
     return this.policies.flatMap((traffic) =>
       traffic.lastChecksOf(client).map((last) => [traffic.counts.policy, last] as const),
@@ -148,7 +151,10 @@ export class TrafficRecorder implements DecisionObserver {
       .map(({ policy, client, maximum, atMs }) => [policy, shortDigestOf({ client }), maximum, atMs]);
   }
 
-  /** The policies take turns to add a client, so that a flood under one does not crowd out the others. */
+  /**
+   * Returns up to `count` recent refusals. It takes one client from each policy in turn, so that a flood under one
+   * policy does not crowd out the others.
+   */
   private latestRefusals(count: number): SharedRefusal[] {
     return this.policies
       .flatMap(({ history }) => history.latest(count).map((runs, turn) => ({ runs, turn })))
@@ -157,7 +163,10 @@ export class TrafficRecorder implements DecisionObserver {
       .slice(0, count);
   }
 
-  /** Every check of a tracked client brings its maximum up to date, so that a change of plan shows. */
+  /**
+   * Saves the maximum that a `maxRequests` function has just returned, if the client is tracked and has no override. A
+   * look-up can then show it.
+   */
   private noteMaximum(traffic: PolicyTraffic, { policy, client, limit }: LimitCharge, atMs: number): void {
     const tracked = traffic.lastChecksOf(client);
     if (tracked.length === 0 || this.limiter.overrides.maximumOf(policy, client) !== undefined) return;

@@ -1,7 +1,10 @@
 import { hash } from 'node:crypto';
 import { BODY, SCRIPT, STYLES } from './assets.js';
 
-/** The same for every app and request: all data arrives as JSON, and enters the page as text nodes. */
+/**
+ * The dashboard's HTML, with its styles and script inlined. It holds no data: the script fetches JSON and inserts it as
+ * text nodes.
+ */
 export const PAGE = `<!doctype html>
 <html lang="en">
 <meta charset="utf-8">

@@ -1,14 +1,14 @@
-// What the operator sees of an action: a question before it, that it is under way, and how it ended.
+// Shows the operator the progress of a change: a confirmation dialog, a pending message, and then the result.
 import { byId } from './dom.js';
 import { CallError } from './server.js';
 
 const SUCCESS_SHOWN_MS = 15_000;
 
 let dismissal: number | undefined;
-/** Takes back the message that is shown, if that is about the store being down or the app being out of reach. */
+/** What to run when the store or the app is back, to replace the error message that is being shown. */
 let onRecovery: { readonly waitsForStore: boolean; readonly run: () => void } | undefined;
 
-/** Shows a message until the next. Good news also leaves by itself. */
+/** Shows a message in the toast until the next one replaces it. A `'good'` one also hides after `SUCCESS_SHOWN_MS`. */
 export function showMessage(message: string, tone: 'good' | 'bad' | 'pending' | 'doubtful' = 'good'): void {
   clearTimeout(dismissal);
   onRecovery = undefined;
@@ -24,7 +24,7 @@ export function afterOutage(error: unknown, run: () => void): void {
     onRecovery = { waitsForStore: error.isStoreDown, run };
 }
 
-/** Call it whenever the app has answered a poll. */
+/** Runs the callback given to `afterOutage` if the outage is over. Call it whenever the app has answered a poll. */
 export function noteAnswer(isStoreUp: boolean): void {
   if (!onRecovery || (onRecovery.waitsForStore && !isStoreUp)) return;
   const { run } = onRecovery;
@@ -32,7 +32,7 @@ export function noteAnswer(isStoreUp: boolean): void {
   run();
 }
 
-/** The words for what a change did, and the app's reason to doubt that it had any effect. */
+/** The message that says what a change did, and the app's warning if the change may have had no effect. */
 export interface Result {
   readonly message: string;
   readonly warning: string | undefined;
@@ -41,7 +41,7 @@ export interface Result {
 /** Fired on the document when the operator has tried a change, so that the page shows its effect at once. */
 export const CHANGED = 'changed';
 
-/** Runs one change at a time. */
+/** Runs `change` and shows its progress and result. It does nothing while another change is still running. */
 export async function runChange(
   pending: string,
   change: () => Promise<Result>,
@@ -68,12 +68,12 @@ export async function runChange(
   document.dispatchEvent(new Event(CHANGED));
 }
 
-/** A call that nothing answered, or that a proxy gave up on, may still have arrived. */
+/** Whether a call got no answer, or a proxy's 502 or 504. Such a call may still have reached the app. */
 function isUnanswered(error: unknown): boolean {
   return error instanceof CallError && [undefined, 502, 504].includes(error.status);
 }
 
-/** Runs `onConfirmed` if the operator says yes. */
+/** Asks the question in a dialog, and runs `onConfirmed` if the operator confirms. */
 export function confirmFirst(question: string, consequence: string, onConfirmed: () => unknown): void {
   const dialog = byId<HTMLDialogElement>('confirmation');
   byId('question').textContent = question;

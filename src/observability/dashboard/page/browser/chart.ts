@@ -2,7 +2,7 @@ import type { CheckOutcome, PolicySeries, Series } from '../../views.js';
 import { h, keyed } from './dom.js';
 import { dotted, number, sum } from './words.js';
 
-/** From the bottom of a bar to its top. */
+/** The outcomes and their labels, in the order in which a bar stacks them from the bottom up. */
 const OUTCOMES: readonly (readonly [name: CheckOutcome, words: string])[] = [
   ['allowed', 'allowed'],
   ['shadowRefused', 'shadow-refused'],
@@ -12,7 +12,7 @@ const OUTCOMES: readonly (readonly [name: CheckOutcome, words: string])[] = [
 
 export const totalOf = (series: Series): number => sum(OUTCOMES.map(([name]) => sum(series[name])));
 
-/** A policy's last hour, as stacked bars. */
+/** Draws a policy's last hour as a chart, with one stacked bar for each minute. */
 export function chart(series: PolicySeries, nowMs: number): HTMLElement {
   const outcomes = OUTCOMES.filter(
     ([name]) => name === 'allowed' || name === 'refused' || sum(series[name]) > 0,

@@ -5,7 +5,7 @@ import { number } from './words.js';
 /** Fired on the document with the label of a client that the operator has clicked. */
 export const PICKED = 'picked';
 
-/** A client's label, which looks it up when clicked. */
+/** Makes a button that shows a client's label, and looks that client up when it is clicked. */
 export function clientButton(client: string): HTMLElement {
   return button('.client', client, () => {
     inputById('client').value = client;

@@ -1,4 +1,4 @@
-/** A string becomes a text node, never markup. The rest of what is no node is left out. */
+/** A child of an element. A string becomes a text node, never markup, and a falsy value is left out. */
 export type Child = Node | string | false | null | undefined;
 
 export function byId<T extends HTMLElement = HTMLElement>(id: string): T {
@@ -20,7 +20,7 @@ export function h(selector: string, ...children: Child[]): HTMLElement {
   return element;
 }
 
-/** Says what an element stands for, so that a refresh finds it again wherever it is in its list. */
+/** Gives an element a `data-key`, by which a refresh recognises it even if its position in a list has changed. */
 export function keyed(key: readonly unknown[], element: HTMLElement): HTMLElement {
   element.dataset.key = JSON.stringify(key);
   return element;
@@ -29,7 +29,8 @@ export function keyed(key: readonly unknown[], element: HTMLElement): HTMLElemen
 export function button(classes: string, label: string, onClick: () => unknown): HTMLElement {
   const element = keyed([label], h(`button${classes}`, label));
   element.onclick = ({ detail: clicks, target }) => {
-    // The second half of a double click could land on a row that has just moved up.
+    // Ignore the second click of a double click, which could land on a row that has just moved up. Also ignore clicks
+    // in a row that is marked as gone.
     if (clicks < 2 && !(target as Element).closest('.gone')) onClick();
   };
   return element;

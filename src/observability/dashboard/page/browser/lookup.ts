@@ -9,7 +9,7 @@ import { call, type Subject } from './server.js';
 
 /** The client whose report is shown. */
 let shown: Subject | undefined;
-/** So that a slow answer cannot replace a newer one. */
+/** Numbers the calls, so that a slow answer to an old call can be ignored instead of replacing a newer report. */
 let latestCall = 0;
 
 async function lookUp(subject: Subject): Promise<void> {
@@ -31,7 +31,7 @@ async function lookUp(subject: Subject): Promise<void> {
   }
 }
 
-/** Asks again for the report that is shown, and has `render` run what shows the answer. */
+/** Fetches the shown client's report again, and passes `render` a function that puts it on the page. */
 export async function refreshReport(render: (update: () => void) => void): Promise<void> {
   const subject = shown;
   if (!subject) return;

@@ -1,4 +1,4 @@
-// Keeps the page live, and says so when it is not.
+// Polls the app for new figures, and shows a notice when they cannot be refreshed.
 import type { Overview, RouteView } from '../../views.js';
 import { CHANGED, noteAnswer } from './actions.js';
 import { showBlocks } from './blocks.js';
@@ -10,11 +10,14 @@ import { showRoutes } from './routes.js';
 import { call, CallError } from './server.js';
 
 const POLL_MS = 2000;
-/** A refusal may count as a failed sign-in. At this pace, those never reach the dashboard's own limit. */
+/**
+ * The longer pause between polls after a 4xx answer. Such answers count against the dashboard's limit on failed
+ * requests, which this pace never reaches.
+ */
 const POLL_AFTER_REFUSAL_MS = 15_000;
 const SLOW_ANSWER_MS = 3000;
 
-/** The routes are fetched again only when they change, as after a deploy or a handler's first manual check. */
+/** The last list of routes. It is fetched again only when the overview's `routesVersion` differs from `version`. */
 let known: { readonly version: string; readonly routes: readonly RouteView[] } | undefined;
 let refreshedAt: Date | undefined;
 let latestRefresh = 0;
@@ -50,7 +53,7 @@ async function poll(): Promise<void> {
     showTrouble('');
   } catch (error) {
     known = undefined;
-    // Asking again after a sign-out would only use up the operator's failed requests.
+    // Stop polling once the operator is signed out, because each further poll would count as a failed request.
     if (error instanceof CallError && error.isSignedOut)
       return showTrouble('Reload the page to sign in again.');
     if (error instanceof CallError && error.status && error.status < 500) waitMs = POLL_AFTER_REFUSAL_MS;
@@ -61,6 +64,6 @@ async function poll(): Promise<void> {
   setTimeout(poll, waitMs);
 }
 
-// The next poll reports a failure.
+// Refresh right after the operator's change. An error is ignored here, because the next poll will report it.
 document.addEventListener(CHANGED, () => refresh(refreshKeepingScroll).catch(() => {}));
 void poll();

@@ -58,21 +58,25 @@ export function removeOverride({ policy, client }: OverrideView): Promise<void> 
   });
 }
 
-/** One policy's override. With no `subject` and a `client` of null, it is everyone's. */
+/** The override that the form edits. With no `subject` and a `client` of null, it applies to every client. */
 interface Target {
   readonly subject: Subject | undefined;
   readonly client: string | null;
   readonly policy: string;
-  /** The one in force, if there is one. */
+  /** The override that is currently in force, if there is one. */
   readonly override: OverrideView | undefined;
 }
 
-/** Opens the form. With no target it is for everyone, and the operator picks the policy. */
+/**
+ * Opens the form that edits an override. Without a `target` it applies to everyone, and the operator picks the policy.
+ */
 export function editOverride(target?: Target): void {
   const dialog = byId<HTMLDialogElement>('override');
   const field = (name: string): HTMLInputElement => inputById(`override-${name}`);
   const whom = target?.client ?? 'everyone';
-  /** The form shows an expiry rounded, so one that the operator leaves alone is sent from here. */
+  /**
+   * The current expiry, as shown and exactly. If the operator leaves the rounded `text` alone, `atMs` is what is saved.
+   */
   let expiry: { readonly text: string; readonly atMs: number } | undefined;
 
   const fill = (override: OverrideView | undefined): void => {
@@ -109,7 +113,8 @@ export function editOverride(target?: Target): void {
   show('override-trouble');
   if (target) fill(target.override);
   else fillForPolicy();
-  // What the operator has typed stays, unless the policy that they pick has values of its own.
+  // When another policy is picked, refill the form only if the old or the new one has an override. Otherwise keep what
+  // the operator has typed.
   let hadValues = field('maximum').value !== '';
   field('policy').onchange = () => {
     const hasValues = forEveryone.some(({ policy }) => policy === field('policy').value);

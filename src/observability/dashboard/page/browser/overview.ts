@@ -1,4 +1,4 @@
-// The traffic figures: totals, hints, charts and the top clients.
+// Renders the traffic figures: totals, hints, charts and the top clients.
 import type { CheckOutcome, ClientView, Crowding, Overview, StoreView } from '../../views.js';
 import { chart, totalOf } from './chart.js';
 import { type Child, h, keyed } from './dom.js';

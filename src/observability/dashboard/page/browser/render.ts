@@ -1,9 +1,9 @@
-// A refresh must not move a control that the operator is pointing at or has tabbed to, or take its focus.
+// Updates the page without moving a control that the operator is pointing at, and without taking away the focus.
 import { byId, type Child, nodesOf } from './dom.js';
 
 const CONTROLS = ':is(button, input, select, summary)';
 
-/** The controls that are being pointed at or have the focus, in that order. A finger points at nothing. */
+/** Returns the hovered control and then the focused one, if any. On a touch screen only keyboard focus counts. */
 function controlsInUse(): Element[] {
   const states = matchMedia('(hover: none)').matches ? [':focus-visible'] : [':hover', ':focus'];
   return states.flatMap((state) => document.querySelector(`main ${CONTROLS}${state}`) ?? []);
@@ -14,14 +14,14 @@ let controlsToKeep: readonly Element[] = [];
 const isKept = (node: Node): boolean => controlsToKeep.some((control) => node.contains(control));
 const keyOf = (node: Node): string | undefined => (node as HTMLElement).dataset?.key;
 
-/** Runs a refresh that the operator did not ask for. Whatever it shows, the controls in use stay in place. */
+/** Runs an automatic refresh, during which the hovered and focused controls are neither removed nor moved. */
 export function refreshKeepingControls(refresh: () => void): void {
   controlsToKeep = controlsInUse();
   refreshKeepingScroll(refresh);
   controlsToKeep = [];
 }
 
-/** Runs a refresh, and scrolls so that the control in use has not moved, if it is still there. */
+/** Runs a refresh, and then scrolls so that the hovered or focused control stays at the same height on screen. */
 export function refreshKeepingScroll(refresh: () => void): void {
   const anchor = controlsInUse().find(isInView);
   const topBefore = anchor?.getBoundingClientRect().top ?? 0;
@@ -30,15 +30,17 @@ export function refreshKeepingScroll(refresh: () => void): void {
   const { style } = document.documentElement;
   if (!anchor?.checkVisibility()) return void (style.cssText = '');
   const drift = (): number => anchor.getBoundingClientRect().top - topBefore;
-  // The page is stretched where it has no room to scroll by that much.
+  // Scroll by the distance that the control moved. Extra height or top padding makes room where the page would be too
+  // short for that.
   style.minHeight = `${scrollY + drift() + innerHeight}px`;
   scrollBy(0, drift());
   style.paddingTop = `${Math.max(0, parseFloat(style.paddingTop || '0') - drift())}px`;
 }
 
 /**
- * An action can take its own button away, or move its row. The focus then goes to a harmless button in that
- * row, or else to the section, so that the keyboard does not start again from the top of the page.
+ * Runs a refresh, and restores the focus if the focused button was removed or moved. The focus then goes to a
+ * `.harmless` button in the same row, or else to the section, so that a keyboard user does not start again from the top
+ * of the page.
  */
 function keepingFocus(refresh: () => void): void {
   const focused = document.activeElement as HTMLElement;
@@ -55,12 +57,12 @@ function isInView(element: Element): boolean {
   return bottom > 0 && top < innerHeight;
 }
 
-/** Whether a refresh is under way, and must keep this row where it is in the list with this id. */
+/** Whether the list with this `id` already has this row, with a control that the current refresh must not move. */
 export function isKeptIn(id: string, row: Node): boolean {
   return [...byId(id).children].some((old) => keyOf(old) === keyOf(row) && isKept(old));
 }
 
-/** Makes the children of the element with this id look like these, and changes only what differs. */
+/** Updates the element with this `id` to have these children, and changes only the nodes that differ. */
 export function show(id: string, ...children: Child[]): void {
   patchChildren(byId(id), nodesOf(children));
 }
@@ -79,7 +81,8 @@ function patchChildren(parent: Node, wanted: readonly Node[]): void {
     else (node as Element).classList.add('gone');
   }
 
-  // Moving an element takes its focus, so a list that is in use keeps its order, and grows at the end.
+  // If the operator is using a row of this list, keep the old order and add new rows at the end, because moving an
+  // element takes away its focus.
   if (old.some((node) => isKept(node) && node.nodeName === 'LI')) {
     for (const node of next) if (node.parentNode !== parent) parent.appendChild(node);
     return;
@@ -97,7 +100,7 @@ function patch(old: Node, wanted: Node): Node {
       const value = wanted.getAttribute(name);
       if (value === old.getAttribute(name)) continue;
       if (value === null) old.removeAttribute(name);
-      // The Content Security Policy forbids the attribute, and allows the property.
+      // Set the style through `cssText`, because the Content Security Policy forbids setting the attribute.
       else if (name === 'style') old.style.cssText = value;
       else old.setAttribute(name, value);
     }

@@ -1,4 +1,4 @@
-// How one client stands under each limit.
+// Renders a client's report, which shows its budget under each limit.
 import type { BudgetView, ClientReport, RefusalView } from '../../views.js';
 import { runChange, confirmFirst } from './actions.js';
 import { block, lift } from './blocks.js';
@@ -9,7 +9,7 @@ import { isKeptIn, show } from './render.js';
 import { call, type Subject } from './server.js';
 import { dotted, duration, listed, moment, number, plural, termsOf } from './words.js';
 
-/** A reset gives the client all that it has spent again. From this window on, that is worth a question. */
+/** Resetting a budget whose window is at least this long asks for confirmation, because it gives back so much. */
 const LONG_WINDOW_SECONDS = 3600;
 
 export function showReport(report: ClientReport, subject: Subject): void {
@@ -89,7 +89,7 @@ function budgetRow(budget: BudgetView, report: ClientReport, subject: Subject): 
         ),
     ),
     standing(budget, report),
-    // Buttons that come and go are first, so that the others keep their places at the right.
+    // The optional buttons come first. The row is aligned right, so the other buttons do not move when they appear.
     h(
       'span.actions',
       blockedForMs > 0 && button('', 'Lift', () => lift(subject, budget)),
@@ -141,7 +141,8 @@ function verdict({
   const isShadow = terms.includes('shadow');
   if (retryAfterMs === 0)
     return !!shortfall && h('strong.bad', isShadow ? 'Some calls would be refused' : 'Some calls refused');
-  // No time can be given for work to end, or for a cost above the maximum.
+  // Show a waiting time only if there is one. A concurrency limit cannot tell when work will end, and a cost above the
+  // maximum never fits.
   const hasEnd =
     blockedForMs > 0 || (strategy !== 'concurrency' && (maxRequests ?? Infinity) >= (shortfall?.cost ?? 1));
   const verb = isShadow ? 'Would be refused' : blockedForMs > 0 ? 'Blocked' : 'Refused';

@@ -6,7 +6,7 @@ import { termsOf } from './words.js';
 
 const ALL_METHODS = 'ALL GET HEAD POST PUT PATCH DELETE OPTIONS';
 
-/** Lists the routes with their limits, as far as they match the filter. */
+/** Lists the routes that match the text in the filter box, each with its limits. */
 export function showRoutes(routes: readonly RouteView[], overrides: readonly OverrideView[]): void {
   const forEveryone = overrides.filter(({ client }) => client === null);
   const filter = inputById('filter');
@@ -40,7 +40,7 @@ function row({ name, method, paths, limits }: RouteView, overrides: readonly Ove
   );
 }
 
-/** A word may be part of what the row says, or a URL as a client calls it, such as `/users/42?full=1`. */
+/** Whether a word of the filter occurs in the route's row, or is a URL that the route serves, like `/users/42`. */
 function matches({ name, method, paths, limits }: RouteView, word: string): boolean {
   const texts = [
     name,

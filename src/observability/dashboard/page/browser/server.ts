@@ -5,19 +5,19 @@ const FIELD_LABELS: Partial<Record<string, string>> = {
 };
 const BASE_URL = location.origin + location.pathname.replace(/\/+$/, '');
 
-/** Whom a call is about: an address, a key or a fingerprint, as the operator gave it. */
+/** The client that a call is about: an address, a key or a fingerprint, as the operator gave it. */
 export interface Subject {
   readonly client: string;
   readonly asKey?: boolean;
-  /** `client` is a label from one of the page's lists. */
+  /** True if `client` was clicked in one of the page's lists, and not typed. */
   readonly listed?: boolean;
 }
 
-/** A call that failed, in words for the operator. */
+/** The error of a failed call to the app. Its message is written for the operator to read. */
 export class CallError extends Error {
   constructor(
     message: string,
-    /** Undefined if nothing answered. */
+    /** The HTTP status of the answer, or undefined if nothing answered. */
     readonly status?: number,
     readonly isStoreDown = false,
   ) {
@@ -54,7 +54,7 @@ export async function call<Answer>(path: string, body?: object): Promise<Answer>
   throw new CallError(`The app, or a proxy before it, answered ${status} with no message.`, status);
 }
 
-/** The app names a bad value by its field in the JSON. The operator knows it by its label on the page. */
+/** Rewrites the app's "Invalid <field>" message to use the field's label on the page instead of its JSON name. */
 function withFieldLabels(message: string): string {
   return message.replace(
     /^Invalid (\w+): (.*) in the dashboard\./,

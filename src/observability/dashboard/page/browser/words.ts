@@ -17,7 +17,7 @@ const UNITS = [
   { symbol: 's', seconds: 1, spelling: /^(s|secs?|seconds?)$/ },
 ];
 
-/** A length of time in its two largest units, such as `2 h 30 min`. */
+/** Formats a length of time in its two largest units, such as `2 h 30 min`. */
 export function duration(ms: number): string {
   let seconds = Math.max(0, Math.ceil(ms / 1000));
   const parts: (string | false)[] = [];
@@ -29,7 +29,7 @@ export function duration(ms: number): string {
   return parts.slice(0, 2).filter(Boolean).join(' ') || '0 s';
 }
 
-/** The seconds in a length of time as people type it, such as `90s`, `1.5 hours` or `2 h 30 min`. */
+/** Parses a length of time as people type it, such as `90s`, `1.5 hours` or `2 h 30 min`, into seconds. */
 export function parseSeconds(typed: string): number {
   const PART = /(\d*\.?\d+)\s*([a-z]+)[\s,]*(?:and\s+)?/g;
   const text = typed.trim().toLowerCase();
@@ -40,7 +40,7 @@ export function parseSeconds(typed: string): number {
   throw new Error('Give a length of at least a second, with its unit: 90 s, 2 h 30 min, or 7 d.');
 }
 
-/** A moment in the operator's own time zone, which it names. */
+/** Formats a date and time in the browser's time zone, and includes the name of that zone. */
 export const moment = (ms: number): string =>
   new Date(ms).toLocaleString('en-GB', { dateStyle: 'medium', timeStyle: 'long' });
 
