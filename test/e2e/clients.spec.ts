@@ -39,6 +39,7 @@ describe.each(PLATFORMS)('on %s', (platform: any) => {
     [9, '198.51.100.9'],
     [['127.0.0.1', '10.0.0.0/8'], '203.0.113.7'],
     ['loopback, 10.0.0.0/8', '203.0.113.7'],
+    [['loopback', 'uniquelocal'], '203.0.113.7'],
     [['10.0.0.0/8'], '127.0.0.1'],
   ])('trustProxy %p finds %s', async (trustProxy, client) => {
     const { clientFor, logs } = await start({ trustProxy }, platform);

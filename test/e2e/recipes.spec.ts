@@ -11,7 +11,7 @@ import { Redis } from 'ioredis';
 import { createConnection } from 'mysql2/promise';
 import { RateLimitModule, RateLimitService } from 'nestjs-rate-limits';
 import { NEVER, startWith } from 'rxjs';
-import { startApp, statusesOf } from '../support/app.js';
+import { startApp, startService, statusesOf } from '../support/app.js';
 import { eventually } from '../support/eventually.js';
 import { fakeStore } from '../support/limiter.js';
 import { recipe } from '../support/recipes.js';
@@ -64,6 +64,42 @@ describeWith('mariadb', 'login', (server) => {
       await database.end();
     }
   });
+});
+
+it('testing an app: both examples pass', async () => {
+  await recipe('Testing an app').comesBackAfterAMinute();
+  const { LoginController } = recipe('Login', { findUser: () => undefined, isPassword: () => false });
+  await recipe('Testing a controller', { LoginController }).refusesTheSixthLogin();
+});
+
+it('your own headers: a refusal at the edge is readable by the site alone, and a preflight passes', async () => {
+  const { rateLimits } = recipe('Your own headers', {}, 'requests');
+  const { http, service } = await startApp(null, {
+    imports: [rateLimits],
+    controllers: [Home],
+    configure: (app) => app.enableCors(),
+  });
+  await http
+    .get('/')
+    .expect(200)
+    .expect('X-RateLimit-Reset', /^\d\d?$/);
+  await service.block({ ip: '127.0.0.1' }, 600, 'edge');
+
+  const from = async (origin: string) =>
+    (await http.get('/').set('Origin', origin).expect(429)).headers['access-control-allow-origin'];
+  expect(await from('https://app.example.com')).toBe('https://app.example.com');
+  expect(await from('https://other.example.com')).toBeUndefined();
+  await http.options('/').expect(204);
+});
+
+it('a manual check: a code that was not delivered is refunded', async () => {
+  const deliver = jest.fn().mockResolvedValueOnce(false).mockResolvedValue(true);
+  const { sendCode } = recipe('Service', { deliver }, 'reference');
+  const { service } = await startService();
+
+  for (let i = 0; i < 4; i++) await sendCode(service, '555');
+  await expect(sendCode(service, '555')).rejects.toMatchObject({ status: 429 });
+  expect(deliver).toHaveBeenCalledTimes(4);
 });
 
 it('Cloudflare: each visitor has a budget', async () => {
