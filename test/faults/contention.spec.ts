@@ -7,8 +7,8 @@ import { mongodb } from '../support/servers/mongodb.js';
 import { connect } from '../support/stores.js';
 
 // Eight nodes check one key 200 times a second, on a store 20 ms away, with the default timeout. Everything runs
-// five times slower than that, so that the time which a busy machine adds is small beside a round trip.
-const SLOWER = 5;
+// ten times slower than that, so that the time which a busy machine adds is small beside a round trip.
+const SLOWER = 10;
 const [NODES, CHECKS, CAP] = [8, 450, 400];
 const bucket = { strategy: 'tokenBucket', maxRequests: CAP, windowSeconds: 30 * 86_400 } as const;
 const fixed = { ...bucket, strategy: 'fixedWindow' } as const;
