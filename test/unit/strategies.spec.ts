@@ -62,6 +62,7 @@ async function compare({ limiter, clock }, rules, steps) {
         used,
         resetAtMs,
         retryAfterMs,
+        ...(cost > limit && { exceedsMaximum: true }),
       };
     });
     expect(decision.limits).toEqual(expected);

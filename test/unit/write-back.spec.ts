@@ -176,6 +176,34 @@ describe('flush() and close()', () => {
     expect([await flushed, bystander.degraded, await stored('client 999')]).toEqual([0, false, 1]);
   });
 
+  it('flush() sends smaller rounds to a store that is too slow for a hundred at once', async () => {
+    const { limiter, link, heal, stored, pending, consume } = await start();
+    link.before = shut;
+    for (let i = 0; i < 120; i++) await consume(1, `client ${i}`);
+    // As a batching store does, it answers the commands of one moment together, and needs 50 ms for each.
+    let batch: { size: number; done: Promise<unknown> } | undefined;
+    link.before = () => {
+      const current = (batch ??= { size: 0, done: delay(1).then(() => ((batch = undefined), delay(50 * current.size))) });
+      return (current.size++, current.done);
+    };
+    const flushed = limiter.flush().then(pending);
+    await pass(60_000);
+    heal();
+    expect([await flushed, await stored('client 0'), await stored('client 119')]).toEqual([0, 1, 1]);
+  });
+
+  it('flush() sends a refund that the store only then says it never got', async () => {
+    const { limiter, link, heal, stored } = await start();
+    const estimate = await limiter.consume('a', undefined, { cost: 10_000 });
+    let reconnect: () => void;
+    link.before = () => new Promise<void>((resolve) => (reconnect = resolve)).then(shut);
+    await Promise.all([limiter.settle(estimate, 100), pass(1000)]);
+    link.before = () => void reconnect();
+    await limiter.flush();
+    heal();
+    expect(await stored()).toBe(100);
+  });
+
   it('flush() passes over a budget that stays locked', async () => {
     const { limiter, link, stored, pending, consume } = await start();
     link.before = shut;

@@ -1,5 +1,6 @@
 import { Timers } from '../../core/timers.js';
 import type { Backlog } from './backlog.js';
+import { StoreTimeoutError } from '../shared/deadlines.js';
 import type { Link, Sender } from '../shared/link.js';
 import type { LocalBudget } from '../shared/local-budget.js';
 import type { OperationWriter } from './operation-writer.js';
@@ -21,6 +22,8 @@ export class WriteBack {
   private timer: NodeJS.Timeout | undefined;
   /** Goes round the budgets, so that one which keeps failing holds up no other. */
   private cursor: Iterator<LocalBudget, undefined> = [].values();
+  /** How many operations are sent at once. It shrinks when the store cannot answer that many in time. */
+  private roundSize = OPERATIONS_PER_ROUND;
   private writtenCount = 0;
   private isClosed = false;
 
@@ -53,8 +56,9 @@ export class WriteBack {
    * probes. The first probe's timeout counts from `sinceMs`.
    */
   async flush(sinceMs?: number): Promise<void> {
-    // Late answers to earlier commands come with the first writes, and may add operations.
-    if (await this.writeNow([...this.backlog.budgets.pending()], sinceMs))
+    // A store that is back answers its old commands first, and those late answers can add operations.
+    if (this.link.isFailing && (await this.link.probe(sinceMs))) return;
+    if (await this.writeNow([...this.backlog.budgets.pending()]))
       await this.writeNow([...this.backlog.budgets.pending()]);
   }
 
@@ -64,26 +68,28 @@ export class WriteBack {
   }
 
   /** Resolves to whether all of these budgets were written. */
-  private async writeNow(left: LocalBudget[], sinceMs?: number): Promise<boolean> {
+  private async writeNow(left: LocalBudget[]): Promise<boolean> {
     const { link } = this;
-    for (let fruitless = 0; left.length > 0; sinceMs = undefined) {
+    for (let fruitless = 0; left.length > 0; ) {
       if (fruitless === MAX_FRUITLESS_PASSES) return false;
-      if ((link.isFailing || fruitless > 0) && (await link.probe(sinceMs))) return false;
+      if ((link.isFailing || fruitless > 0) && (await link.probe())) return false;
       if (fruitless > 1) await this.writer.deadlinesPassed(left);
-      const before = this.writtenCount;
+      const { writtenCount, roundSize } = this;
       const queue = left.values();
       const failed = [];
-      for (let round; failed.length < OPERATIONS_PER_ROUND && (round = takeRound(queue)).length > 0;)
+      for (let round; failed.length < roundSize && (round = takeRound(queue, this.roundSize)).length > 0;)
         failed.push(...(await this.writeRound(round)));
       left = [...queue, ...failed];
-      fruitless = this.writtenCount > before ? 0 : fruitless + 1;
+      // If several operations timed out together, a smaller round is a new chance.
+      const isSmaller = this.roundSize < roundSize && (failed.length > 1 || failed[0]?.operations.length > this.roundSize);
+      fruitless = this.writtenCount > writtenCount || isSmaller ? 0 : fruitless + 1;
     }
     return true;
   }
 
   /** The next budgets to write. While the store is failing there are none, and lapsed operations are dropped. */
   private nextRound(): LocalBudget[] {
-    const size = this.link.isFailing ? OPERATIONS_PER_SWEEP : OPERATIONS_PER_ROUND;
+    const size = this.link.isFailing ? OPERATIONS_PER_SWEEP : this.roundSize;
     let round = takeRound(this.cursor, size);
     if (round.length === 0) round = takeRound((this.cursor = this.backlog.budgets.pending()), size);
     if (!this.link.isFailing) return round;
@@ -94,6 +100,9 @@ export class WriteBack {
   /** Resolves to the budgets that could not be written. */
   private async writeRound(round: readonly LocalBudget[]): Promise<LocalBudget[]> {
     const failures = await Promise.all(round.map((budget) => this.write(budget, 'background')));
+    const timeouts = failures.filter((failure) => failure?.error instanceof StoreTimeoutError).length;
+    if (timeouts > round.length / 2) this.roundSize = Math.ceil(this.roundSize / 4);
+    else if (round.length > 0) this.roundSize = Math.min(Math.ceil(this.roundSize * 1.1), OPERATIONS_PER_ROUND);
     return round.filter((_, index) => failures[index]);
   }
 
@@ -103,7 +112,7 @@ export class WriteBack {
     // A write that meets a failing store can be in doubt for a whole timeout, so a probe goes first.
     let failure = await (link.isFailing ? (link.standingFailure ?? link.probe()) : undefined);
     while (!failure && this.backlog.dropLapsed(budget)) {
-      const operations = budget.independentOperations.slice(0, OPERATIONS_PER_ROUND);
+      const operations = budget.independentOperations.slice(0, this.roundSize);
       // Writes that fail together count as one failure of the store.
       const writes = operations.map((each, i) => writer.write(budget, each, i === 0 ? sender : 'background'));
       const failures = await Promise.all(writes.length > 0 ? writes : [writer.writeBlock(budget, sender)]);
@@ -116,7 +125,7 @@ export class WriteBack {
 }
 
 /** Takes budgets from a queue until they have `size` operations in all. */
-function takeRound(queue: Iterator<LocalBudget, undefined>, size = OPERATIONS_PER_ROUND): LocalBudget[] {
+function takeRound(queue: Iterator<LocalBudget, undefined>, size: number): LocalBudget[] {
   const round = [];
   for (let budget; size > 0 && (budget = queue.next().value); size -= Math.max(1, budget.operations.length))
     round.push(budget);
