@@ -72,7 +72,8 @@ export async function enter(contestant, field, { roundMs, warmUpChecks }) {
 
   // V8 compiles by the count of calls, not by time. A lone check takes other paths than a batch does.
   if (store !== 'memory') await everyWorker('warmUp', BUSY, 3 * warmUpChecks);
-  await everyWorker('warmUp', 1, store === 'memory' ? 100 * warmUpChecks : warmUpChecks);
+  const makesFewCalls = store === 'memory' || contestant.policy?.prefetch > 0;
+  await everyWorker('warmUp', 1, makesFewCalls ? 100 * warmUpChecks : warmUpChecks);
   return { measure, verify, place, workers, visitedBytes };
 }
 

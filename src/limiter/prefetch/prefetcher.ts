@@ -117,14 +117,13 @@ export class Prefetcher {
     realMs: number,
     sinceMs?: number,
   ): Decision | Promise<Decision> {
-    const paid = charges.map((charge, i) => stocks[i] && this.payFrom(stocks[i], charge, clockMs, realMs));
+    const nowMs = this.lastKnown.now();
+    const paid = charges.map(
+      (charge, i) => stocks[i] && this.payFrom(stocks[i], charge, nowMs, clockMs, realMs),
+    );
     if (!paid.includes(undefined)) {
       this.restock(charges, stocks);
-      return new Decision(
-        charges,
-        { nowMs: this.lastKnown.now(), outcomes: paid as LimitOutcome[] },
-        'store',
-      );
+      return new Decision(charges, { nowMs, outcomes: paid as LimitOutcome[] }, 'store');
     }
     const rest = charges.filter((_, i) => !paid[i]);
     paid.forEach((outcome, i) => outcome && (stocks[i]!.unitsAway += charges[i].cost));
@@ -149,19 +148,18 @@ export class Prefetcher {
   private payFrom(
     stock: Stock,
     charge: LimitCharge,
+    nowMs: number,
     clockMs: number,
     realMs: number,
   ): LimitOutcome | undefined {
     const lot = charge.cost > 0 ? stock.lotFor(charge.cost, clockMs, realMs) : undefined;
     // The known count includes the stock. It shows a block or a lower maximum as soon as this process knows of one.
-    const known = lot && this.lastKnown.outcomeOf(charge);
-    const isBlocked =
-      known?.remaining === 0 && this.lastKnown.memory.blockedUntilMs(charge) > this.lastKnown.now();
+    const known = lot && this.lastKnown.outcomeOf(charge, nowMs);
+    const isBlocked = known?.remaining === 0 && this.lastKnown.memory.blockedUntilMs(charge) > nowMs;
     if (!known || isBlocked || known.used! > charge.limit)
       return void this.giveBack(stock, Infinity, Infinity);
     stock.add(lot, -charge.cost);
-    const outcome = withUse(charge, known, Math.max(known.used! - stock.units, charge.cost), lot.lapsesAtMs);
-    return Object.assign(outcome, { lot });
+    return withUse(charge, known, Math.max(known.used! - stock.units, charge.cost), lot.lapsesAtMs, lot);
   }
 
   /** Starts to take more for each busy client whose stock is half empty. */
@@ -253,7 +251,13 @@ function lotOf(
   };
 }
 
-/** The outcome of a charge that fits, with `used` units counted. */
-function withUse({ limit }: LimitCharge, { risesAtMs }: Outcome, used: number, lapsesAtMs: number): Outcome {
-  return { fits: true, remaining: Math.max(0, limit - used), risesAtMs, retryAtMs: 0, lapsesAtMs, used };
+/** The outcome of a charge that fits, with `used` units counted. `lot` is where its cost came from. */
+function withUse(
+  { limit }: LimitCharge,
+  { risesAtMs }: Outcome,
+  used: number,
+  lapsesAtMs: number,
+  lot?: Lot,
+): LimitOutcome {
+  return { fits: true, remaining: Math.max(0, limit - used), risesAtMs, retryAtMs: 0, lapsesAtMs, used, lot };
 }

@@ -8,6 +8,7 @@ import { setPeriodEnd } from '../../strategies/periods.js';
 import { type LimitCharge, takesPlace } from '../charges/charge.js';
 import { usedOf } from '../charges/decision.js';
 import { executeInMemory, type LimitCommand } from '../ledger/command.js';
+import { catchUpWith } from '../schedule.js';
 
 /** Stands for the places that other processes hold. No lease of this process has it. */
 const OTHERS_LEASE_ID = 2 ** 48;
@@ -55,8 +56,9 @@ export class LastKnown {
   }
 
   /** How a budget stands, but for the checks in flight. */
-  outcomeOf(charge: LimitCharge): Outcome {
-    return this.execute('peek', [charge]).outcomes[0];
+  outcomeOf(charge: LimitCharge, nowMs: number = this.now()): Outcome {
+    if (charge.periodsMs) catchUpWith(nowMs, [charge]);
+    return this.memory.peek(charge, nowMs);
   }
 
   /** What the checks in flight on a budget will spend, if they are admitted. */

@@ -74,6 +74,12 @@ export class MemoryStore {
     return { nowMs, outcomes: [outcome] };
   }
 
+  /** A `peek` of one charge, on the same terms as `consume`. */
+  peek(charge: Charge, nowMs: number): Outcome {
+    this.load(charge, 0);
+    return checkOne(this.states[0], charge, nowMs, false, false);
+  }
+
   /** When a budget's last block ends, or 0. */
   blockedUntilMs(budget: Pick<Charge, 'scope' | 'client'>): number {
     this.load(budget, 0);
