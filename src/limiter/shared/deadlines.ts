@@ -1,5 +1,6 @@
 import { StoreUnavailableError } from '../../core/errors.js';
 import { Timers } from '../../core/timers.js';
+import { type Linked, Ring } from './ring.js';
 
 const TICKS_PER_TIMEOUT = 20;
 
@@ -7,7 +8,7 @@ const TICKS_PER_TIMEOUT = 20;
 export class StoreTimeoutError extends StoreUnavailableError {}
 
 /** One call that is being timed. */
-export interface Wait {
+export interface Wait extends Linked {
   /** By `Deadlines.nowMs`. */
   readonly endsAtMs: number;
   readonly onTimeout: () => void;
@@ -21,7 +22,7 @@ export class Deadlines {
   /** The time that waits are counted in. */
   nowMs = 0;
 
-  private readonly waits = new Set<Wait>();
+  private readonly waits = new Ring<Wait>();
   private readonly timers = new Timers();
   private readonly tickMs: number;
   private ticker: NodeJS.Timeout | undefined;
@@ -33,7 +34,8 @@ export class Deadlines {
   /** Settles as `call` does, or rejects with a `StoreTimeoutError` a timeout after `sinceMs`. */
   limit<T>(call: Promise<T>, sinceMs: number = this.nowMs, timeoutMs: number = this.timeoutMs): Promise<T> {
     return new Promise<T>((resolve, reject) => {
-      const wait = { endsAtMs: sinceMs + timeoutMs, onTimeout: () => reject(timeoutError(timeoutMs)) };
+      const onTimeout = (): void => reject(timeoutError(timeoutMs));
+      const wait = { endsAtMs: sinceMs + timeoutMs, onTimeout, previous: undefined, next: undefined };
       this.begin(wait);
       call.then(
         (value) => (this.end(wait), resolve(value)),
@@ -44,20 +46,20 @@ export class Deadlines {
 
   /** Calls the wait's `onTimeout` when its time comes, unless `end` is called first. */
   begin(wait: Wait): void {
-    if (this.waits.size === 0) (this.ticker ??= this.scheduleTick()).ref();
+    if (this.waits.isEmpty) (this.ticker ??= this.scheduleTick()).ref();
     this.waits.add(wait);
   }
 
   /** Returns false if the wait had already ended. */
   end(wait: Wait): boolean {
     const wasOpen = this.waits.delete(wait);
-    if (this.waits.size === 0) this.ticker?.unref();
+    if (this.waits.isEmpty) this.ticker?.unref();
     return wasOpen;
   }
 
   /** The waits that have not ended, oldest first. */
   get open(): Wait[] {
-    return [...this.waits];
+    return this.waits.toArray();
   }
 
   /** Times out every wait now. */
@@ -73,7 +75,7 @@ export class Deadlines {
       this.nowMs += Math.min(performance.now() - startMs, 2 * this.tickMs);
       // A wait is counted from a tick and noticed at a tick. Half a tick early keeps that inside the timeout.
       this.expireBy(this.nowMs + this.tickMs / 2);
-      this.ticker = this.waits.size > 0 ? this.scheduleTick().ref() : undefined;
+      this.ticker = this.waits.isEmpty ? undefined : this.scheduleTick().ref();
     });
   }
 

@@ -8,7 +8,7 @@ import { setPeriodEnd } from '../../strategies/periods.js';
 import { type LimitCharge, takesPlace } from '../charges/charge.js';
 import { usedOf } from '../charges/decision.js';
 import { executeInMemory, type LimitCommand } from '../ledger/command.js';
-import { catchUpWith } from '../schedule.js';
+import { catchUpWith } from '../charges/schedule.js';
 
 /** Stands for the places that other processes hold. No lease of this process has it. */
 const OTHERS_LEASE_ID = 2 ** 48;

@@ -106,7 +106,8 @@ export class Link {
       };
       const fail = (error: unknown): void => end(undefined, error);
       const endsAtMs = (sinceMs ?? deadlines.nowMs) + context.timeoutMs;
-      wait = { endsAtMs, onTimeout: () => fail(timeoutError(context.timeoutMs)), sender, ended: undefined };
+      const onTimeout = (): void => fail(timeoutError(context.timeoutMs));
+      wait = { endsAtMs, onTimeout, previous: undefined, next: undefined, sender, ended: undefined };
       deadlines.begin(wait);
       try {
         (call = Promise.resolve(this.store.execute(command))).then(end, fail);
