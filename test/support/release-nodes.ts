@@ -1,18 +1,25 @@
 import { NestFactory } from '@nestjs/core';
-import type { RateLimitModuleOptions, RateLimitService } from 'nestjs-rate-limits';
+import type { RateLimitModuleOptions, RateLimitService, RateLimitStore } from 'nestjs-rate-limits';
 import { freshPlace, type Place } from './engines.js';
 import { describeNeeding } from './left-out.js';
-import { buildRelease, hasRelease, RELEASE_FOLDER, RELEASE_HISTORY, releasedFile } from './release.js';
+import {
+  buildRelease,
+  folderOf,
+  hasRelease,
+  type Release,
+  RELEASE_HISTORY,
+  releasedFile,
+} from './release.js';
 import { describeWith } from './servers/index.js';
-import { createRedisClient, openDataSource } from './stores.js';
+import { mongodb } from './servers/mongodb.js';
+import { connect } from './stores.js';
 
-const LOADERS = {
-  released: (entryPoint: string) => import(releasedFile(entryPoint, '0.1.0')),
-  withCalendar: (entryPoint: string) => import(releasedFile(entryPoint, '0.2.0')),
-  current: (entryPoint: string) => import(`nestjs-rate-limits${entryPoint.slice(1)}`),
-};
+type Version = Release | 'current';
 
-type Version = keyof typeof LOADERS;
+const load = (version: Version, entryPoint: string) =>
+  import(
+    version === 'current' ? `nestjs-rate-limits${entryPoint.slice(1)}` : releasedFile(entryPoint, version)
+  );
 
 const closers: (() => Promise<unknown>)[] = [];
 const complaints: unknown[] = [];
@@ -23,25 +30,25 @@ afterEach(async () => {
   expect(complaints.splice(0)).toEqual([]);
 });
 
-async function storeOf(version: Version, { target, url, store }: Place) {
-  if (target === 'ioredis') {
-    const { client, close } = createRedisClient(target, url);
-    closers.push(close);
-    await client.connect();
-    return new (await LOADERS[version]('./redis')).RedisStore(client, store);
-  }
-  const dataSource = await openDataSource('postgres', url);
-  closers.push(() => dataSource.destroy());
-  return new (await LOADERS[version]('./typeorm')).TypeOrmStore(dataSource, store);
+/** The warnings and errors that the nodes have logged so far. Any that a test leaves here fail it. */
+export const takeComplaints = (): unknown[] => complaints.splice(0);
+
+/** A store of that version, on a connection of its own. */
+export async function storeOf(version: Version, { target, url, store }: Place): Promise<RateLimitStore> {
+  const { client, raw, dataSource, close } = await connect(target, url);
+  closers.push(close);
+  if (client) return new (await load(version, './redis')).RedisStore(client, store);
+  if (raw) return new (await load(version, './mongodb')).MongoStore(raw, store);
+  return new (await load(version, './typeorm')).TypeOrmStore(dataSource, store);
 }
 
-/** An app of either version, on its own connection or else in memory. A warning from it fails the test. */
+/** An app of any version, on its own connection or else on `options.storage`. A warning from it fails the test. */
 export async function startNode(
   version: Version,
   place: Place | undefined,
   options: RateLimitModuleOptions,
 ): Promise<RateLimitService> {
-  const { RateLimitModule, RateLimitService } = await LOADERS[version]('.');
+  const { RateLimitModule, RateLimitService } = await load(version, '.');
   const storage = place && (await storeOf(version, place));
   const app = await NestFactory.createApplicationContext(
     RateLimitModule.forRoot({ storage, storeTimeoutMs: 30_000, logRefusals: false, ...options }),
@@ -53,29 +60,38 @@ export async function startNode(
 
 /** A released node whose purge runs every few milliseconds, where it would wait ten seconds. */
 export function startPurgingRelease(
+  release: Release,
   place: Place,
   options: RateLimitModuleOptions,
 ): Promise<RateLimitService> {
   const { setTimeout } = globalThis;
   const hurried = (callback: () => void, ms?: number, ...rest: []) =>
-    setTimeout(callback, ms === 10_000 && new Error().stack!.includes(RELEASE_FOLDER) ? 10 : ms, ...rest);
+    setTimeout(callback, ms === 10_000 && new Error().stack!.includes(folderOf(release)) ? 10 : ms, ...rest);
   const spy = jest.spyOn(globalThis, 'setTimeout').mockImplementation(hurried as never);
   closers.push(async () => spy.mockRestore());
-  return startNode('released', place, options);
+  return startNode(release, place, options);
 }
 
-/** A describe block for PostgreSQL and one for Redis, in which `startNode` can start the release. */
-export function describeBesideRelease(body: (newPlace: () => Place, target: Place['target']) => void): void {
-  describeNeeding(RELEASE_HISTORY, hasRelease, 'beside the release', () => {
-    beforeAll(() => {
-      buildRelease();
-      buildRelease('0.2.0');
-    }, 180_000);
-    for (const [name, target] of [
-      ['postgres', 'postgres'],
-      ['redis', 'ioredis'],
-    ] as const) {
-      describeWith(name, `on ${name}`, (server) => body(() => freshPlace({ target }, server().url), target));
+/** Each server, with the releases that have a store for it. */
+const SERVERS = [
+  ['postgres', 'postgres', ['0.1.0', '0.2.0']],
+  ['mariadb', 'mariadb', ['0.1.0', '0.2.0']],
+  ['redis', 'ioredis', ['0.1.0', '0.2.0']],
+  [mongodb, 'mongodb', ['0.2.0']],
+] as const;
+
+/** A describe block for each server and release, in which `startNode` can start that release. */
+export function describeBesideReleases(
+  body: (release: Release, newPlace: () => Place, target: Place['target']) => void,
+): void {
+  describeNeeding(RELEASE_HISTORY, hasRelease, 'beside a release', () => {
+    for (const [kind, target, releases] of SERVERS) {
+      describeWith(kind, `on ${target}`, (server) => {
+        describe.each(releases)('%s', (release) => {
+          beforeAll(() => void buildRelease(release), 180_000);
+          body(release, () => freshPlace({ target }, server().url), target);
+        });
+      });
     }
   });
 }
