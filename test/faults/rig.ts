@@ -72,6 +72,12 @@ export function describeEveryStore(body: (rig: Rig) => void): void {
   describeStores(body, Object.keys(CLIENTS) as HarmedServer[], () => true);
 }
 
+/** A describe block for each server, through the first of its clients. */
+export function describeEachServer(body: (rig: Rig) => void): void {
+  const firsts: Target[] = Object.values(CLIENTS).map(([first]) => first);
+  describeStores(body, Object.keys(CLIENTS) as HarmedServer[], (target) => firsts.includes(target));
+}
+
 /** A connection that is closed after the test. */
 export async function connectTo({ target, url, store }: Place): Promise<Connection> {
   const pool = isTypeOrm(target) ? { poolSize: POOL_SIZE } : {};

@@ -14,6 +14,7 @@ export async function startRelay(serverUrl: string, options: RelayOptions = {}) 
   const { latencyMs, hold = (deliver) => (latencyMs ? setTimeout(deliver, latencyMs) : deliver()) } = options;
   const target = new URL(serverUrl);
   const sockets = new Set<Socket>();
+  let isFrozen = false;
 
   const server = createServer({ noDelay: true }, (client) => {
     const upstream = connect({ host: '127.0.0.1', port: Number(target.port), noDelay: true });
@@ -33,6 +34,7 @@ export async function startRelay(serverUrl: string, options: RelayOptions = {}) 
       [upstream, client],
     ]) {
       sockets.add(socket);
+      if (isFrozen) socket.pause();
       socket.on('error', () => {});
       socket.on('close', () => sockets.delete(socket) && other.destroy());
     }
@@ -50,9 +52,23 @@ export async function startRelay(serverUrl: string, options: RelayOptions = {}) 
     onRequest: undefined as ((bytes: Buffer) => void) | undefined,
     /** Breaks the connections that are open. New ones are accepted. */
     cut: () => sockets.forEach((socket) => socket.destroy()),
+    /** Holds back all bytes, in both directions, until `thaw` delivers them late. */
+    freeze() {
+      isFrozen = true;
+      for (const socket of sockets) socket.pause();
+    },
+    thaw() {
+      isFrozen = false;
+      for (const socket of sockets) socket.resume();
+    },
+    /** Breaks the connections that are open, and shuts the port. */
     async close() {
       relay.cut();
       await once(server.close(), 'close');
+    },
+    /** Listens on the same port again after `close`. */
+    async reopen() {
+      await once(server.listen(port, '127.0.0.1'), 'listening');
     },
   };
   return relay;
