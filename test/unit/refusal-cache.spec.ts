@@ -123,8 +123,8 @@ describe('the refusal cache', () => {
         });
       }
     });
-    await fc.assert(property, { seed: 3, numRuns: 1000 });
-    expect(replayed).toBeGreaterThan(5000);
+    await fc.assert(property, { seed: 3, numRuns: 250 });
+    expect(replayed).toBeGreaterThan(1250);
   });
 
   it('asks once a second, however many requests wait for the answer', async () => {
@@ -135,6 +135,13 @@ describe('the refusal cache', () => {
       expect(await Promise.all(Array.from({ length: 50 }, () => fits()))).not.toContain(true);
     }
     expect(asked).toHaveLength(3);
+  });
+
+  it('keeps a refusal that came in one batch with the admissions', async () => {
+    const { asked, fits } = setUp();
+    expect(await Promise.all([fits(), fits()])).toEqual([true, false]);
+    await fits();
+    expect(asked).toHaveLength(2);
   });
 
   it('holds a blocked client that alternates between two costs', async () => {

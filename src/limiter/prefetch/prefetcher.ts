@@ -88,7 +88,8 @@ export class Prefetcher {
     if (stocks.length === 0) return work();
     const sinceMs = this.shared.timeoutClockMs;
     for (const stock of stocks) stock.pauses++;
-    return Promise.all(stocks.map((stock) => this.returnAll(stock)))
+    return this.shared
+      .waitFor(Promise.all(stocks.map((stock) => this.returnAll(stock))))
       .then(() => work(sinceMs))
       .finally(() => stocks.forEach((stock) => stock.pauses--));
   }
@@ -141,7 +142,10 @@ export class Prefetcher {
       return new Decision(charges, { nowMs: asked.nowMs, outcomes }, asked.authority);
     };
     const asked = this.shared.decide('consume', rest, sinceMs);
-    return asked instanceof Decision ? complete(asked) : asked.then(complete);
+    if (asked instanceof Decision) return complete(asked);
+    const decision = asked.then(complete);
+    paid.forEach((outcome, i) => outcome && stocks[i]!.lendUntil(decision));
+    return decision;
   }
 
   /** Takes a cost out of a stock. If it cannot, the stock goes back first, so that the store decides on real use. */
@@ -152,7 +156,8 @@ export class Prefetcher {
     clockMs: number,
     realMs: number,
   ): LimitOutcome | undefined {
-    const lot = charge.cost > 0 ? stock.lotFor(charge.cost, clockMs, realMs) : undefined;
+    const lot =
+      charge.cost > 0 && stock.pauses === 0 ? stock.lotFor(charge.cost, clockMs, realMs) : undefined;
     // The known count includes the stock. It shows a block or a lower maximum as soon as this process knows of one.
     const known = lot && this.lastKnown.outcomeOf(charge, nowMs);
     const isBlocked = known?.remaining === 0 && this.lastKnown.memory.blockedUntilMs(charge) > nowMs;
@@ -193,7 +198,7 @@ export class Prefetcher {
   }
 
   private async returnAll(stock: Stock): Promise<void> {
-    await stock.taking;
+    await Promise.allSettled([stock.taking, ...stock.borrowers]);
     await this.giveBack(stock, Infinity, Infinity);
   }
 

@@ -10,8 +10,11 @@ export class Stock {
   unitsAway = 0;
   /** The command in flight that takes more. */
   taking: Promise<void> | undefined = undefined;
-  /** How many resets and blocks of this budget are under way. Nothing is taken meanwhile. */
+  /** How many peeks, resets and blocks of this budget are under way. Nothing is taken or used meanwhile. */
   pauses = 0;
+
+  /** The undecided requests for which units are set aside. A refusal puts those back. */
+  readonly borrowers = new Set<Promise<unknown>>();
 
   /** Oldest first. */
   private lots: Lot[] = [];
@@ -39,6 +42,13 @@ export class Stock {
       this.secondStartRealMs = realMs;
     }
     this.usedThisSecond += cost;
+  }
+
+  /** Lists a request among the `borrowers` until it is decided. */
+  lendUntil(decision: Promise<unknown>): void {
+    const end = (): void => void this.borrowers.delete(decision);
+    this.borrowers.add(decision);
+    decision.then(end, end);
   }
 
   /** Whether it holds nothing, and remembers no use that matters. */

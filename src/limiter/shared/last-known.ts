@@ -25,6 +25,7 @@ export class LastKnown {
   // it is sent. These tables go by a hash of the budget, so they cost a check no allocation. Budgets that share
   // a slot only look busier than they are.
   private version = 0;
+  private readonly answeredAt = new Float64Array(2 ** SLOT_BITS);
   private readonly changedAt = new Float64Array(2 ** SLOT_BITS);
   private readonly spentAloneAt = new Float64Array(2 ** SLOT_BITS);
   private readonly costInFlight = new Float64Array(2 ** SLOT_BITS);
@@ -71,6 +72,7 @@ export class LastKnown {
     this.changedAt[this.slotOf(charge)] = ++this.version;
   }
 
+  /** Whether this process has refunded, reset or otherwise changed the budget since, other than by a check. */
   hasChangedSince(version: number, charge: Charge): boolean {
     return this.changedAt[this.slotOf(charge)] > version;
   }
@@ -112,7 +114,7 @@ export class LastKnown {
     for (let i = 0; i < charges.length; i++) {
       const charge = charges[i];
       const slot = this.slotOf(charge);
-      const isLatest = this.changedAt[slot] <= version;
+      const isLatest = Math.max(this.answeredAt[slot], this.changedAt[slot]) <= version;
       if (!COMMANDS[kind].hasOutcomes) {
         // A later answer has already told how the budget stands after a reset.
         if (kind !== 'reset' || isLatest) this.execute(kind, [charge]);
@@ -126,7 +128,7 @@ export class LastKnown {
         adopt(state, charge, outcome, result.nowMs, mayLower, this.costInFlight[slot]);
         const hasChanged =
           outcome.lapsesAtMs > 0 || state.blockedUntilMs > Math.max(blockedUntilMs, result.nowMs);
-        if (hasChanged) this.changedAt[slot] = ++this.version;
+        if (hasChanged) this.answeredAt[slot] = ++this.version;
       });
     }
   }

@@ -167,8 +167,13 @@ export class SharedStore {
     const { link } = this;
     if (isShutdown && this.shutdown?.answers !== link.answers)
       this.shutdown = { answers: link.answers, sinceMs: this.timeoutClockMs };
-    await link.deadlines.limit(Promise.all([work, link.drain()])).catch(() => undefined);
+    await this.waitFor(Promise.all([work, link.drain()]));
     await this.writeBack.flush(this.shutdown?.answers === link.answers ? this.shutdown.sinceMs : undefined);
+  }
+
+  /** Resolves when `work` has ended, or after a timeout. */
+  async waitFor(work: Promise<unknown>): Promise<void> {
+    await this.link.deadlines.limit(work).catch(() => undefined);
   }
 
   async close(): Promise<void> {
