@@ -196,10 +196,11 @@ describe('flush() and close()', () => {
     const { limiter, link, heal, stored } = await start();
     const estimate = await limiter.consume('a', undefined, { cost: 10_000 });
     let reconnect: () => void;
-    link.before = () => new Promise<void>((resolve) => (reconnect = resolve)).then(shut);
+    link.before = (command) =>
+      command?.kind === 'refund' && new Promise<void>((resolve) => (reconnect = resolve)).then(shut);
     await Promise.all([limiter.settle(estimate, 100), pass(1000)]);
-    link.before = () => void reconnect();
-    await limiter.flush();
+    link.before = () => (reconnect(), delay(1));
+    await Promise.all([limiter.flush(), pass(10)]);
     heal();
     expect(await stored()).toBe(100);
   });
