@@ -15,15 +15,15 @@ const NO_SOURCE_FIX =
   'The app has no default TypeORM DataSource. Import TypeOrmModule.forRoot(), or pass new TypeOrmStore(dataSource) ' +
   "from 'nestjs-rate-limits/typeorm'. With no TypeORM, use SqlStore from 'nestjs-rate-limits/sql'.";
 
-/** What tells TypeORM's `DataSource` from any other class, without importing TypeORM. */
+/** The properties by which a TypeORM `DataSource` is recognised without importing TypeORM. */
 interface Candidate {
   readonly '@instanceof'?: symbol;
   readonly options: { readonly type: string };
 }
 
 /**
- * `storage: 'database'`: a `TypeOrmStore` on the app's default `DataSource`. TypeORM is optional, so the
- * `DataSource` is found by its own mark, and the store is loaded only once Nest has built that.
+ * The store behind `storage: 'database'`: a `TypeOrmStore` on the app's default `DataSource`. TypeORM is optional, so
+ * the `DataSource` is found by its `@instanceof` property, and the store's code is loaded on first use.
  */
 export class DefaultDatabaseStore implements RateLimitStore {
   readonly features: readonly StoreFeature[] = STORE_FEATURES;
@@ -53,7 +53,8 @@ export class DefaultDatabaseStore implements RateLimitStore {
 
   private load(): Promise<RateLimitStore> {
     return (this.loading ??= this.createStore().catch((error: unknown) => {
-      // A check made while Nest is still building providers can come before the DataSource.
+      // Forget the failure, so that the next call tries again. A check during start-up can come before the DataSource
+      // exists.
       this.loading = undefined;
       throw error;
     }));
@@ -77,7 +78,10 @@ export class DefaultDatabaseStore implements RateLimitStore {
   }
 }
 
-/** The default `DataSource` has TypeORM's class for its token, whatever a minifier calls that. A subclass names another. */
+/**
+ * Whether a provider's token is a class that extends no other. The default `DataSource` has TypeORM's own class as its
+ * token, whose name a minifier may change. A subclass as token stands for another data source.
+ */
 function isBaseClass(token: unknown): token is Type {
   return typeof token === 'function' && !Object.getPrototypeOf(token).prototype;
 }

@@ -3,7 +3,7 @@ import type { RateLimitDecision } from '../core/decision.js';
 import { refusalBody } from '../http/refusal-body.js';
 import { defaultMessageOf, UNAVAILABLE_MESSAGE } from '../limiter/charges/decision.js';
 
-/** The 429 for a client that is over a limit. */
+/** The 429 exception that is thrown when a client is over a limit. */
 export class RateLimitExceededException extends HttpException {
   constructor(
     readonly decision: RateLimitDecision,
@@ -13,7 +13,7 @@ export class RateLimitExceededException extends HttpException {
   }
 }
 
-/** The 503 for a policy with `onStoreError: 'deny'` while the store is down. */
+/** The 503 exception that is thrown for a policy with `onStoreError: 'deny'` while the store is down. */
 export class RateLimitUnavailableException extends HttpException {
   constructor(readonly decision: RateLimitDecision) {
     super(refusalBody(decision, 503, UNAVAILABLE_MESSAGE), 503);

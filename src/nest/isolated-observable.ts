@@ -2,9 +2,12 @@ import { Logger } from '@nestjs/common';
 import { Observable, type Observer, type Operator, Subscriber, type Subscription } from 'rxjs';
 import { describeError } from '../core/errors.js';
 
-/** RxJS rethrows a subscriber's error from a timer, which ends the process. This logs it, once, instead. */
+/**
+ * An `Observable` that catches what its subscribers throw, and logs the first such error of each. RxJS would rethrow it
+ * from a timer, which ends the process.
+ */
 export class IsolatedObservable<T> extends Observable<T> {
-  /** Keeps the isolation through `pipe`. */
+  /** Makes `pipe` return an `IsolatedObservable` too, so that its subscribers' errors are also caught. */
   override lift<R>(operator?: Operator<T, R>): Observable<R> {
     return Object.assign(new IsolatedObservable<R>(), { source: this, operator });
   }

@@ -3,8 +3,8 @@ import type * as Websockets from '@nestjs/websockets';
 import type * as TypeOrm from 'typeorm';
 import { describeError, RateLimitConfigError } from '../core/errors.js';
 
-// A bundler fails on a package that is not installed, unless its import stands directly in a try block.
-// That is why these three share no helper.
+// Loads the optional peer packages. The three functions share no helper, because a bundler accepts a package that is
+// not installed only if its import stands directly in a try block.
 
 export async function loadMicroservices(): Promise<typeof Microservices> {
   try {

@@ -8,13 +8,13 @@ import type { LimitOptions, Limits, RateLimiterOptions } from '../limiter/option
 /** One limit. Every field that is unset comes from the policy named `default`. */
 export type RateLimitPolicy = Policy<ExecutionContext>;
 
-/** A limit written where it is used. */
+/** A limit that is defined where it is used, as in `@RateLimit({ maxRequests: 5 })`. */
 export type RateLimitOptions = LimitOptions<ExecutionContext>;
 
-/** A policy's name, a limit written in place, or several of either. */
+/** A policy's name, an inline limit, or an array of either. */
 export type RateLimits = Limits<ExecutionContext>;
 
-/** The policy named `default`, and the settings of the limiter. */
+/** The options of `RateLimitModule.forRoot()`: the fields of the policy named `default`, and the limiter's settings. */
 export interface RateLimitModuleOptions extends Omit<RateLimiterOptions<ExecutionContext>, 'storage'> {
   /** Where budgets live: `'memory'` (the default), the app's default TypeORM `DataSource`, or a store. */
   storage?: 'memory' | 'database' | RateLimitStore;
@@ -24,16 +24,16 @@ export interface RateLimitModuleOptions extends Omit<RateLimiterOptions<Executio
   headerPrefix?: string | false;
   /** `'draft-10'` adds the IETF `RateLimit` and `RateLimit-Policy` headers. */
   ietfHeaders?: 'draft-10' | false;
-  /** More headers for each decision, admitted or refused. They replace standard ones of the same name. */
+  /** Returns extra headers for each decision, admitted or refused. They replace standard ones of the same name. */
   headers?: (
     decision: RateLimitDecision,
     req: RateLimitRequest,
   ) => Record<string, string | number | bigint | undefined>;
-  /** Makes the error thrown in place of the standard refusal, if any. `context` is absent in a manual check. */
+  /** Returns the error to throw for a refusal, or undefined for the standard one. A manual check has no `context`. */
   exceptionFactory?: (decision: RateLimitDecision, context: ExecutionContext) => Error | undefined;
 }
 
-/** A class for `forRootAsync`'s `useClass` or `useExisting`. */
+/** The interface of a class that is given to `forRootAsync` as `useClass` or `useExisting`. */
 export interface RateLimitOptionsFactory {
   createRateLimitOptions(): RateLimitModuleOptions | Promise<RateLimitModuleOptions>;
 }

@@ -6,9 +6,10 @@ import type { RateLimits } from './options.js';
 import { DecoratedHandlerGuard } from './rate-limit.guard.js';
 import { decorate } from './routes/metadata.js';
 
-/** Limits a controller or handler to `maxRequests` in `windowSeconds`, in place of the limits above it. */
+/** Limits a controller or handler to `maxRequests` in `windowSeconds`, instead of its class's or module's limits. */
 export function RateLimit<Text extends string = string>(
-  // Once an app has declared its policies' names, a literal must be a number, or any misspelt name would pass here.
+  // If the app has declared its policy names, accept a string literal only if it is numeric. Otherwise a misspelt name
+  // would compile as a `maxRequests`.
   maxRequests:
     | number
     | bigint
@@ -21,13 +22,13 @@ export function RateLimit<Text extends string = string>(
   windowSeconds?: number | bigint | string,
   strategy?: RateLimitStrategy,
 ): ClassDecorator & MethodDecorator;
-/** Limits a controller or handler by a named policy, by a limit written in place, or by several. */
+/** Limits a controller or handler by a named policy, by an inline limit, or by several. */
 export function RateLimit(limits?: RateLimits): ClassDecorator & MethodDecorator;
 export function RateLimit(...args: unknown[]): ClassDecorator & MethodDecorator {
   const [maxRequests, windowSeconds, strategy] = args;
   const isPositional =
     args.length > 1 || typeof maxRequests === 'number' || !Number.isNaN(toNumber(maxRequests));
-  // A variable that is blank is as good as unset.
+  // Treat a blank argument, such as an empty environment variable, as if it were left out.
   const given = isBlank(args[0]) ? undefined : args[0];
   const limits = isPositional ? { maxRequests, windowSeconds, strategy } : (given ?? 'default');
   return (target: object, key?: string | symbol, descriptor?: PropertyDescriptor) => {
@@ -36,7 +37,7 @@ export function RateLimit(...args: unknown[]): ClassDecorator & MethodDecorator 
   };
 }
 
-/** Leaves a controller or handler out of all limits, or only those named. */
+/** Exempts a controller or handler from the named policies, or from all limits if none is named. */
 export function SkipRateLimit(
   ...names: (RateLimitPolicyName | readonly RateLimitPolicyName[])[]
 ): ClassDecorator & MethodDecorator {

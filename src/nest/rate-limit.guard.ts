@@ -1,6 +1,6 @@
 import { type CanActivate, type ExecutionContext, Inject, Injectable, Optional } from '@nestjs/common';
 
-/** The part of the `Gate` that the guard calls. The gate's files import this one, so it does not import them. */
+/** The part of `Gate` that the guard calls. Importing `Gate` itself would make an import cycle. */
 interface Visitable {
   visit(context: ExecutionContext): boolean | Promise<boolean>;
 }
@@ -15,7 +15,7 @@ export const GATE = Symbol('RateLimitGate');
 @Injectable()
 export class RateLimitGuard implements CanActivate {
   /**
-   * An empty mock, in a test that has `useMocker` and not the module.
+   * The `Gate` that does the work. In a test with `useMocker` and without the module, it is an empty mock.
    * @internal
    */
   @Inject(GATE) private readonly gate!: Partial<Visitable>;
@@ -26,8 +26,8 @@ export class RateLimitGuard implements CanActivate {
 }
 
 /**
- * Bound by `@RateLimit`, for the handlers that global guards miss: gateways before Nest 12, and a hybrid
- * app's microservices. The module may be absent or mocked, so that a controller can be tested without it.
+ * The guard that `@RateLimit` binds, for handlers that global guards miss: gateways before Nest 12, and a hybrid app's
+ * microservices. It admits everything if the module is absent, so that a controller can be tested alone.
  * @internal
  */
 @Injectable()

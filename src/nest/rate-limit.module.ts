@@ -45,7 +45,7 @@ function createHeaderWriter(settings: Settings, { events }: Limiter): HeaderWrit
   return new HeaderWriter(settings, settings.headers && new CustomHeaders(settings.headers, logFault));
 }
 
-/** Ties the limiter to the app's start and end. */
+/** Opens the limiter when the app starts, and closes it when the app shuts down. */
 @Injectable()
 class Lifecycle implements OnModuleInit, OnModuleDestroy, OnApplicationShutdown {
   constructor(@Inject(Limiter) private readonly limiter: Limiter) {}
@@ -54,7 +54,9 @@ class Lifecycle implements OnModuleInit, OnModuleDestroy, OnApplicationShutdown 
     return this.limiter.open();
   }
 
-  /** The app is about to close its connections. Requests can still arrive, so the limiter stays open. */
+  /**
+   * Drains the limiter before the app closes its database connections. It stays open, since requests can still arrive.
+   */
   onModuleDestroy(): Promise<void> {
     return this.limiter.drain();
   }
@@ -83,7 +85,7 @@ class Lifecycle implements OnModuleInit, OnModuleDestroy, OnApplicationShutdown 
   exports: [RateLimitService, RateLimitGuard, GATE, Limiter, RouteTable, SETTINGS],
 })
 export class RateLimitModule {
-  /** With no options: 60 requests a minute for each IP, counted in memory. */
+  /** Sets up rate limiting for the app. With no options, each IP gets 60 requests a minute, counted in memory. */
   static forRoot(options: RateLimitModuleOptions = {}): DynamicModule {
     return { ...ConfigurableModuleClass.register(options), module: RateLimitModule };
   }

@@ -20,10 +20,10 @@ import { isResponse } from './transports/http.transport.js';
 import { responseTo } from './transports/responses.js';
 import { Transports } from './transports/transports.js';
 
-/** Manual checks, on the same budgets as the guard. `limits` defaults to the module's `limits`. */
+/** Checks limits from the app's own code, on the same budgets as the guard. `limits` defaults to the module's. */
 @Injectable()
 export class RateLimitService extends ManualChecks<ExecutionContext> {
-  /** Decisions to spend, thresholds, lost leases and outages. It costs nothing without a subscriber. */
+  /** A stream of decisions, crossed thresholds, lost leases and outages. It costs nothing without a subscriber. */
   readonly events: Observable<RateLimitEvent>;
 
   /** @internal */
@@ -32,7 +32,7 @@ export class RateLimitService extends ManualChecks<ExecutionContext> {
     @Inject(Limiter) limiter: Limiter,
     @Inject(HeaderWriter) private readonly headers: HeaderWriter,
     @Inject(Handshakes) handshakes: Handshakes,
-    // It waits for the route table, so the policies which decorators name are known to any check.
+    // `Transports` depends on the route table, so injecting it also makes decorators' policies known before any check.
     @Inject(Transports) private readonly transports: Transports,
   ) {
     super(limiter, {
@@ -65,7 +65,7 @@ export class RateLimitService extends ManualChecks<ExecutionContext> {
     return decision;
   }
 
-  /** The response tells of the tightest limit, be it the guard's or this one. */
+  /** Writes the headers for an admitted manual check. They report the tightest of its limits and the guard's. */
   private report(decision: Decision, req: object): void {
     const response = responseTo(req);
     if (!response) return;

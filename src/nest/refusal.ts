@@ -4,8 +4,8 @@ import { RateLimitExceededException, RateLimitUnavailableException } from './exc
 import type { Settings } from './settings.js';
 
 /**
- * The error for a refused decision: the app's own if it makes one, or else the standard one as `translate`
- * puts it. An outage is not the client's doing, and stays a 503.
+ * Creates the error for a refused decision: the one from `exceptionFactory` if any, or else the standard 429 passed
+ * through `translate`. A refusal because the store is down is always the standard 503.
  */
 export async function refusalOf(
   settings: Settings,

@@ -3,19 +3,19 @@ import { Timers } from '../core/timers.js';
 import { onResponseEnd, rawOf } from '../http/exchange.js';
 import { responseTo } from './transports/responses.js';
 
-/** How long a handler gets to settle its estimate after its client has left. */
+/** After a client disconnects, how long its handler still has to call `settle` before the request counts as ended. */
 const SETTLING_MS = 1000;
 
 /**
- * Makes the function that tells a manual check when its HTTP request has ended. Nothing follows the handler of
- * such a check, so this goes by the response. Call it at start-up, outside any request.
+ * Returns a function that calls `listener` when a request's HTTP response ends, for manual checks. That function
+ * returns false if it finds no response to watch. Call this at start-up, so that its timers belong to no request.
  */
 export function watchRequestEnds(): (req: object, listener: () => void) => boolean {
   const timers = new Timers();
   return (req, listener) => {
     const response = responseTo(req);
     const raw = response && rawOf<ServerResponse>(response);
-    // A test's stand-in for a response may emit no events.
+    // Give up if there is no response, or if it is a test's mock that emits no events.
     if (typeof raw?.on !== 'function') return false;
     onResponseEnd(raw, (isComplete) => (isComplete ? listener() : timers.after(SETTLING_MS, listener)));
     return true;

@@ -29,7 +29,7 @@ function orFalse<T>(parser: Parser<T>): Parser<T | false> {
 
 const DEFAULT_HEADER_PREFIX = 'X-RateLimit';
 
-/** `false` turns the headers off, so `true` and its other spellings ask for the usual ones. */
+/** Parses `headerPrefix`. `true`, in any of its spellings, means the default prefix, and a trailing `-` is dropped. */
 const headerPrefix: Parser<string> = (value, reject) => {
   if (toFlag(value)) return DEFAULT_HEADER_PREFIX;
   return typeof value === 'string' && /^\w[\w.-]*$/.test(value)

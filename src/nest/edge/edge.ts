@@ -18,10 +18,10 @@ import { RouteTable } from '../routes/route-table.js';
 import { Lifetime } from '../stages/lifetime.js';
 import { Handshakes } from '../transports/handshakes.js';
 
-/** Checks `edgeLimits`. Nest has not seen the request yet, so a refusal is written here and not by a filter. */
+/** Checks `edgeLimits` before Nest sees a request. It writes a refusal itself, because no exception filter runs yet. */
 @Injectable()
 export class Edge {
-  /** The requests of WebSocket servers. One may pass several ways in, and is checked at the first. */
+  /** The handshakes and polling requests that were checked already. One can pass several hooks, but is charged once. */
   private readonly seen = new WeakSet<object>();
 
   constructor(
@@ -32,7 +32,7 @@ export class Edge {
     @Inject(GuardOverride) private readonly override: GuardOverride,
   ) {}
 
-  /** A request of the platform's. Its route's limits, if it has any, go on from this admission. */
+  /** Checks a request to Express or Fastify. The admission is attached to it, for its route's limits to continue. */
   checkRequest(req: AddressedRequest, response: HttpResponse, next: () => void): void {
     if (this.seen.has(rawOf(req))) return next();
     this.check(req, req, response, next, (admission) => {
@@ -41,7 +41,7 @@ export class Edge {
     });
   }
 
-  /** A request that Socket.IO takes before the platform sees it. */
+  /** Checks a Socket.IO polling request, which Socket.IO answers before Express or Fastify would see it. */
   checkPoll(req: IncomingMessage, response: HttpResponse, next: () => void): void {
     if (!this.isNew(req)) return next();
     this.check(req, this.handshakes.originOf(req), response, next, (admission) =>
@@ -49,13 +49,14 @@ export class Edge {
     );
   }
 
-  /** A WebSocket handshake. It ends when it is handed on, since no response tells how it went. */
+  /** Checks a WebSocket handshake. Its admission ends when `next` is called, because there is no response to follow. */
   checkUpgrade(req: IncomingMessage, next: () => void): void {
     if (!this.isNew(req)) return next();
     const { socket } = req;
     let admission: Admission | undefined;
     const abort = (): void => admission?.end({ type: 'aborted' });
-    // Node has taken its own listener off, and an error that nobody hears ends the process.
+    // Listen for socket errors. Node removes its own listener on an upgrade, and an unhandled error would end the
+    // process.
     socket.on('error', () => socket.destroy()).once('close', abort);
     const handOn = (): void => {
       socket.off('close', abort);
@@ -109,7 +110,7 @@ export class Edge {
       });
   }
 
-  /** What the client is told when a policy's function throws. */
+  /** Returns the exception to send when a policy's function throws. An unexpected error is logged and becomes a 500. */
   private exceptionFor(error: unknown): HttpException {
     if (error instanceof HttpException) return error;
     if (error instanceof RequestEndedError) return new ForbiddenException();

@@ -11,7 +11,7 @@ import { RouteTable } from '../routes/route-table.js';
 import { SETTINGS, type Settings } from '../settings.js';
 import { Edge } from './edge.js';
 
-/** What Nest gives a gateway: the server of `ws`, or a server or namespace of Socket.IO. */
+/** The server that Nest gives a gateway: a `ws` server, or a Socket.IO server or namespace. */
 interface GatewayServer {
   handleUpgrade?(req: IncomingMessage, ...rest: unknown[]): void;
   readonly server?: GatewayServer;
@@ -19,7 +19,7 @@ interface GatewayServer {
   path?(): string;
 }
 
-/** Puts the edge in front of every way into the app. Without `edgeLimits` it touches nothing. */
+/** Makes `Edge` check every HTTP request and WebSocket handshake first. Without `edgeLimits` it does nothing. */
 @Injectable()
 export class Entrances implements OnModuleInit {
   readonly ready: Promise<unknown> | undefined;
@@ -39,11 +39,11 @@ export class Entrances implements OnModuleInit {
     this.ready = Promise.all(this.gateways().map(({ metatype }) => exposeServer(metatype as Type)));
   }
 
-  /** By this time Nest has made the servers, and connected the gateways. */
+  /** Hooks into the HTTP server and the gateways' servers. Nest has created and connected them by this time. */
   onModuleInit(): void {
     if (!this.isNeeded) return;
     this.guardServer(this.adapterHost.httpAdapter?.getHttpServer());
-    // A gateway can listen on a port of its own.
+    // Hook into each gateway's own server too, because a gateway can listen on a separate port.
     const servers = new Set(
       this.gateways().map(({ instance }) => Object(serverOf(instance)) as GatewayServer),
     );
@@ -58,7 +58,10 @@ export class Entrances implements OnModuleInit {
     return this.discovery.getProviders().filter(({ metatype }) => metatype && isGateway(metatype));
   }
 
-  /** This also covers the requests that come from no server: `inject()`, and a serverless adapter's. */
+  /**
+   * Makes Express or Fastify run the edge check first. Hooking the platform, and not the server, also covers requests
+   * from `inject()` and from serverless adapters.
+   */
   private guardPlatform(adapter: AbstractHttpAdapter): void {
     const checkRequest: Edge['checkRequest'] = (req, response, next) =>
       this.edge.checkRequest(req, response, next);
@@ -70,7 +73,10 @@ export class Entrances implements OnModuleInit {
     );
   }
 
-  /** Every listener gets an event, whatever an earlier one does, so only `emit` itself can hold one back. */
+  /**
+   * Checks WebSocket upgrades and Socket.IO's polling requests before the server's listeners get them. It wraps `emit`,
+   * because one listener cannot keep an event from the others.
+   */
   private guardServer(server: EventEmitter | undefined, socketIoPath?: string): void {
     if (!server) return;
     const emit = server.emit.bind(server);
@@ -91,7 +97,7 @@ export class Entrances implements OnModuleInit {
   }
 }
 
-/** Nest waits for a factory, so this keeps it from connecting the gateways before they expose their servers. */
+/** A provider that makes Nest wait for `Entrances.ready`, so that gateways expose their servers before they connect. */
 export const ENTRANCES_READY: Provider = {
   provide: Symbol('RateLimitEntrancesReady'),
   inject: [Entrances],

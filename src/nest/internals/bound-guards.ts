@@ -1,7 +1,9 @@
 import { type Type, UseGuards } from '@nestjs/common';
 import { warnOfMissing } from './wrappers.js';
 
-/** Where `@UseGuards()` keeps its arguments. It can only add to the end, and nothing public reads them. */
+/**
+ * The metadata key under which `@UseGuards()` keeps its arguments. Nest has no public way to read or prepend to them.
+ */
 const GUARDS = '__guards__';
 
 const listsWithLeader = new WeakSet<unknown[]>();
@@ -21,7 +23,7 @@ export function checkBoundGuards(): void {
   );
 }
 
-/** The guards that decorators bind to a handler, in the order in which they run. */
+/** Returns the guards bound to a handler, in running order: any from `bindLeader`, then those from decorators. */
 export function boundGuardsOf(type: Type, method: object): { leader: unknown[]; declared: unknown[] } {
   const ofType = guardsOn(type);
   const leaderCount = listsWithLeader.has(ofType) ? 1 : 0;
@@ -31,7 +33,10 @@ export function boundGuardsOf(type: Type, method: object): { leader: unknown[]; 
   };
 }
 
-/** Binds a guard ahead of a class's own, once. Nest must already know it from a decorator in that class. */
+/**
+ * Puts a guard ahead of a class's own guards, once. A decorator in that class must name it too, or Nest will not create
+ * it.
+ */
 export function bindLeader(type: Type, guard: unknown): void {
   if (listsWithLeader.has(guardsOn(type))) return;
   const guards = [guard, ...guardsOn(type)];

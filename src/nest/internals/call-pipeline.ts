@@ -10,9 +10,9 @@ type Intercept = Method<
 >;
 
 /**
- * Wraps the two methods through which Nest runs every call, to tell each `Lifetime` what no guard or interceptor
- * is told: that a guard turned its call away, that another interceptor answered it, and that its handler is still
- * at work after an interceptor gave up on it. Calls that have no `Lifetime` pass untouched.
+ * Wraps Nest's `GuardsConsumer` and `InterceptorsConsumer`, to tell each `Lifetime` three things that no guard or
+ * interceptor can see: another guard refused the call, another interceptor answered it, or its handler is still running
+ * after an interceptor gave up. Calls with no `Lifetime` are not affected.
  */
 export function watchCallPipeline(): Promise<void> {
   return install(GUARDS, HANDLERS);
@@ -26,7 +26,7 @@ export const GUARDS: Wrapper<TryActivate> = {
     function (...parameters) {
       const [, args, , , type] = parameters;
       const verdict = tryActivate.apply(this, parameters);
-      // Over HTTP, the end of the response ends the call.
+      // An HTTP call needs nothing here, because `Lifetime` follows its response.
       if (type === 'http') return verdict;
       const turnAway = (error: unknown): void => lifetimeOf(args, type)?.fail('turnedAway', error);
       Promise.resolve(verdict).then((passes) => passes || turnAway(new ForbiddenException()), turnAway);
@@ -47,7 +47,7 @@ export const HANDLERS: Wrapper<Intercept> = {
       if (!lifetime) return intercept.apply(this, parameters);
       parameters[4] = async function (...handlerParameters) {
         if (lifetime.hasLostPlaces) throw new ForbiddenException('The client left before its turn came.');
-        // `outcomeInterceptor` has set this, unless Nest runs no interceptors for this handler.
+        // Note that the handler ran. `outcomeInterceptor` normally has, but Nest runs no interceptors on some handlers.
         if (type !== 'http') lifetime.handlerEnding ??= { type: 'unknown' };
         const endWork = lifetime.beginWork();
         try {

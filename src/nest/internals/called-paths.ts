@@ -4,7 +4,9 @@ import type { ApplicationConfig, ModulesContainer } from '@nestjs/core';
 
 type Version = string | typeof VERSION_NEUTRAL;
 
-/** The paths at which clients call an HTTP handler: global prefix, version, module, controller and method. */
+/**
+ * Returns the full paths of an HTTP handler: global prefix, version, and the module's, controller's and method's paths.
+ */
 export function calledPaths(
   { type, method }: { readonly type: Type; readonly method: object },
   config: ApplicationConfig,
@@ -23,7 +25,7 @@ function pathsOn(target: object): string[] {
   return [(Reflect.getMetadata('path', target) as string | string[] | undefined) ?? ''].flat();
 }
 
-/** What `RouterModule` set on the controller's module. */
+/** Returns the path that `RouterModule` gave the controller's module, or an empty string. */
 function modulePathOf(controller: Type, modules: ModulesContainer): string {
   const host = [...modules.values()].find(({ controllers }) => controllers.has(controller));
   return (host && Reflect.getMetadata(`__module_path__${modules.applicationId}`, host.metatype)) ?? '';

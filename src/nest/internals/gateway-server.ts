@@ -9,8 +9,8 @@ const servers = new WeakMap<object, unknown>();
 const LISTENER = Symbol('RateLimitServerListener');
 
 /**
- * Gives a gateway a setter decorated with `@WebSocketServer()`, which gets the server before any client
- * and leaves the gateway's hooks alone. `listener` is told at that moment.
+ * Makes a gateway class record its server, by adding a setter decorated with `@WebSocketServer()`. Nest calls that
+ * before any client connects, and it calls `listener`. The gateway's own hooks are not touched.
  */
 export async function exposeServer({ prototype }: Type, listener?: Listener): Promise<void> {
   const { WebSocketServer } = await loadWebsockets();
@@ -20,7 +20,7 @@ export async function exposeServer({ prototype }: Type, listener?: Listener): Pr
   Object.defineProperty(prototype, SERVER_PROPERTY, { enumerable: true, set: receive });
 }
 
-/** The server that Nest gave to an instance of an exposed gateway. */
+/** Returns the server of a gateway instance whose class was passed to `exposeServer`. */
 export function serverOf(gateway: object): unknown {
   return servers.get(gateway);
 }

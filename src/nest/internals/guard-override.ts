@@ -3,21 +3,21 @@ import { DiscoveryService } from '@nestjs/core';
 import { RateLimitGuard } from '../rate-limit.guard.js';
 
 /**
- * `overrideGuard` replaces only a guard that a decorator binds, so this gives the module one. Nothing may
- * inject it: Nest 10 would wait for that guard, which waits for the gate.
+ * Exists so that a test's `overrideGuard(RateLimitGuard)` works, which replaces only guards that a decorator binds. Do
+ * not inject this class: Nest 10 would deadlock, because its guard waits for the `Gate`.
  */
 @Injectable()
 @UseGuards(RateLimitGuard)
 export class OverridableBinding {}
 
-/** Tells whether a test has put a mock in the place of `RateLimitGuard`, as a provider or as a bound guard. */
+/** Tells whether a test has replaced `RateLimitGuard` with a mock, by `overrideProvider` or `overrideGuard`. */
 @Injectable()
 export class GuardOverride {
   private isMocked: boolean | undefined;
 
   constructor(@Inject(DiscoveryService) private readonly discovery: DiscoveryService) {}
 
-  /** Ask once Nest has made every provider. */
+  /** Whether the guard is mocked. The answer is cached, so read it only after Nest has created every provider. */
   get isActive(): boolean {
     return (this.isMocked ??= this.findMock());
   }

@@ -1,8 +1,8 @@
 import type { AbstractHttpAdapter, HttpAdapterHost } from '@nestjs/core';
 
 /**
- * Calls `listener` as soon as the app has its adapter, before `main.ts` can add middleware. A testing module
- * gets it only after every provider has been made, and Nest 10 has no `init$` to tell of that.
+ * Calls `listener` as soon as the app has its HTTP adapter, before `main.ts` can add middleware. A testing module gets
+ * its adapter late, and Nest 10 has no `init$` to announce that, so this watches the property with a setter.
  */
 export function onHttpAdapter(host: HttpAdapterHost, listener: (adapter: AbstractHttpAdapter) => void): void {
   if (host.httpAdapter) return listener(host.httpAdapter);

@@ -3,7 +3,7 @@ import type { Method, Wrapper } from './wrappers.js';
 /** kafkajs makes one of these functions for each message, so it also identifies the message in a `KafkaContext`. */
 export type Heartbeat = () => Promise<void>;
 
-/** kafkajs sends at most one heartbeat in each `heartbeatInterval`, however often it is asked to. */
+/** How often to call `heartbeat` during a wait. kafkajs really sends at most one in each `heartbeatInterval`. */
 const HEARTBEAT_EVERY_MS = 250;
 
 const skipConditions = new WeakMap<Heartbeat, (thrown: unknown) => boolean>();
@@ -17,9 +17,9 @@ export function skipMessageIf(heartbeat: Heartbeat, shouldSkip: (thrown: unknown
 }
 
 /**
- * kafkajs retries a message for as long as `handleMessage` rejects, so this swallows the errors that
- * `skipMessageIf` names. It also sends heartbeats while a call waits for room, because kafkajs sends none during a
- * message, and the broker drops a silent consumer from its group.
+ * Wraps `ServerKafka.handleMessage` to swallow the errors that `skipMessageIf` selects, because kafkajs retries a
+ * message for as long as that method rejects. It also sends heartbeats while a call waits for room. kafkajs sends none
+ * during a message, and the broker drops a silent consumer from its group.
  */
 export const KAFKA_MESSAGES: Wrapper<Method<[payload?: { heartbeat?: Heartbeat }]>> = {
   className: 'ServerKafka',
@@ -30,7 +30,7 @@ export const KAFKA_MESSAGES: Wrapper<Method<[payload?: { heartbeat?: Heartbeat }
       const heartbeat = parameters[0]?.heartbeat;
       if (!heartbeat) return handleMessage.apply(this, parameters);
       const timer = setInterval(() => {
-        // A failed heartbeat, as in a rebalance, fails again when kafkajs sends its own after the message.
+        // Ignore a failed heartbeat, as in a rebalance. kafkajs gets the same error from its own one after the message.
         if ([...waitingCallChecks].some((isWaiting) => isWaiting())) heartbeat().catch(() => {});
       }, HEARTBEAT_EVERY_MS).unref();
       try {

@@ -3,7 +3,7 @@ import type { HttpResponse } from '../../http/headers.js';
 import { fastifyFieldOf } from './platform-request.js';
 import { warnOfMissing } from './wrappers.js';
 
-/** Gets the platform's own request and response. */
+/** A function that gets Express's or Fastify's own request and response, and calls `next` to continue. */
 type Middleware = (req: object, response: HttpResponse, next: () => void) => void;
 
 interface ExpressApp {
@@ -17,22 +17,25 @@ interface FastifyApp {
 }
 
 /**
- * `use` would put it behind the middleware of an instance that the app brought, and would fix the routing
- * settings before `main.ts` could choose them.
+ * Runs `middleware` before everything else in Express, by wrapping `app.handle`. `app.use` would put it behind existing
+ * middleware, and would freeze the routing settings before `main.ts` could change them.
  */
 export function runFirstInExpress(app: ExpressApp, middleware: Middleware): void {
   const { handle } = app;
   if (typeof handle !== 'function')
     return warnOfMissing("Express's app.handle", 'edgeLimits will not limit HTTP requests.');
   app.handle = (req, res, ...rest) => {
-    // These are Express's own first steps. They give the request its `ip`, `path` and the rest.
+    // Do Express's own first steps early, so that the request already has `ip`, `path` and `originalUrl`.
     Object.setPrototypeOf(req, app.request);
     req.originalUrl ??= req.url;
     middleware(req, res, () => handle.call(app, req, res, ...rest));
   };
 }
 
-/** `addHook` adds to the end, and Nest adds the hook that runs all middleware before it makes any provider. */
+/**
+ * Adds `middleware` as an `onRequest` hook and moves it to the front. Otherwise it would follow the hook in which Nest
+ * runs all middleware, which Nest adds earlier.
+ */
 export function runFirstInFastify(app: FastifyApp, middleware: Middleware): void {
   app.addHook('onRequest', middleware);
   app.after(() => {

@@ -10,7 +10,7 @@ export interface ConsumerOptions {
   readonly queueOptions?: { deadLetterExchange?: string; arguments?: Record<string, unknown> };
 }
 
-/** A message that the broker holds for this consumer until it is settled. */
+/** A RabbitMQ message that still has to be acknowledged or rejected. */
 export interface Delivery {
   readonly channel: Channel;
   readonly options: ConsumerOptions;
@@ -29,8 +29,8 @@ const settledHere = new WeakSet<object>();
 const watchedChannels = new WeakSet<object>();
 
 /**
- * RabbitMQ closes a channel that settles a message twice, or at all under `noAck: true`. A handler's context
- * tells of neither, so this wraps the method by which Nest's server takes in a message.
+ * Wraps `ServerRMQ.handleMessage` to track which messages are still unsettled. A handler's context does not show that,
+ * and RabbitMQ closes a channel that settles a message twice, or at all under `noAck: true`.
  */
 export const RABBITMQ_DELIVERIES: Wrapper<HandleMessage> = {
   className: 'ServerRMQ',
@@ -48,12 +48,12 @@ export const RABBITMQ_DELIVERIES: Wrapper<HandleMessage> = {
     },
 };
 
-/** Undefined for any message but one from RabbitMQ that is still to be settled. */
+/** Returns the `Delivery` of a RabbitMQ message that is still unsettled, and undefined for any other message. */
 export function unsettledDeliveryOf(message: object): Delivery | undefined {
   return unsettled.get(message);
 }
 
-/** Settles a message in the app's place. Should the app get round to it later, that does nothing. */
+/** Acknowledges or rejects a message for the app. If the app later tries to settle it too, that call is ignored. */
 export function settleDelivery(message: object, verdict: 'ack' | 'reject'): void {
   unsettled.get(message)?.channel[verdict](message, false);
   settledHere.add(message);

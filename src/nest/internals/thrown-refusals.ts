@@ -3,24 +3,26 @@ import type { ArgumentsHost, Type } from '@nestjs/common';
 import { from, mergeMap } from 'rxjs';
 import type { Method, Wrapper } from './wrappers.js';
 
-// `enforce()` does not know which call it serves, and Nest has no public hook around an app's exception
-// filters: a filter of ours would hide the error from the app's, or be hidden by them, and an interceptor
-// or async context would slow every call. So these wrap the methods that hand errors to filters, and the
-// default filters. Errors that are not refusals pass untouched.
+// Wraps the methods by which Nest hands errors to exception filters, and the default filters. A refusal from
+// `enforce()` gets its headers and its transport's error format there, because `enforce()` does not know which call it
+// serves. Other errors pass untouched.
+//
+// Nest has no public hook for this: a filter of ours would hide the error from the app's filters or be hidden by them,
+// and an interceptor or async context would slow every call.
 
-/** What is left to do for a refusal when it reaches the exception filters. */
+/** The steps that remain to be done for a thrown refusal when it reaches the exception filters. */
 export interface ThrownRefusal {
-  /** Runs before the app's filters. */
+  /** Runs before the app's exception filters, for example to write the rate limit headers. */
   beforeFilters?(host: ArgumentsHost): void;
-  /** Outside HTTP, gives the error that the client gets if no filter answers. Unset if the refusal is that error. */
+  /** Outside HTTP, returns the error to send if no filter answers. Unset if the refusal already has the right form. */
   translate?(host: ArgumentsHost): Promise<Error>;
-  /** In GraphQL, gives the error that a filter with a bare `@Catch()` gets in place of the refusal. */
+  /** In GraphQL, returns the error that a filter with a bare `@Catch()` gets instead of the refusal. */
   readonly forCatchAll?: (refusal: Error) => Error;
-  /** In a microservice, set to what a filter threw instead of answering. */
+  /** In a microservice, the error that an exception filter threw while it handled this refusal. */
   filterError?: unknown;
 }
 
-/** One of Nest's exception handlers, which holds a handler's filters and is itself the default filter. */
+/** One of Nest's exception handlers. `filters` are the app's filters for a route, and `catch` is the default filter. */
 interface Handler {
   readonly filters?: readonly { readonly exceptionMetatypes?: readonly Type[] }[];
   catch(error: Error, host: ArgumentsHost): unknown;
@@ -31,7 +33,7 @@ type ErrorMethod = Method<[error: Error, host: ArgumentsHost], unknown, Handler>
 const refusals = new WeakMap<object, ThrownRefusal>();
 
 export function markThrown(error: Error, refusal: ThrownRefusal): Error {
-  // An `exceptionFactory` in plain JavaScript may return a string, which cannot be a key.
+  // `Object()` keeps this from throwing if an `exceptionFactory` returned a string, which cannot be a WeakMap key.
   refusals.set(Object(error), refusal);
   return error;
 }
@@ -58,7 +60,8 @@ export const GRAPHQL_ERRORS: Wrapper<ErrorMethod> = {
       if (!refusal) return next.call(this, error, host, ...rest);
       refusal.beforeFilters?.(host);
       const given = refusal.forCatchAll && goesToCatchAll(this, error) ? refusal.forCatchAll(error) : error;
-      // A filter that throws or returns the error it was given has left the answer to the GraphQL server.
+      // If a filter throws or returns the error that it was given, hand the GraphQL server the refusal in its GraphQL
+      // form.
       const restore = async (outcome: unknown): Promise<unknown> =>
         outcome === given ? (refusal.translate?.(host) ?? error) : outcome;
       const runFilters = async (): Promise<unknown> => next.call(this, given, host, ...rest);
@@ -91,7 +94,8 @@ export const RPC_ERRORS: readonly Wrapper<ErrorMethod>[] = [
         const refusal = refusals.get(error);
         if (!refusal) return handle.call(this, error, host, ...rest);
         refusal.beforeFilters?.(host);
-        // Nest answers a filter that throws with an internal error, so a rethrown refusal goes to the default filter.
+        // If a filter rethrows the refusal, pass it to the default filter. Nest would otherwise answer with an internal
+        // error.
         const recover = (thrown: unknown): unknown => {
           if (thrown === error) return this.catch(error, host);
           refusal.filterError = thrown;
@@ -123,7 +127,10 @@ function runBeforeFilters(original: ErrorMethod): ErrorMethod {
   };
 }
 
-/** Gives a default filter the translated refusal. `defer` waits for it in the form that the filter's caller expects. */
+/**
+ * Wraps a default filter so that it gets a refusal in its transport's form. Translating is async, and `defer` waits for
+ * it as a promise or an observable, whichever the filter's caller expects.
+ */
 function translateFirst(
   original: ErrorMethod,
   defer: (translated: Promise<Error>, report: (error: Error) => unknown) => unknown,
@@ -135,7 +142,10 @@ function translateFirst(
   };
 }
 
-/** Nest gives an error to the first filter that names its class, or that names no class. */
+/**
+ * Whether Nest will give this error to a bare `@Catch()` filter. It picks the first that names the error's class or
+ * none.
+ */
 function goesToCatchAll({ filters }: Handler, error: Error): boolean {
   const chosen = filters?.find(
     ({ exceptionMetatypes: types = [] }) => types.length === 0 || types.some((type) => error instanceof type),

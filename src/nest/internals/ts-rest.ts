@@ -1,9 +1,9 @@
 import { copyDecoration } from '../routes/metadata.js';
 
 /**
- * `@TsRestHandler(router)` makes a method for each route, named `<handler>_<route>`, and gives it only the
- * decorators that stand below itself. This gives it the rate limit decorators that stand above as well.
- * Returns the names of the handlers, which are no routes themselves.
+ * Copies the rate limit decorators of each `@TsRestHandler(router)` method to the methods that ts-rest generates from
+ * it, named `<handler>_<route>`. ts-rest itself copies only the decorators written below its own. Returns the names of
+ * the original methods, which are not routes.
  */
 export function decorateTsRestRoutes(
   prototype: Record<string, object>,

@@ -1,7 +1,7 @@
 import { Logger } from '@nestjs/common';
 import { loadMicroservices, loadWebsockets } from '../optional-peers.js';
 
-/** A method of Nest's. `Known` are the parameters that a wrapper reads. It passes on any others untouched. */
+/** The type of a wrapped method of Nest's. `Known` lists the parameters that the wrapper reads. */
 export type Method<Known extends unknown[], Result = unknown, This = unknown> = (
   this: This,
   ...parameters: [...Known, ...unknown[]]
@@ -23,7 +23,7 @@ type NestClass =
 export interface Wrapper<Wrapped = unknown> {
   readonly className: NestClass;
   readonly methodName: string;
-  /** A sentence that says what goes wrong if the method is not there to wrap. */
+  /** What stops working if Nest lacks the method, as a sentence for the warning. */
   readonly loss: string;
   wrap(original: Wrapped): Wrapped;
 }
@@ -43,7 +43,7 @@ export async function install(...wrappers: Wrapper[]): Promise<void> {
   }
 }
 
-/** Reports an internal of Nest or its platform that is not where this package expects it. */
+/** Logs a warning that an internal of Nest or its platform is missing, and what will not work because of that. */
 export function warnOfMissing(internal: string, loss: string): void {
   new Logger('RateLimit').warn(
     `Cannot find ${internal}, which nestjs-rate-limits relies on. ${loss} ` +
@@ -51,7 +51,10 @@ export function warnOfMissing(internal: string, loss: string): void {
   );
 }
 
-/** Undefined if the module has moved. The imports stand directly in the `try`, so that a bundler allows that too. */
+/**
+ * Imports the module that exports this class, or returns undefined if it has moved. Each import stands directly in the
+ * `try`, because only then does a bundler accept a missing module.
+ */
 async function moduleOf(className: NestClass): Promise<object | undefined> {
   try {
     switch (className) {

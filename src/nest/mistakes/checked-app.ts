@@ -6,7 +6,7 @@ import type { RouteTable } from '../routes/route-table.js';
 import { locationOf } from '../routes/route.js';
 import type { Settings } from '../settings.js';
 
-/** What the start-up checks look at. */
+/** The parts of the app that the start-up checks for mistakes inspect. */
 export interface CheckedApp {
   readonly settings: Settings;
   readonly limiter: Limiter;
@@ -16,14 +16,14 @@ export interface CheckedApp {
   readonly adapterHost: HttpAdapterHost;
 }
 
-/** Every handler and every class that has one, each with its name. */
+/** Returns every handler and every class that has handlers, each with its name for messages. */
 export function decoratorTargetsOf({ table }: CheckedApp): [target: object, owner: string][] {
   const names = new Map<object, string>();
   for (const { type, typeName, method, name } of table.routes) names.set(type, typeName).set(method, name);
   return [...names];
 }
 
-/** The module's options and the arguments of every `@RateLimit`, as they were written. */
+/** Returns the module's options and the arguments of every `@RateLimit`, unparsed, each with its location. */
 export function writtenInApp(app: CheckedApp): Written[] {
   const { settings } = app;
   return [

@@ -11,7 +11,7 @@ import { type AppFunction, appFunctionsOf, type Stage } from '../../limiter/requ
 import type { Route } from '../routes/route.js';
 import type { Plan } from '../stages/plan.js';
 
-/** What this check needs to know of a call that has passed every guard. */
+/** What `EarlyFunctions` needs to know about a call that has passed every guard. */
 export interface GuardedCall {
   readonly admission: Admission;
   /** The client's address, or for IPv6 its prefix. */
@@ -28,10 +28,10 @@ interface Request {
   readonly headers?: IncomingHttpHeaders;
 }
 
-/** Why a function's result is doubted: it gave no key, a guard has since set `user`, or the body is multipart. */
+/** A sign that a function ran too early: it gave no key, a guard has since set `user`, or the body is multipart. */
 type Symptom = 'noKey' | 'user' | 'multipart';
 
-/** One function of one limit on one route. */
+/** One function of one limit on one route, with how often it has shown each `Symptom` of running too early. */
 interface WatchedFunction {
   readonly limit: Limit;
   readonly field: AppFunction;
@@ -42,7 +42,9 @@ interface WatchedFunction {
   readonly symptomCounts: Record<Symptom, number>;
 }
 
-/** The part of a charge that each function decides. A limit that is skipped has no charge. */
+/**
+ * For each policy function, reads the part of a charge that it determines. `skip` only decides whether there is one.
+ */
 const EFFECTS: Record<AppFunction, (charge: LimitCharge) => unknown> = {
   skip: () => undefined,
   keyFunction: ({ client }) => client,
@@ -53,17 +55,17 @@ const EFFECTS: Record<AppFunction, (charge: LimitCharge) => unknown> = {
   anchor: ({ periodsMs }) => periodsMs?.[1],
 };
 
-/** Whether any limit of this route's calls has a function of the app's, which `EarlyFunctions` would watch. */
+/** Whether any limit on this route has a function written by the app, which `EarlyFunctions` should watch. */
 export function hasAppFunctions(route: Route, edgeLimits: readonly Limit[]): boolean {
   const limits = route.kind === 'http' ? [...edgeLimits, ...route.limits] : route.limits;
   return route.limits.length > 0 && limits.some((limit) => appFunctionsOf(limit).length > 0);
 }
 
 /**
- * Finds the functions of one route's limits that run before the request has what they read, as a `keyFunction`
- * that needs `req.user` does without `afterGuards`. When a result is doubtful, the limit's charge is built again
- * after the guards, and only a charge that differs raises a warning. That is done for the 1st, 2nd, 4th, 8th
- * (and so on) doubtful request, so a function that is right is hardly ever called twice.
+ * Warns of a route's policy functions that run before the request has what they read, such as a `keyFunction` that
+ * needs `req.user` without `afterGuards`. When a request shows a `Symptom`, the limit's charge is built again after the
+ * guards, and a warning is logged only if it differs. That is done only for the 1st, 2nd, 4th, 8th (and so on) such
+ * request, so a correct function is hardly ever called twice.
  */
 export class EarlyFunctions {
   private readonly watchedFunctions: WatchedFunction[];
@@ -95,7 +97,7 @@ export class EarlyFunctions {
     );
   }
 
-  /** Lets the call go on. It returns a promise only if a function is being called again. */
+  /** Looks for functions that ran too early on this call. It always gives true, as a promise if it runs one again. */
   inspect(call: GuardedCall, req: unknown, context: ExecutionContext): true | Promise<true> {
     let pending: Promise<unknown> | undefined;
     for (const watched of this.watchedFunctions) {
@@ -110,10 +112,11 @@ export class EarlyFunctions {
         pending = Promise.all([pending, verify()]);
         continue;
       }
-      // An interceptor or the handler parses a multipart body, so only the end of the response is late enough.
+      // Compare at the end of the response, because a multipart body is parsed only by an interceptor or the handler.
       const response = rawOf<ServerResponse>(context.getArgByIndex(1));
       onResponseEnd(response, (isComplete) => {
-        // Fastify's req.file() leaves no body to try again with. That the route took the upload is proof enough.
+        // Fastify's req.file() never sets a body, so the function cannot be tried again. Warn if it reads the body,
+        // gave no key, and the upload succeeded.
         const isStreamed = isComplete && response.statusCode < 300 && (req as Request).body === undefined;
         if (isStreamed && watched.mentionsBody && gaveNoKey(watched, call)) this.warn(watched, symptom);
         else void verify();
@@ -139,7 +142,7 @@ export class EarlyFunctions {
       if (!before || !after) return field === 'skip' && !before !== !after;
       return EFFECTS[field](before) !== EFFECTS[field](after);
     } catch {
-      // The request has been checked already, and must not fail because of a second call that only we wanted.
+      // Ignore the error. This second call is only a diagnostic, and must not fail a request that was already admitted.
       return false;
     }
   }
@@ -159,7 +162,7 @@ export class EarlyFunctions {
         : 'so its result is wrong for this request';
     const [cause, fix] = ADVICE[symptom === 'multipart' ? symptom : stage === 'edge' ? stage : 'guard'];
     const policy = JSON.stringify(limit.name);
-    // One fix mends a policy on all its routes, so only the first route is named.
+    // Warn once for each policy and fix, and not for each route, because one change mends them all.
     this.limiter.mistakes.checkOnce(policy + fix, () => [
       `On ${this.route.name}, ${field} of the policy ${policy} runs before ${cause}, ${harm}. ${fix}`,
     ]);
@@ -194,7 +197,7 @@ function symptomOf(
   return isAheadOfGuards && gaveNoKey(watched, call) ? 'noKey' : undefined;
 }
 
-/** On Fastify, middleware gets Node's own request, and a policy's functions get Fastify's. */
+/** Whether a `keyFunction` read `req.user` and got nothing while `req.raw.user` is set, as Fastify middleware does. */
 function missesRawUser(watched: WatchedFunction, call: GuardedCall, { user, raw }: Request): boolean {
   if (user || !raw?.user || !watched.mentionsUser || !gaveNoKey(watched, call)) return false;
   const source = String(watched.limit.keyFunction);
@@ -202,19 +205,24 @@ function missesRawUser(watched: WatchedFunction, call: GuardedCall, { user, raw 
 }
 
 /**
- * Whether a request brings a password or an OAuth code. Its guard makes it a user's, but it is rightly counted
- * as anonymous: with `afterGuards`, the failed attempts would not be counted at all.
+ * Whether a request carries a password or an OAuth code. A login is rightly counted before its guard sets `user`: with
+ * `afterGuards`, failed attempts would not be counted at all.
  */
 function isLogin({ body, query }: Request): boolean {
   return 'password' in Object(body) || 'code' in Object(query);
 }
 
-/** Express 4 starts each request with an empty object for a body. */
+/**
+ * Whether the body has been parsed. An empty object does not count, because Express 4 starts every request with one.
+ */
 function hasBody({ body }: Request): boolean {
   return Object.keys(Object(body)).length > 0;
 }
 
-/** Also true of the usual stand-ins for a key: `req.user?.id ?? req.ip`, and `user:${req.user?.id}`. */
+/**
+ * Whether a `keyFunction` found no real key: its client is an address, ends in one, or contains "undefined". That
+ * covers `req.user?.id ?? req.ip` and `user:${req.user?.id}`.
+ */
 function gaveNoKey({ limit, field }: WatchedFunction, call: GuardedCall): boolean {
   const client = field === 'keyFunction' ? chargeUnder(limit, call)?.client : undefined;
   if (client === undefined) return false;
@@ -223,7 +231,8 @@ function gaveNoKey({ limit, field }: WatchedFunction, call: GuardedCall): boolea
 
 function chargeUnder(limit: Limit, { admission }: GuardedCall): LimitCharge | undefined {
   for (const { charges } of admission.decisions) {
-    // Under a computed window, a charge's policy is a copy of the limit.
+    // Compare by name and `keyFunction`, because with a computed window the charge's policy is only a copy of the
+    // limit.
     const charge = charges.find(
       ({ policy }) => policy.name === limit.name && policy.keyFunction === limit.keyFunction,
     );

@@ -4,9 +4,9 @@ import type { CheckedApp } from './checked-app.js';
 /** Matches source text such as `req.headers['X-API-Key']`, and captures the name. */
 const CAPITALISED_HEADER = /\breq(?:uest)?\.headers(?:\?\.)?\[['"]([\w-]*[A-Z][\w-]*)['"]\]/;
 
-/** Warns of the functions that look up a request header by a name with capitals, which Node never has. */
+/** Warns of policy functions that read `req.headers` by a name with capitals. Node lower-cases all header names. */
 export function capitalisedHeaders({ table }: CheckedApp): string[] {
-  // The headers of a message keep their case.
+  // Leave out microservice handlers, because a message's headers keep their case.
   const limits = table.routes.flatMap((route) => (route.kind === 'rpc' ? [] : route.limits));
   return [...new Set([...table.edgeLimits, ...limits])].flatMap((limit) =>
     appFunctionsOf(limit).flatMap((field) => {

@@ -5,7 +5,7 @@ import type { Route } from '../routes/route.js';
 import { type CheckedApp, decoratorTargetsOf } from './checked-app.js';
 import { notLimited } from './unreached-limits.js';
 
-/** Warns of the decorators that look as if they set or lift a handler's limit, and do not. */
+/** Warns of decorators that seem to set or skip a handler's limit, but have no effect. */
 export function idleDecorators(app: CheckedApp): string[] {
   const { routes } = app.table;
   const hasOnlyFields = ({ type }: Route): boolean =>
@@ -42,7 +42,10 @@ function hasGuardWithoutLimits({ type, method, kind, limits, isDecorated }: Rout
   );
 }
 
-/** A decorator on the override, or on its own class, shows that its author chose other limits. */
+/**
+ * Whether this method overrides a limited one and so loses its limit by accident. A rate limit decorator on the
+ * override or its class shows that the change is deliberate.
+ */
 function hasLostLimits({ type, method, methodName }: Route): boolean {
   const { limits, skips } = decorationOf(method);
   const isSkipped = decorationOf(type).skips.some((names) => names.length === 0);

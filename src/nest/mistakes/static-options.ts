@@ -6,15 +6,16 @@ import { SETTINGS } from '../settings.js';
 type Provider = ReturnType<DiscoveryService['getProviders']>[number];
 
 /**
- * Options that depend on a request-scoped provider make Nest build a limiter, with full budgets, for each
- * request. This check injects nothing of the limiter's, or it would be request-scoped too and never run.
+ * Throws if the module's options depend on a request-scoped provider. Nest would then build a new limiter, with full
+ * budgets, for each request. This class injects none of the limiter's providers, or it would become request-scoped too
+ * and never run.
  */
 @Injectable()
 class ScopeCheck {
   constructor(@Inject(DiscoveryService) discovery: DiscoveryService) {
     const settings = discovery.getProviders().find((each) => each.token === SETTINGS && isScoped(each));
     if (!settings) return;
-    // The first two are the module's own: the settings, and the options that they are parsed from.
+    // Name the chain of providers, without its first two: those are the module's own settings and options.
     const names = scopedChainFrom(settings).map(({ name }) => String(name));
     throw new RateLimitConfigError(
       `RateLimitModule.forRootAsync() depends on a request-scoped provider (${names.slice(2).join(' → ')}), so each ` +
@@ -25,8 +26,8 @@ class ScopeCheck {
 }
 
 /**
- * Nest builds a module's guards once all its providers are resolved, which is when their scopes are known.
- * A lifecycle hook would be too late: by then Nest 12 has failed, with advice that does not help here.
+ * Makes Nest construct `ScopeCheck` as a guard, which it does just after all providers are resolved and their scopes
+ * are known. In a lifecycle hook the check would come too late: Nest 12 would have failed with a confusing error.
  */
 @Injectable()
 @UseGuards(ScopeCheck)
@@ -36,10 +37,10 @@ function isScoped(provider: Provider | undefined): boolean {
   return provider?.isDependencyTreeStatic() === false;
 }
 
-/** The provider, then the dependencies through which it came by its scope. */
+/** Returns the provider, followed by the chain of dependencies that makes it request-scoped. */
 function scopedChainFrom(provider: Provider): Provider[] {
   const chain = new Set([provider]);
-  // A set's iterator also visits what is added on the way.
+  // This loop follows the whole chain, because a Set's iterator also visits items that are added meanwhile.
   for (const link of chain) {
     const next = link.getCtorMetadata()?.find(isScoped);
     if (next) chain.add(next);

@@ -6,15 +6,15 @@ import { type CheckedApp, decoratorTargetsOf, writtenInApp } from './checked-app
 /** The token of `ThrottlerModule`'s options. */
 const THROTTLER_OPTIONS = 'THROTTLER:MODULE_OPTIONS';
 
-/** Each decorator of @nestjs/throttler, the start of the metadata keys that it sets, and ours for it. */
+/** For each decorator of @nestjs/throttler, the prefix of the metadata keys that it sets, and our equivalent. */
 const DECORATORS = [
   { theirs: '@Throttle()', keyPrefix: 'THROTTLER:LIMIT', ours: '@RateLimit()' },
   { theirs: '@SkipThrottle()', keyPrefix: 'THROTTLER:SKIP', ours: '@SkipRateLimit()' },
 ];
 
 /**
- * Warns of the decorators and filters of @nestjs/throttler that stay behind when its module is removed. Any
- * trace of that package also makes it likely that a duration was copied from it, in milliseconds.
+ * Warns of @nestjs/throttler's decorators and filters that remain after its module was removed. If the app shows any
+ * sign of that package, it also warns of durations that look like throttler's milliseconds.
  */
 export function throttlerLeftovers(app: CheckedApp): string[] {
   const hasModule = app.discovery.getProviders().some(({ token }) => token === THROTTLER_OPTIONS);
@@ -35,7 +35,7 @@ function leftoverDecorators(app: CheckedApp): string[] {
 }
 
 function leftoverFilters(app: CheckedApp): string[] {
-  // The app's factory may well make a ThrottlerException, to keep its filter.
+  // Do not warn if the app has an `exceptionFactory`, which may create a ThrottlerException for its old filter.
   if (app.settings.exceptionFactory) return [];
   const filters: unknown[] = [
     ...app.config.getGlobalFilters(),
@@ -52,7 +52,9 @@ function leftoverFilters(app: CheckedApp): string[] {
     );
 }
 
-/** Whether a filter catches throttler's refusals, and not ours. The package is optional, so its class goes by name. */
+/**
+ * Whether a filter catches `ThrottlerException` but not our refusals. It compares by name, as throttler may be absent.
+ */
 function catchesOnlyThrottler(filterType: object): boolean {
   const caught = caughtBy(filterType);
   const ours: object = RateLimitExceededException.prototype;

@@ -8,9 +8,10 @@ import type { Route } from '../routes/route.js';
 import { isGuardedByDecorator, isMissedByGuards } from '../stages/plan.js';
 import type { CheckedApp } from './checked-app.js';
 
-/** Warns of the classes and methods that have limits, and on which Nest runs no guard of the module's. */
+/** Warns of classes and methods that have limits which are never checked, because our guard does not run on them. */
 export function unreachedLimits(app: CheckedApp): string[] {
-  // Global guards miss a hybrid app's messages, and gateways before Nest 12. Those need the decorator's own guard.
+  // Global guards do not run on a hybrid app's messages, or on gateways before Nest 12. Find those with no guard of
+  // ours.
   const unguarded = app.table.routes.filter(
     (route) =>
       route.limits.length > 0 &&
@@ -41,19 +42,22 @@ export function unreachedLimits(app: CheckedApp): string[] {
   ];
 }
 
-/** The warning for these classes and methods, if there are any. */
+/** Returns a "Not limited" warning that lists these names, or no warning if there are none. */
 export function notLimited(names: readonly string[], advice: string): string[] {
   return names.length === 0 ? [] : [`Not limited: ${[...new Set(names)].join(', ')}. ${advice}`];
 }
 
-/** Each copy of the package has its own class for the decorator's guard, which finds only that copy's module. */
+/**
+ * Whether the route's `@RateLimit` came from another copy of this package. Its guard then has our guard's name, but is
+ * a different class.
+ */
 function isFromAnotherCopy({ type, method }: Route): boolean {
   return boundGuardsOf(type, method).declared.some(
     (guard) => guard !== DecoratedHandlerGuard && Object(guard).name === DecoratedHandlerGuard.name,
   );
 }
 
-/** The methods with `@RateLimit` that no transport calls, and the classes with it that have no handler at all. */
+/** Returns the names of methods with `@RateLimit` that are not handlers, and of such classes that have no handler. */
 function misplacedDecoratorsIn({ discovery }: CheckedApp): string[] {
   const scanner = new MetadataScanner();
   const types = [...discovery.getControllers(), ...discovery.getProviders()].map(

@@ -3,10 +3,13 @@ import type { Limit } from '../../core/policy.js';
 import type { PolicyRegistry } from '../../limiter/policies/policy-registry.js';
 import type { Settings } from '../settings.js';
 
-/** What an unnamed limit in `edgeLimits` is called, and the route of a request that reaches no limited handler. */
+/** The name of an unnamed limit in `edgeLimits`. It is also the route name of a request that only the edge checked. */
 export const EDGE = 'edge';
 
-/** Registers the names in `edgeLimits`. Call the result once the decorators have registered theirs. */
+/**
+ * Registers the policy names in `edgeLimits`, and returns a function that resolves and validates those limits. Call
+ * that after the decorators have registered their names.
+ */
 export function defineEdgeLimits(
   { edgeLimits, location }: Settings,
   policies: PolicyRegistry,

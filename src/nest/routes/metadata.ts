@@ -1,6 +1,6 @@
-/** What the decorators leave on a class or handler. It is validated at start-up, where the place is known. */
+/** The raw arguments of the rate limit decorators on a class or handler. They are validated later, at start-up. */
 export interface Decoration {
-  /** The arguments of each `@RateLimit`, from the top. */
+  /** The arguments of each `@RateLimit`, in the order in which they are written. */
   readonly limits: readonly unknown[];
   /** The arguments of each `@SkipRateLimit`. */
   readonly skips: readonly (readonly unknown[])[];
@@ -9,7 +9,10 @@ export interface Decoration {
 const DECORATION = 'nestjs-rate-limits:decoration';
 const NONE: Decoration = { limits: [], skips: [] };
 
-/** A class with no `@RateLimit` of its own has its base class's decorators, and adds its own skips. */
+/**
+ * Returns the decorators of a class or handler. A class with no `@RateLimit` inherits its base's, and adds its own
+ * skips.
+ */
 export function decorationOf(target: object): Decoration {
   const own = ownDecorationOf(target);
   const base = Reflect.getPrototypeOf(target);
@@ -39,7 +42,10 @@ function ownDecorationOf(target: object, key?: string | symbol): Decoration {
   return (Reflect.getOwnMetadata(DECORATION, target, key!) as Decoration | undefined) ?? NONE;
 }
 
-/** A method's is kept on its function, as Nest does, and under its name for `restoreDecoration`. */
+/**
+ * Creates a decorator that records `added`. On a method it stores that on the function, as Nest does, and also under
+ * the method's name, for `restoreDecoration`.
+ */
 export function decorate(added: Partial<Decoration>): ClassDecorator & MethodDecorator {
   return (target: object, key?: string | symbol, descriptor?: PropertyDescriptor) => {
     addDecoration(added, descriptor?.value ?? target);
@@ -52,15 +58,15 @@ function addDecoration(
   target: object,
   key?: string | symbol,
 ): void {
-  // Decorators run from the bottom up.
+  // Put the new arguments first, to keep the written order, because decorators run from the bottom up.
   const below = ownDecorationOf(target, key);
   const all: Decoration = { limits: [...limits, ...below.limits], skips: [...skips, ...below.skips] };
   Reflect.defineMetadata(DECORATION, all, target, key!);
 }
 
 /**
- * Gives a method every decorator that was written on its name. Another decorator may have put a wrapper in the
- * method's place, and the wrapper then has only those that stand above it.
+ * Copies onto a method's function the rate limit decorators recorded under its name. If another decorator replaced the
+ * method with a wrapper, that wrapper lacks those written below it.
  */
 export function restoreDecoration(prototype: Record<string, object>, name: string): void {
   if (!Object.hasOwn(prototype, name)) return restoreDecoration(Object.getPrototypeOf(prototype), name);
@@ -82,10 +88,13 @@ export function copyDecoration(from: object, to: object): void {
   Reflect.defineMetadata(DECORATION, ownDecorationOf(from), to);
 }
 
-/** What calls a handler. A `graphqlField` resolves a field of an object, not of a root type. */
+/** The transport that calls a handler. A `graphqlField` resolves a field of an object, and not of a root type. */
 export type RouteKind = 'http' | 'graphql' | 'graphqlField' | 'ws' | 'rpc';
 
-/** The metadata that Nest's packages put on handlers, spelled out because those packages are optional. */
+/**
+ * The metadata keys that mark each kind of handler. They are spelled out, because Nest's packages for them are
+ * optional.
+ */
 const KIND_MARKERS: readonly (readonly [key: string, kind: RouteKind])[] = [
   ['path', 'http'],
   ['graphql:resolve_property', 'graphqlField'],
@@ -103,7 +112,7 @@ export function isGateway(type: object): boolean {
 
 export function kindOf(handler: object, type: object): RouteKind | undefined {
   const kind = KIND_MARKERS.find(([key]) => Reflect.getMetadata(key, handler) !== undefined)?.[1];
-  // `@ResolveField()` in a `@Resolver('Query')` is another way to write a root field.
+  // Treat a `@ResolveField()` in a `@Resolver('Query')` as a query, because it is another way to write one.
   const isRoot =
     kind === 'graphqlField' && ROOT_TYPES.includes(Reflect.getMetadata('graphql:resolver_type', type));
   return isRoot ? 'graphql' : kind;

@@ -15,7 +15,7 @@ export class RouteTable {
   readonly routes: readonly Route[];
   /** The module's `edgeLimits`, which belong to no handler. */
   readonly edgeLimits: readonly Limit[];
-  /** Told of each call before any guard has run, whether or not its route has limits. The dashboard sets it. */
+  /** Called for each call before any guard has run, whether or not its route has limits. The dashboard sets it. */
   onCall: ((route: Route, context: ExecutionContext) => void) | undefined;
 
   private readonly typeNames = new Map<Type, string>();
@@ -51,7 +51,8 @@ export class RouteTable {
       }));
     });
 
-    // A decorator may use a name that another registers further on.
+    // Register all policy names before resolving any route, because one decorator may use a name that a later one
+    // defines.
     const resolveEdgeLimits = defineEdgeLimits(settings, limiter.policies);
     handlers.forEach((handler) => this.defineNames(handler));
     const all = handlers.map((handler) => this.add(handler));
@@ -92,7 +93,7 @@ export class RouteTable {
     return route;
   }
 
-  /** A handler that was wrapped after start-up, or whose class came from a factory. */
+  /** Adds a handler that start-up did not find, because it was wrapped later or its class came from a factory. */
   private addLate(type: Type, method: { name: string }): Route {
     const methodName =
       Object.getOwnPropertyNames(type.prototype).find(

@@ -7,26 +7,28 @@ import { assertFewEnough, type PolicyRegistry } from '../../limiter/policies/pol
 import { needsEnding } from '../../limiter/requests/stages.js';
 import { decorationOf, hasLimits, kindOf, type RouteKind } from './metadata.js';
 
-/** A handler, as its class declares it. */
+/** A handler method, and the class that it belongs to. */
 export interface Handler {
   readonly type: Type;
-  /** The class's name, made unique in the app. */
+  /** The class's name, with a suffix if another class in the app has the same name. */
   readonly typeName: string;
   readonly method: object;
   readonly methodName: string;
 }
 
-/** A handler and the limits that really apply to it. */
+/** A handler, and the limits that apply to it once inheritance and skips are resolved. */
 export interface Route extends Handler {
-  /** As in `LoginController.login`. */
+  /** The class and method, as in `LoginController.login`. */
   readonly name: string;
   readonly kind: RouteKind | undefined;
-  /** Whether it or its class has `@RateLimit`. */
+  /** Whether the handler or its class has `@RateLimit`. */
   readonly isDecorated: boolean;
   readonly limits: readonly Limit[];
-  /** Whether a limit needs to know how the request ends. */
+  /** Whether any of its limits needs to know how the request ends. */
   readonly watchesOutcome: boolean;
-  /** Whether `@SkipRateLimit` takes away a limit that sets a `cost`, which `settle` must then not give to another. */
+  /**
+   * Whether `@SkipRateLimit` removed a limit that sets a `cost`. `settle` must then not charge another limit instead.
+   */
   readonly skipsCost: boolean;
 }
 
@@ -34,7 +36,7 @@ export function locationOf(owner: string): string {
   return `@RateLimit() on ${owner}`;
 }
 
-/** The limits that the decorators on a class or method ask for. */
+/** Parses the arguments of the `@RateLimit` decorators on a class or method. */
 export function specsOn(target: object, owner: string): LimitSpec[] {
   return decorationOf(target).limits.flatMap((limits) => parseSpecs(limits, locationOf(owner)));
 }
@@ -65,12 +67,17 @@ export function resolveRoute(
   };
 }
 
-/** Messages between services, and fields within a query, are limited only on request. */
+/**
+ * Whether a handler gets any limits. A message handler needs `@RateLimit` on itself or its class, and a GraphQL field
+ * resolver on itself. All others are limited by default.
+ */
 function isLimited(kind: RouteKind | undefined, { type, method }: Handler): boolean {
   return hasLimits(method) || (kind === 'rpc' ? hasLimits(type) : kind !== 'graphqlField');
 }
 
-/** The limits below a class or method, given those above it. */
+/**
+ * Applies the decorators of a class or method to the limits inherited from `above`, and returns those kept and skipped.
+ */
 function applyDecorators(
   target: object,
   owner: string,
@@ -89,7 +96,7 @@ function applyDecorators(
     return all.some((limit) => limit.name === name) ? name : policies.get(name, location).name;
   });
   if (skips.some((names) => names.length === 0)) return { kept: [], skipped: all };
-  // A policy that is named twice for one key is charged once, on the terms nearest to the handler.
+  // Drop the skipped limits. Of several on the same budget keep only the last, which is the nearest to the handler.
   const kept = all.filter(
     (limit) => !skipped.includes(limit.name) && all.findLast((other) => sameBudget(other, limit)) === limit,
   );
@@ -97,7 +104,8 @@ function applyDecorators(
 }
 
 function sameBudget(a: Limit, b: Limit): boolean {
-  // Two functions for `windowSeconds` give the same scope, but may lead to different budgets.
+  // Different `windowSeconds` functions have the same scope, but may compute different windows and so different
+  // budgets.
   if (hasComputedWindow(a) && a.windowSeconds !== b.windowSeconds) return false;
   return a.scope === b.scope && (a.keyFunction ?? byIp) === (b.keyFunction ?? byIp);
 }

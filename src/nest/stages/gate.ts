@@ -30,10 +30,10 @@ import { type Plan, planOf } from './plan.js';
 
 type Verdict = boolean | Promise<boolean>;
 
-/** A plan, with the check for mistakes if its limits have functions of the app's. */
+/** A route's `Plan`, plus the check for functions that run too early if its limits have any functions. */
 type WatchedPlan = Plan & { readonly earlyFunctions: EarlyFunctions | undefined };
 
-/** A call on its way through the stages. */
+/** The state of one request or message while it passes through the guards. */
 interface Call extends GuardedCall {
   readonly gate: Gate;
   readonly route: Route;
@@ -41,15 +41,19 @@ interface Call extends GuardedCall {
   readonly transport: Transport;
   visitCount: number;
   anonymousAt: Stage | undefined;
-  /** Set if the call is followed to its end. */
+  /** Set only if something needs to know how the call ends. */
   lifetime: Lifetime | undefined;
 }
 
-/** All guards of a call share one context, which carries it from one to the next. Null if it is not limited. */
+/**
+ * The key under which a call's `Call` is kept on its `ExecutionContext`, which all guards share. Null means no limits.
+ */
 const CALL = Symbol('RateLimitCall');
 type MarkedContext = ExecutionContext & { [CALL]?: Call | null };
 
-/** Bound at start-up, behind all other guards, to the handlers that need it. See `bindEnhancers`. */
+/**
+ * A guard that runs after all others and checks the `afterGuards` stage. `bindEnhancers` binds it where it is needed.
+ */
 const lateGuard: CanActivate = {
   canActivate(context: MarkedContext) {
     const call = context[CALL];
@@ -58,10 +62,15 @@ const lateGuard: CanActivate = {
   },
 };
 
-/** Takes a call from the guards to its admission, and each decision back to the client. */
+/**
+ * Does the work of the guards: it starts each call's `Admission`, checks each stage, and sends headers or a refusal.
+ */
 @Injectable()
 export class Gate {
-  /** Made on a route's first call, when the app has added all its guards. Global guards miss some calls. */
+  /**
+   * Each route's plan, made on its first call, when the app has added all its guards. Calls that global guards do not
+   * reach have other guards, and so use the second map.
+   */
   private readonly plansWithGlobals = new Map<Route, WatchedPlan | undefined>();
   private readonly plansWithoutGlobals = new Map<Route, WatchedPlan | undefined>();
   private watchesPipeline = false;
@@ -75,7 +84,10 @@ export class Gate {
     @Inject(GuardOverride) private readonly override: GuardOverride,
   ) {}
 
-  /** Call it while Nest makes providers: it reads a handler's guards before any lifecycle hook. */
+  /**
+   * Binds the extra guards and interceptors that routes need. It must run while Nest creates providers, because Nest
+   * reads a handler's guards before any lifecycle hook.
+   */
   async prepare(): Promise<this> {
     if (!this.settings.enabled) return this;
     checkBoundGuards();
@@ -86,7 +98,10 @@ export class Gate {
     return this;
   }
 
-  /** The module's guard sees a call ahead of all others, then in its own place, and then wherever else it is bound. */
+  /**
+   * Called each time the module's guard sees a call. The first visit checks the `beforeGuards` stage, and the second
+   * checks `amongGuards`. Any further visit lets the call pass.
+   */
   visit(context: MarkedContext): Verdict {
     const known = context[CALL];
     if (known === undefined) return this.begin(context);
@@ -96,7 +111,7 @@ export class Gate {
   check(call: Call, context: ExecutionContext, stage: Stage): Verdict {
     const { admission, route, plan, transport } = call;
     if (plan[stage].length === 0) return finishStage(call, context, stage);
-    // A guard may have put another request in a GraphQL context.
+    // Read the request again at each stage, because a guard may have replaced it in a GraphQL context.
     const req = transport.requestOf(context);
     admission.enter(route.name, route.limits, req);
     if (plan.earlyFunctions && !Object(req).user) call.anonymousAt = stage;
@@ -116,7 +131,7 @@ export class Gate {
     const plan = this.planFor(route, LeadingGuard.of(context));
     if (!plan) return skipLimits(context);
     const needsEnd = route.watchesOutcome || plan.isSplit;
-    // Only a handler that start-up did not find can come to this.
+    // Install the pipeline's wrappers now and start again. This happens only for a handler that start-up did not find.
     if (needsEnd && !this.watchesPipeline && needsCallPipeline(route))
       return this.watchPipeline().then(() => this.begin(context));
 
@@ -194,7 +209,9 @@ export class Gate {
   }
 }
 
-/** Lets a call go on from a stage. After the last guard, it first looks for functions that ran too early. */
+/**
+ * Lets a call continue after a stage. After the last guard, it first checks for policy functions that ran too early.
+ */
 function finishStage(call: Call, context: ExecutionContext, stage: Stage): Verdict {
   const { earlyFunctions } = call.plan;
   if (stage !== 'afterGuards' || !earlyFunctions) return true;

@@ -16,9 +16,9 @@ interface Connection extends EventEmitter {
 const WS_CLOSED = 3;
 
 /**
- * Calls `listener` if the client of a call outside HTTP leaves, or has left. A broker's message has no client
- * that could. For a gRPC stream, `mayBeStuck` tells whether its handler waits for a `drain` that will never come.
- * Returns a function that stops the watching.
+ * Calls `listener` if the client of a call outside HTTP disconnects, or already has. It does nothing for a broker's
+ * message, which has no connection. For a gRPC stream, `mayBeStuck` tells whether the handler is waiting for a `drain`
+ * that will never come. Returns a function that stops the watching.
  */
 export function onHangUp(
   context: ExecutionContext,

@@ -11,7 +11,7 @@ type LedContext = ExecutionContext & { [LEADER]?: LeadingGuard };
  */
 @Injectable()
 export class LeadingGuard implements CanActivate {
-  /** Undefined for a call that global guards miss. */
+  /** Returns the `LeadingGuard` that has seen this call, or undefined if global guards did not run on it. */
   static of(context: LedContext): LeadingGuard | undefined {
     return context[LEADER];
   }
@@ -20,7 +20,8 @@ export class LeadingGuard implements CanActivate {
     @Inject(ApplicationConfig) private readonly config: ApplicationConfig,
     @Inject(RateLimitGuard) readonly guard: RateLimitGuard,
   ) {
-    // A test's mock has no stages, and is asked once.
+    // Do not add this guard if a test has mocked `RateLimitGuard`, so that the mock is called only once for each
+    // request.
     if (guard instanceof RateLimitGuard) config.addGlobalGuard(this);
   }
 
@@ -31,7 +32,7 @@ export class LeadingGuard implements CanActivate {
   }
 
   canActivate(context: LedContext): boolean | Promise<boolean> {
-    // The module was imported twice.
+    // Another `LeadingGuard` has already run, which happens if the module is imported twice.
     if (context[LEADER]) return true;
     context[LEADER] = this;
     return this.guard.canActivate(context);

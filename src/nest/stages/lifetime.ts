@@ -6,10 +6,13 @@ import type { Ending } from '../../limiter/requests/ending.js';
 
 const ABORTED: Ending = { type: 'aborted' };
 
-/** For how many leases a handler keeps its places while it may be waiting on a connection that has closed. */
+/** After its client hangs up, a handler that may be stuck keeps its concurrency places for this many lease lengths. */
 const LEASES_AFTER_HANG_UP = 3;
 
-/** By the request over HTTP, and else by the array of arguments: those are all that guards and interceptors share. */
+/**
+ * Each call's `Lifetime`, keyed by its HTTP request or else by its array of arguments. Guards and interceptors share no
+ * other object.
+ */
 const lifetimes = new WeakMap<object, Lifetime>();
 
 function keyOf(args: unknown[], contextType: string): object {
@@ -20,19 +23,21 @@ export function lifetimeOf(args: unknown[], contextType: string): Lifetime | und
   return lifetimes.get(keyOf(args, contextType));
 }
 
-/** Ends an admission once its client has been answered or has left, and nothing is at work for it any more. */
+/**
+ * Follows one call, and ends its admission once the client has been answered or has left, and all work has finished.
+ */
 export class Lifetime {
   /** How the handler ended, if it ran. */
   handlerEnding: Ending | undefined;
-  /** Set by `lateGuard`, on the routes that have it. */
+  /** True once the call has passed every guard. Only routes with `lateGuard` set it. */
   hasPassedGuards = false;
-  /** Called at the end. */
+  /** Functions to call when the admission has ended. */
   readonly cleanUps: (() => void)[] = [];
 
   private workCount = 0;
   private computeEnding: (() => Ending) | undefined;
 
-  /** `outer` is that of the HTTP request at the edge, which lasts at least as long as this call within it. */
+  /** `outer` is the lifetime of the same HTTP request at the edge. It is kept from ending before this one does. */
   constructor(
     private readonly admission: Admission,
     args: unknown[],
@@ -43,12 +48,12 @@ export class Lifetime {
     if (outer) this.cleanUps.push(outer.beginWork());
   }
 
-  /** Whether work that began at this point would run without the concurrency places that it was given. */
+  /** Whether the call's concurrency places have already been given back, so that new work would run without them. */
   get hasLostPlaces(): boolean {
     return (this.admission.hasEnded && this.admission.tookPlaces) || this.outer?.hasLostPlaces === true;
   }
 
-  /** Puts off the end until the returned function has been called, once. */
+  /** Keeps the admission from ending until the returned function is called. Call that exactly once. */
   beginWork(): () => void {
     this.workCount++;
     return () => {
@@ -57,7 +62,10 @@ export class Lifetime {
     };
   }
 
-  /** Over HTTP it takes both the handler and the status: a filter may turn a throw into a redirect. */
+  /**
+   * Ends the call when its HTTP response ends. The ending depends on both the handler's result and the status, because
+   * a filter may turn a throw into a redirect. `typeWithoutHandler` applies if the handler never ran.
+   */
   followResponse(response: ServerResponse, typeWithoutHandler: Ending['type']): void {
     onResponseEnd(response, (isComplete) => {
       // Nest cuts the connection when a handler throws in mid-response. That request failed, and was not aborted.
@@ -65,7 +73,7 @@ export class Lifetime {
       if (!isComplete && !isCutByFailure) return this.abort(() => mayWaitOnClient(response));
       const status = response.statusCode;
       this.close(() => {
-        // If every guard let it pass and the handler did not run, an interceptor answered or threw.
+        // A success that passed every guard without reaching the handler was an interceptor's answer, as from a cache.
         const isBypassed = this.hasPassedGuards && (status < 300 || status === 304);
         const { type = isBypassed ? 'bypassed' : typeWithoutHandler, error } = this.handlerEnding ?? {};
         return { type: status >= 400 && type !== 'turnedAway' ? 'failed' : type, status, error };
@@ -73,19 +81,20 @@ export class Lifetime {
     });
   }
 
-  /** Outside HTTP: the call has been answered. */
+  /** Ends a call outside HTTP that has been answered. If its handler never ran, it ends as `'bypassed'`. */
   succeed(): void {
     this.close(() => this.handlerEnding ?? { type: 'bypassed' });
   }
 
-  /** Outside HTTP: the call has been answered with an error. */
+  /** Ends a call outside HTTP that has been answered with an error. */
   fail(type: 'failed' | 'turnedAway', error: unknown): void {
     this.close(() => ({ type, error: this.handlerEnding?.error ?? error }));
   }
 
   /**
-   * The client has left. Work in progress keeps its places, unless `mayBeStuck` says that it may be waiting on
-   * that client. Such work might never finish, so it keeps them for `LEASES_AFTER_HANG_UP` leases.
+   * Ends a call whose client has left. A running handler keeps its concurrency places until it finishes. But if
+   * `mayBeStuck` says that it may be waiting on that client, it might never finish, and the places are given back after
+   * `LEASES_AFTER_HANG_UP` lease lengths.
    */
   abort(mayBeStuck?: () => boolean): void {
     this.close(() => ABORTED);
@@ -101,7 +110,10 @@ export class Lifetime {
     this.cleanUps.push(() => clearInterval(timer));
   }
 
-  /** Only the first call sets the ending. `judge` runs later, since the handler may still be at work. */
+  /**
+   * Ends the admission as soon as no work is running. Only the first call counts. `computeEnding` runs at that later
+   * moment, so that it sees the handler's result.
+   */
   private close(computeEnding: () => Ending): void {
     this.computeEnding ??= computeEnding;
     this.endIfIdle();
@@ -122,7 +134,10 @@ function wasCutByServer({ headersSent, req }: ServerResponse): boolean {
   return headersSent && !req.socket?.errored && !req.socket?.readableEnded;
 }
 
-/** Whether a handler may be waiting for `drain`, `finish` or the body's `end`. A closed connection emits none. */
+/**
+ * Whether a handler may be stuck waiting for `drain`, `finish` or the body's `end`, which a closed connection never
+ * emits.
+ */
 function mayWaitOnClient(response: ServerResponse): boolean {
   return response.headersSent || response.listenerCount('drain') > 0 || !response.req.complete;
 }

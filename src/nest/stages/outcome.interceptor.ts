@@ -2,7 +2,7 @@ import type { CallHandler, ExecutionContext, NestInterceptor } from '@nestjs/com
 import { defer, type Observable, tap } from 'rxjs';
 import { lifetimeOf } from './lifetime.js';
 
-/** Bound at start-up to the handlers whose limits need to know how a call ends, and to no others. */
+/** Records in the call's `Lifetime` how its handler ended. It is bound only to handlers whose limits need to know. */
 export const outcomeInterceptor: NestInterceptor = {
   intercept(context: ExecutionContext, next: CallHandler): Observable<unknown> {
     const lifetime = lifetimeOf(context.getArgs(), context.getType());
@@ -15,7 +15,8 @@ export const outcomeInterceptor: NestInterceptor = {
       lifetime.handlerEnding = { type: 'aborted' };
       return next.handle().pipe(
         tap({
-          // An outer interceptor may take the first value, and never wait for the end.
+          // Record the outcome at each value, because an outer interceptor may take the first and never wait for
+          // completion.
           next(value) {
             // A GraphQL resolver can fail by returning its error.
             if (value instanceof Error) returnedError = value;

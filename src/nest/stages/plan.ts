@@ -7,41 +7,47 @@ import type { Route } from '../routes/route.js';
 import type { LeadingGuard } from './leading.guard.js';
 
 /**
- * The limits to check at each stage of a route. The module's guard takes the first stage when it first sees a
- * call, and the second when it sees it again. A stage is empty if its limits have joined an earlier one.
+ * The limits to check at each stage of a route. The module's guard checks `beforeGuards` when it first sees a call and
+ * `amongGuards` when it sees it again, and `lateGuard` checks `afterGuards`. A stage is empty if its limits were merged
+ * into an earlier one.
  */
 export interface Plan extends Readonly<Record<Stage, readonly Limit[]>> {
   readonly last: Stage;
-  /** The earliest stage that none of the app's guards follows. */
+  /** The earliest stage that runs after all of the app's guards. */
   readonly behindGuards: Stage;
-  /** Whether it has limits at more than one stage. */
+  /** Whether the route has limits at more than one stage. */
   readonly isSplit: boolean;
 }
 
 const STAGES: readonly Stage[] = ['beforeGuards', 'amongGuards', 'afterGuards'];
 
-/** Whether a guard, as class or instance, does nothing but call the gate. A subclass may do more. */
+/**
+ * Whether a guard class or instance is exactly one of this package's. A subclass does not count, since it may do more.
+ */
 export function isOwnGuard(guard: unknown): boolean {
   const type = typeof guard === 'function' ? guard : Object(guard).constructor;
   return type === RateLimitGuard || type === DecoratedHandlerGuard;
 }
 
-/** Whether a decorator binds the module's guard to the handler, so that it needs no global one. */
+/** Whether a decorator binds the module's guard to the handler, so that it is limited even without global guards. */
 export function isGuardedByDecorator({ type, method }: Route): boolean {
   return boundGuardsOf(type, method).declared.some(
     (guard) => isOwnGuard(guard) || (Object(guard).prototype ?? guard) instanceof RateLimitGuard,
   );
 }
 
-/** Before Nest 12, global guards do not run on gateways. */
+/** Whether no guard of ours runs on this route. That is so for a gateway with no `@RateLimit()` before Nest 12. */
 export function isMissedByGuards(route: Route): boolean {
   return route.kind === 'ws' && !GLOBAL_GUARDS_REACH_GATEWAYS && !isGuardedByDecorator(route);
 }
 
-/** Joins the stages that have none of the app's guards between them. Undefined if the call is not limited. */
+/**
+ * Assigns a route's limits to stages, and merges stages that have none of the app's guards between them. Returns
+ * undefined if the call should not be limited.
+ */
 export function planOf(route: Route, leading: LeadingGuard | undefined, lateGuard: object): Plan | undefined {
   const { leader, declared } = boundGuardsOf(route.type, route.method);
-  // The leader is there for another handler of the class.
+  // Do not limit a handler that we reach only because `bindLeader` guarded its class for the sake of another handler.
   if (!leading && leader.length > 0 && !isGuardedByDecorator(route)) return undefined;
 
   const isOwn = (guard: unknown): boolean => isOwnGuard(guard) || guard === leading?.guard;
@@ -50,7 +56,7 @@ export function planOf(route: Route, leading: LeadingGuard | undefined, lateGuar
   const second = ahead.findIndex(isOwn);
   const late = ahead.indexOf(lateGuard);
 
-  // Where the guard of a stage is missing, to check early is better than not to check.
+  // A stage whose guard is missing, or follows none of the app's guards, is merged into the stage before it.
   const among = second > 0 ? 'amongGuards' : 'beforeGuards';
   const after = late >= 0 && !ahead.slice(second + 1, late).every(isOwn) ? 'afterGuards' : among;
   const joined: Record<Stage, Stage> = {

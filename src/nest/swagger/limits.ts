@@ -5,13 +5,13 @@ import type { RateLimitStrategy } from '../../core/strategy.js';
 /** An entry of an operation's `x-rate-limits`. A value that is computed for each request is `null`. */
 export interface OpenApiLimit {
   readonly policy: string;
-  /** Left out when the limit is `unlimited`. */
+  /** The maximum. It is left out when the limit is `unlimited`. */
   readonly maxRequests?: number | null;
-  /** It counts, and refuses nobody for want of budget. */
+  /** Present if the limit only counts requests, and has no maximum. */
   readonly unlimited?: true;
-  /** Left out for a `period`, for `concurrency`, and for a `computedWindow`. */
+  /** The length of the window. It is left out for a `period`, for `concurrency`, and for a `computedWindow`. */
   readonly windowSeconds?: number;
-  /** The length of the window is computed for each request. */
+  /** Present if the length of the window is computed for each request. */
   readonly computedWindow?: true;
   readonly period?: Period;
   readonly timeZone?: string | null;
@@ -20,18 +20,18 @@ export interface OpenApiLimit {
   readonly strategy: RateLimitStrategy;
   readonly resolutionSeconds?: number;
   readonly cost: number | null;
-  /** Left out when every request counts. `'custom'` stands for a function. */
+  /** Which outcomes count, with `'custom'` for a function. It is left out when every request counts. */
   readonly count?: 'failures' | 'successes' | 'custom';
   readonly maxWaitMs?: number;
-  /** The first block. Left out when a refusal starts none. */
+  /** The length of the first block after a refusal. It is left out if the limit does not block. */
   readonly blockSeconds?: number;
-  /** Each block in turn, where they differ. The last repeats. */
+  /** The lengths of successive blocks, if the limit has a list of them. The last one repeats. */
   readonly blockStepsSeconds?: readonly number[];
-  /** It is one of the module's `edgeLimits`. */
+  /** Present if the limit is one of the module's `edgeLimits`. */
   readonly edge?: true;
 }
 
-/** An entry that has a maximum and a window of a fixed length. */
+/** An entry of `x-rate-limits` that has a maximum and a window of a fixed length. */
 export interface OpenApiRateLimit extends OpenApiLimit {
   readonly maxRequests: number | null;
   readonly windowSeconds: number;

@@ -6,26 +6,28 @@ import type { RequestLine } from './skips.js';
 
 export type Operation = NonNullable<OpenAPIObject['paths'][string]['get']> & { 'x-rate-limits'?: unknown };
 
-/** An operation, and the handler that serves it. */
+/** An OpenAPI operation, and the route that serves it. */
 export interface Match {
   readonly operation: Operation;
   readonly route: Route;
-  /** Undefined if the URL varies, or the document leaves out the app's global prefix. */
+  /**
+   * The operation's method and URL. Undefined if the URL has parameters, or the document leaves out the global prefix.
+   */
   readonly line?: RequestLine;
 }
 
-/** Operations by method and path. Handlers can share those, if they differ by host or by a version header. */
+/** The operations at each `method path`. There can be several, if handlers differ only by host or version header. */
 type Survey = Map<string, Match[]>;
 
 type Metadata = readonly [target: object, key: string, value: unknown];
 
-/** What `@ApiSecurity()` and `@ApiOperation()` set. */
+/** The metadata keys that `@ApiSecurity()` and `@ApiOperation()` set. */
 const SECURITY = 'swagger/apiSecurity';
 const OPERATION = 'swagger/apiOperation';
 
 /**
- * Finds the route behind each operation of a document. Operation ids are the app's to choose, and paths
- * depend on prefixes, versions and modules, so Swagger itself is asked where it puts each handler.
+ * Finds the route behind each operation of a document. The app can choose any operation ids, and paths depend on
+ * prefixes, versions and modules, so this asks Swagger itself where it puts each handler.
  */
 export function matchOperations(
   app: INestApplication,
@@ -50,14 +52,14 @@ export function matchOperations(
 }
 
 /**
- * Makes a throwaway document for each module. Every class and method is given a security requirement of
- * its own for the purpose, because an operation lists those of both.
+ * Finds out at which method and path Swagger puts each route. It temporarily marks every class and method with a unique
+ * security requirement, builds a throwaway document for each module, and reads both marks from each operation.
  */
 function surveyApp(app: INestApplication, routes: readonly Route[], ignoreGlobalPrefix: boolean): Survey {
   const targets = [...new Set<object>(routes.flatMap(({ type, method }) => [type, method]))];
   const marks = targets.flatMap((target, index): Metadata[] => [
     [target, SECURITY, [{ [index]: [] }]],
-    // The rest of `@ApiOperation()` could replace the marks.
+    // Keep only the id of `@ApiOperation()`, because its own `security` would replace the marks.
     [target, OPERATION, pickId(Reflect.getMetadata(OPERATION, target))],
   ]);
   const modules = [...app.get(ModulesContainer).values()].filter(({ controllers }) => controllers.size > 0);

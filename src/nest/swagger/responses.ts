@@ -26,7 +26,10 @@ export const BODY_SCHEMA = {
   },
 };
 
-/** An operation's responses with the refusals and headers added. Swagger shares them, so they are copied. */
+/**
+ * Returns an operation's responses with 429, 503 and the headers added. It copies them, as Swagger shares the
+ * originals.
+ */
 export function responsesWithLimits(
   responses: Responses,
   limits: readonly Limit[],
@@ -35,7 +38,7 @@ export function responsesWithLimits(
   const hasMaximum = limits.some(({ maxRequests }) => maxRequests !== Infinity);
   const ofLimits = hasMaximum ? limitHeaders(settings) : {};
   const refusals: Record<string, Response> = {};
-  // The body of the app's own refusal is not known.
+  // Document the standard 429 body only without an `exceptionFactory`, whose body is unknown.
   if (hasMaximum) refusals[429] = refusal('A rate limit was exceeded.', !settings.exceptionFactory);
   if (settings.storage !== 'memory' && limits.some(({ onStoreError }) => onStoreError === 'deny'))
     refusals[503] = refusal('The rate limit cannot be checked right now.', true);
@@ -82,7 +85,7 @@ function header(type: 'integer' | 'string', description: string): Headers[string
   return { description, schema: { type } };
 }
 
-/** The app's own headers win, however it spells their names. */
+/** Adds headers to the app's own, except those that it already documents under the same name in any case. */
 function mergeHeaders(added: Headers, own: Headers = {}): Headers {
   const taken = Object.keys(own).map((name) => name.toLowerCase());
   const missing = Object.entries(added).filter(([name]) => !taken.includes(name.toLowerCase()));

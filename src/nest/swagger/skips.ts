@@ -1,14 +1,14 @@
 import type { Limit } from '../../core/policy.js';
 
-/** The part of a request that is the same for every call of an operation. */
+/** The method and URL of an operation, which are the same for all of its requests. */
 export interface RequestLine {
   readonly method: string;
   readonly url: string;
 }
 
 /**
- * Whether a limit skips an operation's requests. Its `skip` is tried on a stand-in that has only the method and
- * the URL. Undefined if those do not settle it, as when `skip` reads a header, is async, or reads nothing.
+ * Whether a limit skips all of an operation's requests. It calls `skip` with a fake request that has only the method
+ * and URL. Undefined means unknown: `skip` read something else, read nothing, threw or is async.
  */
 export function skipsOperation({ skip }: Limit, line: RequestLine | undefined): boolean | undefined {
   if (!skip) return false;
@@ -17,7 +17,7 @@ export function skipsOperation({ skip }: Limit, line: RequestLine | undefined): 
   const standIn = new Proxy(line, { get: (_line, key) => (read.push(key), Reflect.get(line, key)) });
   try {
     const result = skip(standIn, standIn);
-    // An async function that needs more than the stand-in has rejects, and nothing else would handle that.
+    // An async `skip` gives no answer in time. Catch its rejection, which would otherwise be unhandled.
     if (result instanceof Promise) return void result.catch(() => {});
     return read.length > 0 && read.every((key) => Object.hasOwn(line, key)) ? Boolean(result) : undefined;
   } catch {

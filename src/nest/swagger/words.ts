@@ -1,15 +1,15 @@
 import type { OpenApiLimit } from './limits.js';
 
-/** A limit on one operation, with what its sentences need besides. */
+/** A limit on one OpenAPI operation, with the extra facts that `describeLimits` needs. */
 export interface DescribedLimit extends OpenApiLimit {
   readonly hasSkip: boolean;
-  /** Whether its `skip` may exempt some of this operation's requests. */
+  /** Whether the limit's `skip` function may exempt some of this operation's requests. */
   readonly maySkipHere: boolean;
-  /** Whether the handler calls `settle`, which makes a cost an estimate. */
+  /** Whether the handler seems to call `settle`, so that its cost is only an estimate. */
   readonly maySettle: boolean;
 }
 
-/** The limits as Markdown, for an operation's description. */
+/** Describes the limits as a Markdown list, for an operation's description. */
 export function describeLimits(limits: readonly DescribedLimit[]): string {
   return ['**Rate limits**', '', ...limits.map((limit) => `- ${describeLimit(limit)}`)].join('\n');
 }

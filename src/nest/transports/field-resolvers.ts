@@ -4,7 +4,10 @@ import type { Route } from '../routes/route.js';
 /** The token of `GraphQLModule`'s options. */
 const GRAPHQL_OPTIONS = 'GqlModuleOptions';
 
-/** A warning for each limited field resolver on which Nest would not run the guard or the interceptor. */
+/**
+ * Returns a warning for each limited field resolver that needs guards or interceptors which `fieldResolverEnhancers`
+ * lacks.
+ */
 export function fieldResolverWarnings(routes: readonly Route[], discovery: DiscoveryService): string[] {
   const enabled = discovery
     .getProviders()

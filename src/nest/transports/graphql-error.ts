@@ -3,7 +3,7 @@ import type { RateLimitErrorBody } from '../../http/refusal-body.js';
 import { isStandardRefusal } from '../refusal.js';
 import { withoutStack } from './transport.js';
 
-/** The error that a GraphQL server reports for a refused field. It copies `extensions` from it. */
+/** Converts a refusal into the error for a GraphQL field. The GraphQL server sends its `extensions` to the client. */
 export function graphqlErrorOf(refusal: common.HttpException): Error {
   const { statusCode, message, retryAfterSeconds, policy, exceedsMaximum } =
     refusal.getResponse() as RateLimitErrorBody;
@@ -15,8 +15,8 @@ export function graphqlErrorOf(refusal: common.HttpException): Error {
 }
 
 /**
- * An error from `graphqlErrorOf` as an `HttpException`, with the same `extensions` and `cause`. Filters that report
- * errors, such as Sentry's, take anything else for a fault. Any other error is returned as it is.
+ * Converts an error from `graphqlErrorOf` into an `HttpException` with the same `extensions` and `cause`, because
+ * filters such as Sentry's report any other kind as a bug. Other errors are returned as they are.
  */
 export function asHttpException(error: Error & { extensions?: object }): Error {
   const { cause, extensions } = error;
@@ -26,8 +26,8 @@ export function asHttpException(error: Error & { extensions?: object }): Error {
 }
 
 /**
- * An error that Nest does not log, and whose code its Apollo driver does not overwrite. Nest 10 has no
- * `IntrinsicException`, but there an `HttpException` with no body is both.
+ * Creates an error that Nest does not log, and whose code its Apollo driver does not overwrite. That is an
+ * `IntrinsicException`, or on Nest 10, which has none, an `HttpException` with only a message.
  */
 function quietError(message: string, status: number): Error {
   const { IntrinsicException, HttpException } = common;

@@ -8,14 +8,14 @@ import { isResponse } from './http.transport.js';
 import { responseTo } from './responses.js';
 import type { Transport } from './transport.js';
 
-/** Express's or Fastify's request, Node's upgrade request, or whatever the app put in their place. */
+/** A request in a GraphQL context: Express's or Fastify's, Node's upgrade request, or an object of the app's. */
 interface Request extends AddressedRequest {
   readonly on?: unknown;
   readonly res?: unknown;
-  /** Set by Fastify on an upgrade. */
+  /** Fastify sets this to true on a WebSocket upgrade. */
   readonly ws?: boolean;
   readonly raw?: IncomingMessage;
-  /** Nest's default context for graphql-ws has the connection where the request should be. */
+  /** With graphql-ws, Nest's default context has the connection as its `req`. The real request is then in here. */
   readonly extra?: { readonly request?: Request };
 }
 
@@ -27,7 +27,7 @@ interface GraphqlContext extends Pick<Request, 'extra'> {
   readonly reply?: { readonly request?: Request };
 }
 
-/** Resolvers, on Apollo and Mercurius, over HTTP and WebSockets. */
+/** The transport for GraphQL resolvers, on Apollo and Mercurius, over HTTP and WebSockets. */
 export class GraphqlTransport implements Transport {
   readonly sharesResponse = true;
   readonly forCatchAll: Transport['forCatchAll'] = asHttpException;
@@ -51,7 +51,8 @@ export class GraphqlTransport implements Transport {
     const request = findRequest(graphqlContextOf(context));
     if (!request) return this.unknownOrigin();
     if (request.ws && request.raw) {
-      // Mercurius adds the client's connection parameters to `headers`. No proxy has seen those.
+      // Use only the headers that were really sent. Mercurius adds the client's connection parameters to `headers`,
+      // with which a client could forge `X-Forwarded-For`.
       const sent = Object.entries(request.raw.headersDistinct).map(([name, values]) => [
         name,
         values?.join(),
@@ -84,7 +85,9 @@ export class GraphqlTransport implements Transport {
   }
 }
 
-/** It comes before `info`, the last argument. A reference resolver has one argument fewer than the rest. */
+/**
+ * Returns a resolver's GraphQL context. It counts from the end, because a reference resolver has one argument fewer.
+ */
 function graphqlContextOf(host: ArgumentsHost): GraphqlContext {
   return Object(host.getArgs().at(-2)) as GraphqlContext;
 }
@@ -93,7 +96,9 @@ function findRequest({ req, request, res, reply, extra }: GraphqlContext): Reque
   return [req, request, reply?.request, res?.req, extra?.request, req?.extra?.request].find(isRequest);
 }
 
-/** An app may put a client's connection parameters in the request's place. Those are JSON, with no methods. */
+/**
+ * Whether a value is a real request. An app may put a client's connection parameters there, but those have no methods.
+ */
 function isRequest(candidate: Request | undefined): boolean {
   return (
     typeof (candidate?.raw ?? candidate)?.on === 'function' && !!candidate?.headers && !!candidate.socket

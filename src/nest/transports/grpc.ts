@@ -11,16 +11,16 @@ interface Metadata {
   toHttp2Headers?: unknown;
 }
 
-/** The fields that a gRPC server makes its status of. Undefined for a call of any other transport. */
+/** Returns the gRPC status `code` and `metadata` for a refusal, or undefined if the call is not a gRPC call. */
 export function grpcStatusOf(body: RateLimitErrorBody, host: ArgumentsHost): object | undefined {
-  // A `@GrpcStreamCall()` handler gets the call itself, and any other the request and then its metadata.
+  // Find the call's metadata. A `@GrpcStreamCall()` handler has it on its first argument, and others as their second.
   const [first, second] = host.getArgs<[{ metadata?: Metadata } | undefined, Metadata | undefined]>();
   const received = [second, first?.metadata].find((each) => typeof each?.toHttp2Headers === 'function');
   if (!received) return undefined;
 
   const metadata = new received.constructor();
   metadata.set('retry-after', String(body.retryAfterSeconds));
-  // A client with a retry policy waits this long by itself.
+  // This standard header makes a gRPC client with a retry policy wait that long before it retries.
   metadata.set('grpc-retry-pushback-ms', String(body.retryAfterSeconds * 1000));
   if (body.exceedsMaximum) metadata.set('exceeds-maximum', 'true');
   return { code: body.statusCode === 429 ? RESOURCE_EXHAUSTED : UNAVAILABLE, metadata };

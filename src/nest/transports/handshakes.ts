@@ -4,7 +4,7 @@ import { HttpAdapterHost } from '@nestjs/core';
 import type { AddressedRequest } from '../../limiter/clients/client-addresses.js';
 import { requestPrototypeOf } from '../internals/platform-request.js';
 
-/** Tells where a WebSocket's opening request came from. The platform never saw it, so it has no `ip`. */
+/** Finds the client address of a WebSocket handshake. Express and Fastify never see that request, so it has no `ip`. */
 @Injectable()
 export class Handshakes {
   private readonly origins = new WeakMap<object, AddressedRequest>();
@@ -17,10 +17,10 @@ export class Handshakes {
     return origin;
   }
 
-  /** Reads `ip` through the platform's request class, so that the app's own proxy setting holds. */
+  /** Computes `ip` with the platform's own request class, so that the app's proxy setting applies. */
   private resolve(request: IncomingMessage, headers: IncomingMessage['headers']): AddressedRequest {
     const remoteAddress = request.socket?.remoteAddress;
-    // With no address, only the socket itself tells whether its peer hung up.
+    // If the address is missing, pass on the real socket, which shows whether that is because the client hung up.
     const raw = { headers, socket: remoteAddress ? { remoteAddress } : (request.socket ?? {}) };
     const prototype = requestPrototypeOf(this.adapterHost.httpAdapter?.getInstance());
     const platformRequest = Object.create(prototype, {

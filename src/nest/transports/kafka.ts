@@ -15,7 +15,10 @@ export class RefusedEvents {
 
   constructor(private readonly warn: (message: string) => void) {}
 
-  /** Call it before the exception filters run. It does nothing for a message of any other transport. */
+  /**
+   * Has a refused Kafka event skipped, unless an exception filter asks for a retry or fails. Call it before the filters
+   * run. It does nothing for a message of any other transport.
+   */
   skipUnlessHandled(refusal: Error, host: ArgumentsHost): void {
     const context = host.switchToRpc().getContext<KafkaContext | undefined>();
     const heartbeat = context?.getHeartbeat?.();
@@ -27,7 +30,7 @@ export class RefusedEvents {
     });
   }
 
-  /** Shutdown refuses the events that wait for room. They are not skipped, so the next consumer gets them. */
+  /** Stops skipping events, for shutdown. Events refused from now on are left for the next consumer. */
   keepEvents(): void {
     this.isShuttingDown = true;
   }
@@ -43,8 +46,8 @@ export class RefusedEvents {
 }
 
 /**
- * True for a `KafkaRetriableException`, whose `getError` returns itself, and for a filter's own failure, such as a
- * dead letter that could not be sent. Anything else is the refusal, in the form that a filter gave it.
+ * Whether Kafka should retry the event. It should for a `KafkaRetriableException`, whose `getError` returns itself, and
+ * for a filter's own failure, such as a dead letter that could not be sent. Anything else is just the refusal.
  */
 function needsRetry(thrown: unknown, refusal: Error): boolean {
   const { getError } = Object(thrown) as { getError?(): unknown };

@@ -11,31 +11,37 @@ interface Message {
   readonly properties: { readonly replyTo?: string };
 }
 
-/** Under `noAck: false` the handler acknowledges. A refusal keeps it from that, and would stall the consumer. */
+/**
+ * Acknowledges or rejects refused RabbitMQ messages. Under `noAck: false` that is the handler's job, but a refusal
+ * keeps the handler from running, and unsettled messages would stall the consumer.
+ */
 export class RefusedDeliveries {
   private readonly warnedOf = new WeakSet<ConsumerOptions>();
   private isShuttingDown = false;
 
   constructor(private readonly warn: (message: string) => void) {}
 
-  /** Does nothing for a message of any other transport. */
+  /** Settles the refused message of this call once the exception filters have run. It ignores other transports. */
   settle(host: ArgumentsHost): void {
     const message = host.switchToRpc().getContext<{ getMessage?(): Message } | undefined>()?.getMessage?.();
     const delivery = message && unsettledDeliveryOf(message);
     if (!delivery) return;
-    // The app's exception filters may settle it their own way, so they go first.
+    // Wait for the app's exception filters first, because they may settle the message themselves.
     Promise.allSettled([delivery.handled])
       .then(() => nextTurn())
       .then(() => this.settleIfLeft(message))
       .catch((error) => this.warn(`A refused message could not be settled: ${describeError(error)}`));
   }
 
-  /** Shutdown refuses the events that wait for room. Left unsettled, they go back to the queue as the channel closes. */
+  /** Stops rejecting events, for shutdown. Events refused from now on stay unsettled, so RabbitMQ requeues them. */
   keepEvents(): void {
     this.isShuttingDown = true;
   }
 
-  /** A request is answered by its refusal. An event that was requeued would come straight back. */
+  /**
+   * Settles the message unless the app has. A request is acknowledged, since the refusal is its reply. An event is
+   * rejected without requeueing, because it would come straight back.
+   */
   private settleIfLeft(message: Message): void {
     const options = unsettledDeliveryOf(message)?.options;
     if (!options) return;

@@ -10,13 +10,13 @@ export interface Hookable {
 }
 
 interface Linked {
-  /** Express's own link. */
+  /** The response, which Express puts on its request. */
   readonly res?: unknown;
   readonly socket?: object;
   [REPLY]?: unknown;
 }
 
-/** Nothing leads from a request to its reply on Fastify. On any other platform, this does nothing. */
+/** Adds a Fastify hook that stores each reply on its request, for `responseTo`. On other platforms it does nothing. */
 export function linkReplies(app: Hookable | undefined): void {
   app?.addHook?.('onRequest', (request, reply, done) => {
     request[REPLY] = reply;
@@ -24,7 +24,7 @@ export function linkReplies(app: Hookable | undefined): void {
   });
 }
 
-/** The response to an HTTP request, for code that was given the request alone. */
+/** Finds the response that belongs to an HTTP request, for code that was given only the request. */
 export function responseTo(request: Linked): HttpResponse | undefined {
   return [request[REPLY], request.res, responseOnSocketOf(request)].find(isResponse);
 }

@@ -5,7 +5,7 @@ import type { RefusedEvents } from './kafka.js';
 import type { RefusedDeliveries } from './rabbitmq.js';
 import { type Transport, withoutStack } from './transport.js';
 
-/** Microservices. A message has no address, so its limits go by their key functions. */
+/** Creates the transport for microservices. A message has no address, so its limits need a `keyFunction`. */
 export function createRpcTransport(deliveries: RefusedDeliveries, events: RefusedEvents): Transport {
   return {
     covers: ({ isDecorated }) => isDecorated,
@@ -19,7 +19,7 @@ export function createRpcTransport(deliveries: RefusedDeliveries, events: Refuse
       return withoutStack(new RpcException({ ...body, ...grpcStatusOf(body, host) }));
     },
     beforeFilters(error, host, { authority }) {
-      // An event that is refused because the store is down is left to be retried.
+      // Skip a Kafka event only if it is over its limit. One refused because the store is down is left to be retried.
       if (authority !== 'none') events.skipUnlessHandled(error, host);
     },
     deliver: (_error, host) => deliveries.settle(host),

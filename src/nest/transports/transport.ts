@@ -4,29 +4,29 @@ import type { HttpResponse } from '../../http/headers.js';
 import type { Decision } from '../../limiter/charges/decision.js';
 import type { Route } from '../routes/route.js';
 
-/** What differs between HTTP, GraphQL, WebSockets and microservices. */
+/** The steps of limiting a call that differ between HTTP, GraphQL, WebSockets and microservices. */
 export interface Transport {
-  /** Whether the route's limits hold for this call. Other libraries borrow Nest's context types. */
+  /** Whether this call should be limited. Other libraries reuse Nest's context types for calls that should not be. */
   covers(route: Route, context: ExecutionContext): boolean;
-  /** The `req` that a policy's functions get. */
+  /** Returns the `req` that a policy's functions get for this call. */
   requestOf(context: ExecutionContext): unknown;
-  /** Where the call came from. */
+  /** Returns the object from which the client's address is read. */
   originOf(context: ExecutionContext): AddressedRequest;
-  /** The response that takes the headers, where there is one. */
+  /** Returns the HTTP response on which to write the rate limit headers, if the call has one. */
   responseOf(host: ArgumentsHost): HttpResponse | undefined;
-  /** Whether one response can answer several calls. */
+  /** Whether one HTTP response can answer several calls, as it does for the fields of a GraphQL query. */
   readonly sharesResponse: boolean;
-  /** The error that tells this transport's client what the standard refusal says. */
+  /** Converts the standard 429 or 503 exception into the kind of error that this transport's clients understand. */
   translate(refusal: HttpException, host: ArgumentsHost): Error | Promise<Error>;
   /** Called with a refusal from the guard or from `enforce()`, before the app's exception filters get it. */
   beforeFilters?(error: Error, host: ArgumentsHost, decision: Decision): void;
-  /** What a filter with a bare `@Catch()` gets in place of the guard's error. */
+  /** Converts the guard's error into the one that a filter with a bare `@Catch()` should get. */
   readonly forCatchAll?: (error: Error) => Error;
-  /** Called with the error about to be thrown, standard or not, where Nest needs help to deliver it. */
+  /** Called just before a refusal is thrown, on transports where Nest alone would not deliver or settle it. */
   deliver?(error: Error, host: ArgumentsHost): void;
 }
 
-/** A refusal is no fault in the code, so whoever logs it has no use for its call stack. */
+/** Removes the call stack from an error. A refusal is not a bug, so a stack would only clutter the log. */
 export function withoutStack<T extends Error>(error: T): T {
   error.stack = `${error.name}: ${error.message}`;
   return error;

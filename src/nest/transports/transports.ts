@@ -23,7 +23,7 @@ import type { Transport } from './transport.js';
 import { watchConnections } from './ws-connections.js';
 import { createWsTransport } from './ws.transport.js';
 
-/** What an app needs, besides `HTTP_ERRORS`, if it has a handler of each kind. */
+/** The wrappers around Nest's methods that each kind of handler needs. `HTTP_ERRORS` is always installed. */
 const WRAPPERS: readonly [RouteKind, readonly Wrapper[]][] = [
   ['graphql', [GRAPHQL_ERRORS]],
   ['graphqlField', [GRAPHQL_ERRORS]],
@@ -31,7 +31,9 @@ const WRAPPERS: readonly [RouteKind, readonly Wrapper[]][] = [
   ['rpc', [...RPC_ERRORS, RABBITMQ_DELIVERIES, KAFKA_MESSAGES]],
 ];
 
-/** The transports that are limited, by Nest's context type. Calls of any other type pass through. */
+/**
+ * Holds the `Transport` for each of Nest's context types, and sets them up. Calls of any other type are not limited.
+ */
 @Injectable()
 export class Transports implements OnModuleInit, OnModuleDestroy, OnApplicationShutdown {
   readonly ready: Promise<unknown>;
@@ -64,7 +66,7 @@ export class Transports implements OnModuleInit, OnModuleDestroy, OnApplicationS
     this.routes = enabled ? routes : [];
     this.limitedRoutes = this.routes.filter(({ limits }) => limits.length > 0);
     if (this.hasRoutes('rpc')) waitingCallChecks.add(this.hasWaitingCalls);
-    // Nest connects gateways, and binds the methods of filters, before it calls any lifecycle hook.
+    // Start this in the constructor, because Nest connects gateways and binds filters before any lifecycle hook.
     const gateways = this.limitedRoutes.filter(({ kind }) => kind === 'ws').map(({ type }) => type);
     const wrappers = new Set(WRAPPERS.flatMap(([kind, needed]) => (this.hasRoutes(kind) ? needed : [])));
     this.ready = Promise.all([
@@ -99,7 +101,7 @@ export class Transports implements OnModuleInit, OnModuleDestroy, OnApplicationS
   }
 }
 
-/** Nest waits for a factory, so this holds the app back until the transports are ready for its handlers. */
+/** A provider that makes Nest wait for `Transports.ready` before it sets up the app's handlers. */
 export const TRANSPORTS_READY: Provider = {
   provide: Symbol('RateLimitTransportsReady'),
   inject: [Transports],

@@ -6,12 +6,14 @@ import { exposeServer } from '../internals/gateway-server.js';
 const watchedServers = new WeakSet<object>();
 const requests = new WeakMap<object, IncomingMessage>();
 
-/** The request that opened a client's connection. socket.io keeps it; on `ws` it takes `watchConnections`. */
+/** Returns the HTTP request that opened a client's connection. On `ws` this works only after `watchConnections`. */
 export function handshakeOf(client: { request?: IncomingMessage }): IncomingMessage | undefined {
   return requests.get(client) ?? client.request;
 }
 
-/** `ws` shows a client's request only once, as it connects. */
+/**
+ * Records the opening request of each client of this gateway, because `ws` provides it only in the `connection` event.
+ */
 export function watchConnections(gateway: Type): Promise<void> {
   return exposeServer(gateway, (server) => watchServer(server as Partial<EventEmitter> | undefined));
 }
@@ -22,7 +24,7 @@ function watchServer(server: Partial<EventEmitter> | undefined): void {
   server.on('connection', (client: object, request?: IncomingMessage) => {
     if (!request) return;
     requests.set(client, request);
-    // Once read, the address outlasts the socket, so a client cannot shed it by hanging up.
+    // Read the address now, which makes Node cache it. Otherwise a client could hide its address by disconnecting.
     void request.socket?.remoteAddress;
   });
 }

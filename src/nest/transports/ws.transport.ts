@@ -6,7 +6,7 @@ import type { Handshakes } from './handshakes.js';
 import { type Transport, withoutStack } from './transport.js';
 import { handshakeOf } from './ws-connections.js';
 
-/** Gateways, on socket.io and `ws`. */
+/** Creates the transport for WebSocket gateways, on socket.io and `ws`. */
 export function createWsTransport(handshakes: Handshakes): Transport {
   const handshakeIn = (context: ExecutionContext) => handshakeOf(context.switchToWs().getClient());
   return {
@@ -22,7 +22,8 @@ export function createWsTransport(handshakes: Handshakes): Transport {
       const { WsException } = await loadWebsockets();
       return withoutStack(new WsException(payloadOf(refusal, host)));
     },
-    // Sentry's filter sends on only an error that has a `WsException`'s `getError`, so one from `enforce()` gets it.
+    // Give a refusal from `enforce()` the `getError` of a `WsException`. Sentry's filter forwards only errors that have
+    // it.
     beforeFilters(error, host) {
       if (!isStandardRefusal(error)) return;
       const payload = payloadOf(error, host);
@@ -36,14 +37,17 @@ function payloadOf(refusal: HttpException, host: ArgumentsHost): object {
   return { status: 'error', ...(refusal.getResponse() as object), cause: { pattern: patternOf(host) } };
 }
 
-/** A filter's host has no handler, and the first releases of Nest 10 have no `getPattern`. */
+/**
+ * Returns the message pattern of a gateway call. It tries the handler's metadata and then `getPattern`, because a
+ * filter's host has no handler and early releases of Nest 10 have no `getPattern`.
+ */
 function patternOf(host: ArgumentsHost & Partial<ExecutionContext>): unknown {
   const handler = host.getHandler?.();
   return handler ? Reflect.getMetadata('message', handler) : host.switchToWs().getPattern?.();
 }
 
 interface Client extends EventEmitter {
-  /** Only a `ws` client has it. */
+  /** A `ws` client has this property, and a Socket.IO client does not. */
   readonly readyState?: number;
   send(text: string): void;
 }
@@ -51,8 +55,8 @@ interface Client extends EventEmitter {
 const refusals = new WeakSet<object>();
 
 /**
- * Before Nest 12, the default filter emits `exception` on a `ws` client, which sends nothing. Relaying
- * that event, rather than sending here, leaves the last word to the app's own filters.
+ * Makes sure that a refusal reaches a `ws` client. Before Nest 12, the default filter only emits `exception` on the
+ * client object, so this sends the refusal when that event fires. Sending it at once would bypass the app's filters.
  */
 function deliver(error: Error & { getError?(): unknown }, host: ArgumentsHost): void {
   const client = host.switchToWs().getClient<Client>();
