@@ -3,7 +3,7 @@ import { invalid } from './errors.js';
 import { toMs } from './options.js';
 import type { CountFunction } from './policy-options.js';
 import type { StoreFeature } from './store.js';
-import type { RateLimitStrategy } from './strategy.js';
+import { type RateLimitStrategy, TRAITS } from './strategy.js';
 
 /** Takes a request and a context of any framework. */
 export type Computed = (req: unknown, context: unknown) => unknown;
@@ -102,13 +102,13 @@ export const POLICY_FIELDS = Object.keys(DEFAULT_POLICY) as (keyof PolicyFields)
 
 /** The largest finite maximum that the strategy counts exactly. An exact log has an entry for each request. */
 export function largestMaximum({ strategy, resolutionSeconds }: PolicyFields): number {
-  if (strategy === 'slidingWindow' && !resolutionSeconds) return MAX_LOG_ENTRIES;
-  return strategy === 'fixedWindow' ? MAX_AMOUNT : MAX_REQUESTS;
+  if (TRAITS[strategy].keepsLog && !resolutionSeconds) return MAX_LOG_ENTRIES;
+  return TRAITS[strategy].takesLargeMaximum ? MAX_AMOUNT : MAX_REQUESTS;
 }
 
 /** Whether the maximum may be `Infinity`. A bucket refills by its maximum, and an exact log would have no end. */
 export function canBeUnlimited(fields: PolicyFields): boolean {
-  return fields.strategy !== 'tokenBucket' && largestMaximum(fields) > MAX_LOG_ENTRIES;
+  return !TRAITS[fields.strategy].refills && largestMaximum(fields) > MAX_LOG_ENTRIES;
 }
 
 /** The maximum, or the largest that the strategy takes if that is less. */
@@ -189,7 +189,7 @@ function maximumInScope(maximum: number): number | string {
 }
 
 function windowMsOf({ strategy, period, leaseSeconds, windowSeconds }: PolicyFields): number {
-  if (strategy === 'concurrency') return toMs(leaseSeconds ?? DEFAULT_LEASE_SECONDS);
+  if (TRAITS[strategy].holdsPlaces) return toMs(leaseSeconds ?? DEFAULT_LEASE_SECONDS);
   if (period) return LONGEST_PERIOD_MS[period];
   return typeof windowSeconds === 'number' ? toMs(windowSeconds) : 0;
 }
@@ -199,19 +199,19 @@ function windowInScope(fields: PolicyFields): number | string {
   const { strategy, period, resolutionSeconds, blockSeconds, windowSeconds } = fields;
   const length = typeof windowSeconds === 'number' ? toMs(windowSeconds) : 'computed';
   // A lease's length is left out, so that places stay taken through a deploy that changes it.
-  const window = strategy === 'concurrency' ? 'lease' : (period ?? length);
+  const window = TRAITS[strategy].holdsPlaces ? 'lease' : (period ?? length);
   const resolution = resolutionSeconds ? `/${toMs(resolutionSeconds)}` : '';
   const suffix = resolution + (typeof blockSeconds === 'number' ? '' : '+steps');
   return suffix ? window + suffix : window;
 }
 
 function needsOf(fields: PolicyFields): Limit['needs'] {
-  const uses: [isUsed: boolean, feature: StoreFeature, field: keyof PolicyFields][] = [
+  const uses: [isUsed: boolean, feature: StoreFeature | undefined, field: keyof PolicyFields][] = [
     [fields.maxRequests === Infinity, 'usage', 'maxRequests'],
     [fields.period !== undefined, 'calendar', 'period'],
     [fields.resolutionSeconds !== undefined, 'resolution', 'resolutionSeconds'],
-    [fields.strategy === 'concurrency', 'concurrency', 'strategy'],
+    [true, TRAITS[fields.strategy].feature, 'strategy'],
     [typeof fields.blockSeconds !== 'number', 'blockSteps', 'blockSeconds'],
   ];
-  return uses.filter(([isUsed]) => isUsed).map(([, feature, field]) => [feature, field]);
+  return uses.flatMap(([isUsed, feature, field]) => (isUsed && feature ? [[feature, field] as const] : []));
 }

@@ -1,5 +1,6 @@
 import type { ServerResponse } from 'node:http';
 import { bindingOf, bindsTighter, type LimitStatus } from '../core/decision.js';
+import { takesPlace } from '../core/strategy.js';
 import type { Decision } from '../limiter/charges/decision.js';
 import { windowMsAt } from '../limiter/charges/schedule.js';
 import type { CustomHeaders } from './custom-headers.js';
@@ -89,7 +90,7 @@ export class HeaderWriter {
       const earlier = byPolicy.get(status.policy);
       if (status.shadow || (earlier && bindsTighter(earlier, status))) return;
       const charge = charges[index];
-      const windowMs = charge.strategy === 'concurrency' ? undefined : windowMsAt(charge, nowMs);
+      const windowMs = takesPlace(charge) ? undefined : windowMsAt(charge, nowMs);
       byPolicy.set(status.policy, { ...status, windowMs, nowMs });
     });
     return [...byPolicy.values()];

@@ -23,7 +23,7 @@ export function applyCommand(
 
 type Handler = (charges: readonly Charge[], states: readonly BudgetState[], nowMs: number) => Outcome[];
 
-const STRATEGIES: Readonly<Record<RateLimitStrategy, Strategy>> = {
+export const STRATEGIES: Readonly<Record<RateLimitStrategy, Strategy>> = {
   fixedWindow,
   slidingWindow,
   tokenBucket,

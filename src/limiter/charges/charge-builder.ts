@@ -3,6 +3,7 @@ import { type Anchor, type Calendar, loadCalendar } from '../../core/calendar.js
 import { describeError, RateLimitConfigError } from '../../core/errors.js';
 import { parseOption, type Parser } from '../../core/options.js';
 import { assertMaximumSuits, hasComputedWindow, type Limit, type PolicyFields } from '../../core/policy.js';
+import { takesPlace } from '../../core/strategy.js';
 import { createCharge, type LimitCharge } from './charge.js';
 import { clientOfAddress, clientOfKey, keyOf } from '../clients/client.js';
 import { isByIp, rememberAddress } from '../clients/key-functions.js';
@@ -206,7 +207,7 @@ export class ChargeBuilder {
     }
     if (limit.resolutionMs) charge.resolutionMs = limit.resolutionMs;
     if (limit.blockStepsMs) charge.blockStepsMs = limit.blockStepsMs;
-    if (limit.strategy === 'concurrency') charge.leaseId = randomInt(MAX_LEASE_ID) + 1;
+    if (takesPlace(limit)) charge.leaseId = randomInt(MAX_LEASE_ID) + 1;
     if (limit.thresholds.length > 0 || limit.showKeys) charge.key = key;
     return charge;
   }

@@ -2,6 +2,8 @@ import { type Limit, MAX_REQUESTS, scopeWithMaximum } from '../../core/policy.js
 import type { Charge, Outcome } from '../../core/store.js';
 import type { Scheduled } from './schedule.js';
 
+export { takesPlace } from '../../core/strategy.js';
+
 /** A charge that remembers the limit it came from. */
 export interface LimitCharge extends Omit<Charge, 'periodsMs'>, Scheduled {
   readonly policy: Limit;
@@ -77,10 +79,6 @@ export function budgetKey({ scope, client }: Charge): string {
 
 export function isSameBudget(a: Charge, b: Charge): boolean {
   return a.scope === b.scope && a.client === b.client;
-}
-
-export function takesPlace({ strategy }: Charge): boolean {
-  return strategy === 'concurrency';
 }
 
 export function canNeverFit({ limit, cost }: Charge): boolean {

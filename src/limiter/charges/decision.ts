@@ -1,6 +1,7 @@
 import { bindingOf, type LimitStatus, type RateLimitDecision } from '../../core/decision.js';
 import { DEFAULT_POLICY } from '../../core/policy.js';
 import type { Charge, Outcome, StoreResult } from '../../core/store.js';
+import { takesPlace } from '../../core/strategy.js';
 import { budgetKey, canNeverFit, type LimitCharge } from './charge.js';
 import { Receipt } from './receipt.js';
 import { windowMsAt } from './schedule.js';
@@ -164,6 +165,6 @@ function statusOf(charge: LimitCharge, outcome: Outcome, nowMs: number, authorit
 
 /** A cost that can never fit is told to stay away for a window. Concurrency has none, and keeps its hint. */
 function retryAtMsOf(charge: LimitCharge, { retryAtMs }: Outcome, nowMs: number): number {
-  if (!canNeverFit(charge) || charge.strategy === 'concurrency') return retryAtMs;
+  if (!canNeverFit(charge) || takesPlace(charge)) return retryAtMs;
   return Math.max(retryAtMs, nowMs + windowMsAt(charge, nowMs));
 }

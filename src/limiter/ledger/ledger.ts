@@ -2,7 +2,7 @@ import type { StoreUnavailableError } from '../../core/errors.js';
 import type { RecordStore } from '../../core/records.js';
 import type { CommandKind, RateLimitStore, StoreResult } from '../../core/store.js';
 import { MemoryStore } from '../../stores/memory/memory-store.js';
-import { distinct, type LimitCharge, takesPlace } from '../charges/charge.js';
+import { distinct, type LimitCharge } from '../charges/charge.js';
 import { Decision } from '../charges/decision.js';
 import type { Adjustment, LimiterEvents } from '../reporting/events.js';
 import { Leases } from './leases.js';
@@ -78,7 +78,7 @@ export class Ledger {
     const decision = this.shared
       ? this.shared.prefetcher.consume(charges)
       : new Decision(charges, this.inMemory('consume', charges), 'store');
-    return charges.some(takesPlace) ? this.holdPlaces(decision) : decision;
+    return charges.some(hasLease) ? this.holdPlaces(decision) : decision;
   }
 
   peek(charges: readonly LimitCharge[]): Decision | Promise<Decision> {
@@ -199,4 +199,8 @@ export class Ledger {
   private async renew(place: LimitCharge): Promise<boolean> {
     return this.shared ? this.shared.store.renew(place) : this.inMemory('renew', [place]).outcomes[0].fits;
   }
+}
+
+function hasLease({ leaseId }: LimitCharge): boolean {
+  return leaseId !== undefined;
 }

@@ -1,6 +1,7 @@
 import { RateLimitConfigError } from '../../core/errors.js';
 import type { Limit } from '../../core/policy.js';
 import { STORE_FEATURES, type RateLimitStore, type StoreFeature } from '../../core/store.js';
+import { TRAITS } from '../../core/strategy.js';
 
 /** What the configured store can do beyond the basic interface. Memory can do everything. */
 export class StoreOffer {
@@ -23,10 +24,7 @@ export class StoreOffer {
   warningsFor(limits: readonly Limit[]): string[] {
     const longest = this.store?.longestQuickLog ?? Infinity;
     return limits.flatMap(({ name, strategy, resolutionMs, maxRequests }) =>
-      strategy === 'slidingWindow' &&
-      !resolutionMs &&
-      typeof maxRequests === 'number' &&
-      maxRequests > longest
+      TRAITS[strategy].keepsLog && !resolutionMs && typeof maxRequests === 'number' && maxRequests > longest
         ? `The policy ${JSON.stringify(name)} logs up to ${maxRequests} requests, and this store rewrites the log on ` +
           `each check, which is slow above ${longest}. Set resolutionSeconds to keep it short.`
         : [],

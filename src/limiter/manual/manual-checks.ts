@@ -3,7 +3,7 @@ import type { RateLimitDecision } from '../../core/decision.js';
 import { RateLimitConfigError } from '../../core/errors.js';
 import { parseOption, seconds as secondsFrom, text, toMs } from '../../core/options.js';
 import type { Limit } from '../../core/policy.js';
-import { takesPlace } from '../charges/charge.js';
+import { takesPlace } from '../../core/strategy.js';
 import { Decision } from '../charges/decision.js';
 import type { Adjustment } from '../reporting/events.js';
 import type { Limiter } from '../limiter.js';

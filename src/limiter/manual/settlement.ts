@@ -1,6 +1,7 @@
 import { invalid } from '../../core/errors.js';
 import { parseOption, record } from '../../core/options.js';
 import type { Limit } from '../../core/policy.js';
+import { TRAITS } from '../../core/strategy.js';
 import { isSameBudget } from '../charges/charge.js';
 import type { Decision } from '../charges/decision.js';
 import { COST } from '../policies/policy-parsers.js';
@@ -62,7 +63,7 @@ export function billOfRequest(req: object): Bill {
 
 /** A concurrency limit's cost is a number of places, which cannot be settled. */
 function hasCost({ setsCost, strategy }: Limit, wasGivenCost = false): boolean {
-  return (setsCost || wasGivenCost) && strategy !== 'concurrency';
+  return (setsCost || wasGivenCost) && !TRAITS[strategy].holdsPlaces;
 }
 
 function namesOf(limits: readonly Limit[]): string[] {

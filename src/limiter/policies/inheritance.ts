@@ -1,38 +1,38 @@
 import { invalid } from '../../core/errors.js';
 import { canBeUnlimited, DEFAULT_POLICY, MAX_LOG_ENTRIES, type PolicyFields } from '../../core/policy.js';
+import { takesPlace, TRAITS } from '../../core/strategy.js';
 
 type Condition = readonly [applies: (fields: PolicyFields) => boolean, fix: string];
 
-const isCounted = ({ strategy }: PolicyFields): boolean => strategy !== 'concurrency';
 const ON_CALENDAR: Condition = [({ period }) => period !== undefined, 'It needs a period.'];
 const NOT_FOR_PLACES: Condition = [
-  isCounted,
+  (fields) => !takesPlace(fields),
   'With concurrency, a place is given back however its request ends. Leave it out.',
 ];
 
 /** The fields that make sense only with some others. A later one may depend on an earlier. */
 const CONDITIONS = {
   period: [
-    ({ strategy }) => strategy === 'fixedWindow',
+    ({ strategy }) => TRAITS[strategy].resetsAtWindowEnd,
     'A period is a fixed window. Leave out strategy, or use windowSeconds.',
   ],
   windowSeconds: [
-    (fields) => fields.period === undefined && isCounted(fields),
+    (fields) => fields.period === undefined && !takesPlace(fields),
     'A policy with a period, or with concurrency, has no window. Leave it out.',
   ],
   timeZone: ON_CALENDAR,
   anchor: ON_CALENDAR,
   resolutionSeconds: [
     ({ strategy, resolutionSeconds = 0, windowSeconds }) =>
-      strategy === 'slidingWindow' &&
+      TRAITS[strategy].keepsLog &&
       (typeof windowSeconds === 'function' || resolutionSeconds <= windowSeconds),
     "It needs strategy: 'slidingWindow', and a window at least as long.",
   ],
-  leaseSeconds: [(fields) => !isCounted(fields), "It needs strategy: 'concurrency'."],
+  leaseSeconds: [takesPlace, "It needs strategy: 'concurrency'."],
   count: NOT_FOR_PLACES,
   resetOnSuccess: NOT_FOR_PLACES,
   prefetch: [
-    (fields) => isCounted(fields) || fields.prefetch === 0,
+    (fields) => !takesPlace(fields) || fields.prefetch === 0,
     'With concurrency, a place that was taken ahead would shut out other work. Leave it out.',
   ],
   beforeGuards: [({ afterGuards }) => !afterGuards, 'Use either beforeGuards or afterGuards.'],
@@ -72,7 +72,7 @@ export function inherit(base: PolicyFields, own: Partial<PolicyFields>, location
 function impliedBy(own: Partial<PolicyFields>, base: PolicyFields): Partial<PolicyFields> {
   const isWindow = own.windowSeconds !== undefined;
   return {
-    ...((own.period || (isWindow && !isCounted(base))) && { strategy: 'fixedWindow' }),
+    ...((own.period || (isWindow && takesPlace(base))) && { strategy: 'fixedWindow' }),
     ...(isWindow && { period: undefined }),
     ...(own.beforeGuards && { afterGuards: false }),
   };

@@ -1,5 +1,6 @@
 import { describeError } from '../../core/errors.js';
 import { ownCopy } from '../../core/own-copy.js';
+import { takesPlace } from '../../core/strategy.js';
 import { Timers } from '../../core/timers.js';
 import type { LimitCharge } from '../charges/charge.js';
 import { labelUnder } from '../clients/labels.js';
@@ -132,6 +133,6 @@ export class LimiterLog {
 }
 
 function allowanceOf({ limit, policy, windowMs }: LimitCharge): string {
-  if (policy.strategy === 'concurrency') return `${limit} at a time`;
+  if (takesPlace(policy)) return `${limit} at a time`;
   return policy.period ? `${limit} a ${policy.period}` : `${limit} in ${windowMs / 1000} s`;
 }

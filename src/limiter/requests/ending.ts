@@ -1,6 +1,7 @@
 import { describeError } from '../../core/errors.js';
 import type { RequestOutcome } from '../../core/policy-options.js';
 import type { Limit } from '../../core/policy.js';
+import { TRAITS } from '../../core/strategy.js';
 import type { Decision } from '../charges/decision.js';
 import type { Limiter } from '../limiter.js';
 import { hasThresholds } from '../thresholds/thresholds.js';
@@ -46,7 +47,7 @@ export function applyEnding(
 }
 
 function isGivenBack({ strategy, count }: Limit, { type, status = 0 }: Ending): boolean {
-  if (strategy === 'concurrency') return true;
+  if (TRAITS[strategy].holdsPlaces) return true;
   // Only a status tells that a guard has failed the request. One that redirects has not.
   const hasFailed = type === 'failed' || (type === 'turnedAway' && status >= 400);
   return count === 'failures'

@@ -1,4 +1,5 @@
 import type { Limit } from '../../core/policy.js';
+import { TRAITS } from '../../core/strategy.js';
 import { describeKeyFunction } from '../clients/key-functions.js';
 
 /** Where among the app's guards a route's limit is checked. The edge comes before all of these. */
@@ -33,6 +34,10 @@ export function stageOf(limit: Limit): Stage {
 /** Whether something is left to do when a request under this limit ends, or its client hangs up. */
 export function needsEnding({ count, resetOnSuccess, strategy, maxWaitMs, thresholds }: Limit): boolean {
   return (
-    count !== 'all' || resetOnSuccess || strategy === 'concurrency' || maxWaitMs > 0 || thresholds.length > 0
+    count !== 'all' ||
+    resetOnSuccess ||
+    TRAITS[strategy].holdsPlaces ||
+    maxWaitMs > 0 ||
+    thresholds.length > 0
   );
 }

@@ -1,6 +1,7 @@
 import { ownCopy } from '../../core/own-copy.js';
 import type { Charge, Outcome } from '../../core/store.js';
-import { type LimitCharge, type Operation, takesPlace } from '../charges/charge.js';
+import { takesPlace, TRAITS } from '../../core/strategy.js';
+import { type LimitCharge, type Operation } from '../charges/charge.js';
 import { isDigest } from '../clients/client.js';
 import type { Decision } from '../charges/decision.js';
 import type { Stock } from '../prefetch/stock.js';
@@ -105,7 +106,7 @@ export class LocalBudget {
   spend({ cost, lapsesAtMs, leaseId }: LimitCharge): Operation {
     const { strategy, windowMs } = this.terms;
     if (leaseId) return Object.assign(this.append(cost, lapsesAtMs), { leaseId });
-    if (strategy === 'tokenBucket') {
+    if (TRAITS[strategy].refills) {
       // The operation lapses when the bucket has refilled all of it, which each further cost puts off.
       const spent = this.findUnsent((each) => each.cost > 0);
       if (!spent) return this.append(cost, lapsesAtMs);
@@ -113,15 +114,12 @@ export class LocalBudget {
       return this.change(spent, cost);
     }
     const stepMs = this.operations.length < LOG_STEPS ? 1 : Math.ceil(windowMs / LOG_STEPS);
-    return this.add(
-      cost,
-      strategy === 'slidingWindow' ? Math.ceil(lapsesAtMs / stepMs) * stepMs : lapsesAtMs,
-    );
+    return this.add(cost, TRAITS[strategy].keepsLog ? Math.ceil(lapsesAtMs / stepMs) * stepMs : lapsesAtMs);
   }
 
   /** Notes a cost that the store has admitted. A bucket refills that first, which puts off the pending ones. */
   noteAdmitted(cost: number): void {
-    const spent = this.terms.strategy === 'tokenBucket' && this.findUnsent((each) => each.cost > 0);
+    const spent = TRAITS[this.terms.strategy].refills && this.findUnsent((each) => each.cost > 0);
     if (spent) spent.lapsesAtMs += this.refillMs(cost);
   }
 
@@ -136,7 +134,7 @@ export class LocalBudget {
         lapsesAtMs: nowMs + this.terms.windowMs,
         leaseId,
       });
-    } else if (this.terms.strategy !== 'tokenBucket') this.add(-cost, lapsesAtMs);
+    } else if (!TRAITS[this.terms.strategy].refills) this.add(-cost, lapsesAtMs);
     else if (nowMs < lapsesAtMs) this.refundTokens(cost, lapsesAtMs, nowMs, operation);
   }
 
@@ -154,7 +152,7 @@ export class LocalBudget {
 
   /** Removes a written operation. If the store dated its cost otherwise, refunds of that cost follow the store. */
   complete(written: Operation, lapsesAtMs: number): void {
-    if (!takesPlace(this.terms) && this.terms.strategy !== 'tokenBucket') {
+    if (!takesPlace(this.terms) && !TRAITS[this.terms.strategy].refills) {
       const related = this.operations.filter((each) => each.lapsesAtMs === written.lapsesAtMs);
       for (const operation of related) operation.lapsesAtMs = lapsesAtMs;
     }
@@ -185,7 +183,7 @@ export class LocalBudget {
 
   /** Names the units that a change concerns: one place, one entry or window, or the whole of a bucket. */
   private unitsOf({ leaseId, lapsesAtMs }: Pick<Operation, 'leaseId' | 'lapsesAtMs'>): number {
-    return leaseId ?? (this.terms.strategy === 'tokenBucket' ? 0 : lapsesAtMs);
+    return leaseId ?? (TRAITS[this.terms.strategy].refills ? 0 : lapsesAtMs);
   }
 
   private refillMs(tokens: number): number {

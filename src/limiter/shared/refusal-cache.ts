@@ -1,5 +1,6 @@
 import type { Outcome, StoreResult } from '../../core/store.js';
-import { type LimitCharge, takesPlace } from '../charges/charge.js';
+import { takesPlace } from '../../core/strategy.js';
+import type { LimitCharge } from '../charges/charge.js';
 import type { LimitCommand } from '../ledger/command.js';
 import type { LastKnown } from './last-known.js';
 import type { LocalBudget, RememberedRefusal, Terms } from './local-budget.js';

@@ -1,6 +1,7 @@
 import { describeError } from '../../core/errors.js';
 import type { Outcome } from '../../core/store.js';
-import { budgetKey, canNeverFit, isSameBudget, type LimitCharge, takesPlace } from '../charges/charge.js';
+import { takesPlace } from '../../core/strategy.js';
+import { budgetKey, canNeverFit, isSameBudget, type LimitCharge } from '../charges/charge.js';
 import { type Decision, usedOf } from '../charges/decision.js';
 import type { LimiterEvents } from '../reporting/events.js';
 import type { Ledger } from '../ledger/ledger.js';

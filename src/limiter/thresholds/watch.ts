@@ -1,4 +1,5 @@
 import type { Outcome } from '../../core/store.js';
+import { TRAITS } from '../../core/strategy.js';
 import type { LimitCharge } from '../charges/charge.js';
 import { usedOf } from '../charges/decision.js';
 import type { ReceiptLine } from '../charges/receipt.js';
@@ -41,7 +42,7 @@ export class Watch {
 
   /** A fixed window or period fires by its level. The other strategies drain by themselves, and fire by crossings. */
   get isFixed(): boolean {
-    return this.charge.strategy === 'fixedWindow';
+    return TRAITS[this.charge.strategy].resetsAtWindowEnd;
   }
 
   get openCost(): number {

@@ -1,5 +1,5 @@
-import type { RateLimitStrategy } from '../../core/strategy.js';
-import { budgetKey, type LimitCharge, takesPlace } from '../charges/charge.js';
+import { type RateLimitStrategy, takesPlace } from '../../core/strategy.js';
+import { budgetKey, type LimitCharge } from '../charges/charge.js';
 import type { Waiter } from './waiter.js';
 
 const MAX_PER_BUDGET = 1000;

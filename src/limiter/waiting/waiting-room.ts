@@ -1,5 +1,6 @@
+import { takesPlace } from '../../core/strategy.js';
 import { Timers } from '../../core/timers.js';
-import { budgetKey, canNeverFit, type LimitCharge, takesPlace } from '../charges/charge.js';
+import { budgetKey, canNeverFit, type LimitCharge } from '../charges/charge.js';
 import { Decision } from '../charges/decision.js';
 import type { LimiterEvents } from '../reporting/events.js';
 import type { Ledger } from '../ledger/ledger.js';

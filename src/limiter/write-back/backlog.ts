@@ -1,4 +1,5 @@
 import type { Outcome, StoreResult } from '../../core/store.js';
+import { TRAITS } from '../../core/strategy.js';
 import type { LimitCharge, LimitOutcome, Operation } from '../charges/charge.js';
 import type { LimiterEvents } from '../reporting/events.js';
 import type { LastKnown } from '../shared/last-known.js';
@@ -53,7 +54,7 @@ export class Backlog {
       // The store takes a place only once, however often it is told.
       if (lapsesAtMs === 0 || (charge.leaseId && this.holds(charge))) return;
       // Without `spend` a bucket takes only what fits, so this cost may be standing in for one that did not.
-      if (this.canSpend || charge.strategy !== 'tokenBucket') this.addRefund({ ...charge, lapsesAtMs });
+      if (this.canSpend || !TRAITS[charge.strategy].refills) this.addRefund({ ...charge, lapsesAtMs });
     });
   }
 
@@ -64,7 +65,7 @@ export class Backlog {
       if (operation?.lapsesAtMs === 0 && !made.leaseId) return [];
       // A bucket's operation joins many costs, each of which has refilled at its own time.
       const refund =
-        operation && strategy !== 'tokenBucket' ? { ...made, lapsesAtMs: operation.lapsesAtMs } : made;
+        operation && !TRAITS[strategy].refills ? { ...made, lapsesAtMs: operation.lapsesAtMs } : made;
       if (!all && !this.budgets.find(refund)?.isChanging(refund)) return refund;
       this.addRefund(refund);
       return [];

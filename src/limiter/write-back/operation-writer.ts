@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { CommandSkippedError } from '../../core/errors.js';
 import { createLimit, DEFAULT_POLICY, MAX_LOG_ENTRIES, MAX_REQUESTS } from '../../core/policy.js';
 import type { CommandKind, Outcome, StoreContext, StoreResult } from '../../core/store.js';
+import { TRAITS } from '../../core/strategy.js';
 import { Timers } from '../../core/timers.js';
 import { type Attempt, createCharge, type LimitCharge, type Operation } from '../charges/charge.js';
 import { usedOf } from '../charges/decision.js';
@@ -111,7 +112,7 @@ export class OperationWriter {
     // With only `consume`, a window takes any cost under a higher maximum. A bucket would then refill faster,
     // so it gets what fits, of the tokens that have not refilled yet.
     const fitting = { ...charge, lapsesAtMs: 0 };
-    if (charge.strategy !== 'tokenBucket')
+    if (!TRAITS[charge.strategy].refills)
       fitting.limit = Math.min(Math.max(MAX_REQUESTS, 2 * charge.limit), Number.MAX_SAFE_INTEGER);
     else {
       const reply = await this.send('peek', [{ ...fitting, cost: 0 }], sender);

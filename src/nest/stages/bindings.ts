@@ -1,5 +1,6 @@
 import { type CanActivate, UseGuards, UseInterceptors } from '@nestjs/common';
 import type { Limit } from '../../core/policy.js';
+import { takesPlace } from '../../core/strategy.js';
 import { stageOf } from '../../limiter/requests/stages.js';
 import { bindLeader, boundGuardsOf } from '../internals/bound-guards.js';
 import { hasAppFunctions } from '../mistakes/early-functions.js';
@@ -32,7 +33,7 @@ function needsLateGuard({ kind, limits }: Route): boolean {
  * ends.
  */
 export function needsCallPipeline({ kind, limits, watchesOutcome }: Route): boolean {
-  if (kind === 'http') return limits.some(({ strategy }) => strategy === 'concurrency');
+  if (kind === 'http') return limits.some(takesPlace);
   return watchesOutcome || new Set(limits.map(stageOf)).size > 1;
 }
 

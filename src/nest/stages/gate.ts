@@ -1,4 +1,5 @@
 import { type CanActivate, type ExecutionContext, Inject, Injectable } from '@nestjs/common';
+import { takesPlace } from '../../core/strategy.js';
 import { rawOf } from '../../http/exchange.js';
 import { HeaderWriter } from '../../http/headers.js';
 import { Admission, RequestEndedError } from '../../limiter/requests/admission.js';
@@ -93,7 +94,7 @@ export class Gate {
     checkBoundGuards();
     const { routes, edgeLimits } = this.routes;
     for (const route of routes) bindEnhancers(route, lateGuard, edgeLimits);
-    const hasEdgePlaces = edgeLimits.some(({ strategy }) => strategy === 'concurrency');
+    const hasEdgePlaces = edgeLimits.some(takesPlace);
     if (hasEdgePlaces || routes.some(needsCallPipeline)) await this.watchPipeline();
     return this;
   }

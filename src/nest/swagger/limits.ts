@@ -1,6 +1,6 @@
 import { anchorText, type Period } from '../../core/calendar.js';
 import type { Limit } from '../../core/policy.js';
-import type { RateLimitStrategy } from '../../core/strategy.js';
+import { type RateLimitStrategy, TRAITS } from '../../core/strategy.js';
 
 /** An entry of an operation's `x-rate-limits`. A value that is computed for each request is `null`. */
 export interface OpenApiLimit {
@@ -57,7 +57,7 @@ export function extensionOf(limit: Limit): OpenApiLimit {
 
 function spanOf({ strategy, windowSeconds, period, timeZone = 'UTC', anchor }: Limit): Partial<OpenApiLimit> {
   if (typeof windowSeconds === 'function') return { computedWindow: true };
-  if (!period) return strategy === 'concurrency' ? {} : { windowSeconds };
+  if (!period) return TRAITS[strategy].holdsPlaces ? {} : { windowSeconds };
   return {
     period,
     timeZone: constantOf(timeZone),

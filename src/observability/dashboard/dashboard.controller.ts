@@ -9,11 +9,12 @@ import { RateLimitService } from '../../nest/rate-limit.service.js';
 import { DASHBOARD_POLICY } from '../dashboard-policy.js';
 import { BudgetActions } from './budgets/budget-actions.js';
 import { SharedFigures } from './figures/shared-figures.js';
+import { IS_DASHBOARD } from './is-dashboard.js';
 import { LimiterPort } from './limiter-port.js';
 import { OverrideActions } from './override-actions.js';
 import { Overviews } from './overviews.js';
 import { CONTENT_SECURITY_POLICY, PAGE } from './page/page.js';
-import { RouteList, IS_DASHBOARD } from './route-list.js';
+import { RouteList } from './route-list.js';
 import { byIpAndOrigin, sameOriginGuard } from './same-origin.js';
 
 /**

@@ -1,5 +1,6 @@
 import { anchorText } from '../../core/calendar.js';
 import type { Limit } from '../../core/policy.js';
+import { takesPlace } from '../../core/strategy.js';
 import { isByIp } from '../../limiter/clients/key-functions.js';
 import type { Override } from '../../limiter/overrides/override.js';
 import { DASHBOARD_POLICY } from '../dashboard-policy.js';
@@ -54,7 +55,7 @@ function termsOf(limit: Limit): unknown[] {
     limit.period && (typeof timeZone === 'function' ? 'time zone varies' : (timeZone ?? 'UTC')),
     anchor !== undefined && (typeof anchor === 'function' ? 'start varies' : `from ${anchorText(anchor)}`),
     limit.resolutionSeconds && `in steps of ${limit.resolutionSeconds} s`,
-    limit.strategy === 'concurrency' && `leases of ${limit.windowMs / 1000} s`,
+    takesPlace(limit) && `leases of ${limit.windowMs / 1000} s`,
     cost !== 1 && (typeof cost === 'number' ? `costs ${cost}` : 'cost varies'),
     limit.perRoute && 'per route',
     count !== 'all' && `counts ${typeof count === 'function' ? 'some outcomes' : count}`,

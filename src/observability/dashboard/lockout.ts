@@ -2,6 +2,7 @@
 // own requests too, so the operator could not undo such a change.
 import { budgetDigest, clientDigest } from '../../core/digest.js';
 import { RateLimitConfigError } from '../../core/errors.js';
+import { takesPlace } from '../../core/strategy.js';
 import type { LimitCharge } from '../../limiter/charges/charge.js';
 import { labelUnder } from '../../limiter/clients/labels.js';
 import type { Override } from '../../limiter/overrides/override.js';
@@ -29,8 +30,7 @@ export function assertOverridesSpareOperator(
 ): void {
   const { charges = [], limits = [] } = limiter.edgeDecisionOf(req) ?? {};
   for (const [index, charge] of charges.entries()) {
-    const polls =
-      charge.strategy === 'concurrency' ? 0 : Math.ceil((POLLS_PER_SECOND * charge.windowMs) / 1000);
+    const polls = takesPlace(charge) ? 0 : Math.ceil((POLLS_PER_SECOND * charge.windowMs) / 1000);
     const needed = limits[index].used + charge.cost * (polls + SPARE_REQUESTS);
     const before = Math.min(charge.limit, lowestMaximumOf(charge, limiter.overrides.all));
     if (charge.shadow || lowestMaximumOf(charge, after) >= Math.min(needed, before)) continue;

@@ -7,12 +7,10 @@ import { groupBy } from './figures/add-up.js';
 import type { ManualLimit } from './figures/figures.js';
 import { limitFrom } from './figures/manual-limits.js';
 import type { AllFigures } from './figures/shared-figures.js';
+import { IS_DASHBOARD } from './is-dashboard.js';
 import { viewOfLimit } from './limit-view.js';
 import { LimiterPort } from './limiter-port.js';
 import type { LimitView, RouteView } from './views.js';
-
-/** The metadata key that marks the dashboard's own controller. */
-export const IS_DASHBOARD = Symbol('IsDashboard');
 
 const TRANSPORTS = { graphql: 'GraphQL', graphqlField: 'GraphQL', ws: 'WebSocket', rpc: 'RPC' };
 

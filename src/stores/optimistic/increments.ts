@@ -1,6 +1,15 @@
+import type { RateLimitStrategy } from '../../core/strategy.js';
 import { middleOfPeriod, periodEndMs } from '../../strategies/periods.js';
 import type { Codec, Increment } from './backend.js';
 import type { TentativeResult } from './decide.js';
+
+/** Whether spending under each strategy only adds to a count, which the database can do by itself. */
+const IS_PLAIN_COUNT: Readonly<Record<RateLimitStrategy, boolean>> = {
+  fixedWindow: true,
+  slidingWindow: false,
+  tokenBucket: false,
+  concurrency: false,
+};
 
 /** The proposals as increments, if every one can be. */
 export function asIncrements<Stored>(
@@ -37,7 +46,7 @@ function asIncrement<Stored>({
     const { command } = jobs[index];
     const { strategy, cost, limit, periodsMs } = command.charges[0];
     const answer = answers[index];
-    if (command.kind !== 'consume' || strategy !== 'fixedWindow' || !('outcomes' in answer)) return undefined;
+    if (command.kind !== 'consume' || !IS_PLAIN_COUNT[strategy] || !('outcomes' in answer)) return undefined;
     // It is 0 for a check that spent nothing.
     const { lapsesAtMs, used } = answer.outcomes[0];
     if (lapsesAtMs === 0 || lapsesAtMs !== (increment.untilMs ||= lapsesAtMs)) return undefined;

@@ -2,7 +2,7 @@ import { deepStrictEqual } from 'node:assert';
 import { digest } from '../../core/digest.js';
 import { emptyState } from '../../core/state.js';
 import { type CommandKind, COMMANDS, type Outcome, type StoreFeature } from '../../core/store.js';
-import { STRATEGY_NAMES } from '../../core/strategy.js';
+import { STRATEGY_NAMES, takesPlace } from '../../core/strategy.js';
 import type { LimitCharge } from '../../limiter/charges/charge.js';
 import { applyCommand } from '../../strategies/apply-command.js';
 import type { Trial } from './trial.js';
@@ -71,7 +71,7 @@ export async function playRandomTrace(trial: Trial, features: readonly StoreFeat
       cost: pick(COSTS),
       blockMs: kind === 'block' ? 1500 : charge.blockMs,
       ...(kind === 'spend' && { lapsesAtMs: pick([0, 0, nowMs, nowMs + 1500]) }),
-      ...(charge.strategy === 'concurrency' && { leaseId: step + 1 }),
+      ...(takesPlace(charge) && { leaseId: step + 1 }),
       ...(charge.periodsMs && { periodsMs: [0, 1].map((n) => nowMs - (nowMs % PERIOD_MS) + n * PERIOD_MS) }),
     }));
   }

@@ -1,5 +1,6 @@
 import { Inject, Injectable } from '@nestjs/common';
 import { hasComputedWindow, nearestMaximum } from '../../../core/policy.js';
+import { TRAITS } from '../../../core/strategy.js';
 import type { LimitCharge } from '../../../limiter/charges/charge.js';
 import { isByIp } from '../../../limiter/clients/key-functions.js';
 import { labelUnder } from '../../../limiter/clients/labels.js';
@@ -97,7 +98,7 @@ export class ClientReports {
     // Without a known maximum, the store can still tell what a window has spent. It cannot for a token bucket, whose
     // refill rate depends on the maximum.
     const isSpendingKnown =
-      maximum !== undefined || (limit.strategy !== 'tokenBucket' && (allowed || limiter.offer.has('usage')));
+      maximum !== undefined || (!TRAITS[limit.strategy].refills && (allowed || limiter.offer.has('usage')));
     const isOwners = !!owner.caller || used > 0 || refusals.length > 0;
     const isCounted = isOwners || kinds.size === 0 || kinds.has(owner.kind);
     // Show the key in the clear only if this policy has counted it. What was typed may be another policy's secret key.

@@ -8,7 +8,7 @@ import { RateLimitService } from '../../../nest/rate-limit.service.js';
 import type { Route } from '../../../nest/routes/route.js';
 import { DASHBOARD_POLICY } from '../../dashboard-policy.js';
 import { LimiterPort } from '../limiter-port.js';
-import { IS_DASHBOARD } from '../route-list.js';
+import { IS_DASHBOARD } from '../is-dashboard.js';
 import type { CheckOutcome } from '../views.js';
 
 /** An HTTP request that has reached a route. */

@@ -1,6 +1,6 @@
 import type { CommandKind } from '../../../core/store.js';
 import type { RateLimitStrategy } from '../../../core/strategy.js';
-import { concurrency as concurrencyRules } from '../../../strategies/concurrency.js';
+import { STRATEGIES as TYPESCRIPT_STRATEGIES } from '../../../strategies/apply-command.js';
 import { BLOCK, BLOCK_ON_REFUSAL, FORGET_OLD_BLOCK, RESET_AFTER_BLOCK, UNBLOCK } from './blocks.js';
 import { concurrency, RENEW_LEASE } from './concurrency.js';
 import { fixedWindow, FOLLOW_SCHEDULE } from './fixed-window.js';
@@ -46,15 +46,24 @@ const STANDING = `
     ${fallsTo('risesAtMs', '(used < limit and used or limit) - 1')}
   end`;
 
+/** Lua that puts a refusal's retry time at least the strategy's `minRetryMs` ahead. */
+const APPLY_MIN_RETRY = switchOn(
+  'strategy',
+  Object.fromEntries(
+    Object.entries(TYPESCRIPT_STRATEGIES).map(([name, { minRetryMs }]) => [
+      name,
+      minRetryMs > 0 ? `lapsesOrRetryAtMs = max(lapsesOrRetryAtMs, nowMs + ${minRetryMs})` : '',
+    ]),
+  ),
+);
+
 const REFUSAL = `
   if kind == 'consume' then ${BLOCK_ON_REFUSAL} end
   local room = limit - cost
   local willReset = resetsAfterBlock and nowMs < blockedUntilMs
   if limit > 0 and room >= 0 and used > room and not willReset then ${fallsTo('lapsesOrRetryAtMs', 'room')} end
   if nowMs < blockedUntilMs then lapsesOrRetryAtMs = max(lapsesOrRetryAtMs, blockedUntilMs) end
-  if strategy == 'concurrency' then
-    lapsesOrRetryAtMs = max(lapsesOrRetryAtMs, nowMs + ${concurrencyRules.minRetryMs})
-  end`;
+  ${APPLY_MIN_RETRY}`;
 
 const CHECK = `
   ${FOLLOW_SCHEDULE}

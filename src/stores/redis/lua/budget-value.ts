@@ -1,5 +1,6 @@
 import { HOUSEKEEPING_GRACE_MS } from '../../../core/state.js';
 import { FORMAT_VERSION, LATEST_FORMAT_VERSION } from '../../state-codec.js';
+import { hasTrait } from './strategy.js';
 
 // A budget is one Redis string: any log entries or leases, then a trailer (see docs/storage.md). A check on
 // a log reads the trailer alone, and one write adds an entry and the new trailer. Numbers are packed as
@@ -50,7 +51,7 @@ export const READ_LOG = `
 
 /** Declares the state of the budget at `key`, or sets `problem`. */
 export const LOAD_BUDGET = `
-  local hasLog, hasLeases = strategy == 'slidingWindow', strategy == 'concurrency'
+  local hasLog, hasLeases = ${hasTrait('keepsLog')}, ${hasTrait('holdsPlaces')}
   local value = hasLog and try('GETRANGE', key, '-${LOG_INDEX_BYTES + STRIKES_BYTES + STATE_BYTES}', '-1')
   -- To GETRANGE, a missing key and an empty string look the same.
   if not value or value == '' then value = try('GET', key) end

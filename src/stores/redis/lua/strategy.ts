@@ -1,3 +1,5 @@
+import { ALL_STRATEGY_NAMES, type StrategyTraits, TRAITS } from '../../../core/strategy.js';
+
 /**
  * A `Strategy` as Lua statements, which are pasted where the TypeScript calls a method. Redis builds a
  * script's functions and tables anew on every call, and working on local variables halves its time.
@@ -20,4 +22,10 @@ export function switchOn(variable: string, cases: Readonly<Record<string, string
     return `if ${names.map((name) => `${variable} == '${name}'`).join(' or ')} then ${statements}\n`;
   });
   return `${branches.join('else')} end`;
+}
+
+/** Returns a Lua condition that is true when the variable `strategy` names a strategy with this trait. */
+export function hasTrait(trait: keyof StrategyTraits): string {
+  const names = ALL_STRATEGY_NAMES.filter((name) => TRAITS[name][trait]);
+  return `(${names.map((name) => `strategy == '${name}'`).join(' or ')})`;
 }

@@ -1,4 +1,5 @@
 // Renders a client's report, which shows its budget under each limit.
+import { TRAITS } from '../../../../core/strategy.js';
 import type { BudgetView, ClientReport, RefusalView } from '../../views.js';
 import { runChange, confirmFirst } from './actions.js';
 import { block, lift } from './blocks.js';
@@ -110,7 +111,7 @@ function standing(budget: BudgetView, { kind }: ClientReport): HTMLElement {
       ? budget.retryAfterMs === 0 && 'Depends on the request'
       : isUnseen
         ? `Nothing under this ${kind === 'address' ? 'address' : 'key'} `
-        : `${number(spent)} ${strategy === 'concurrency' ? 'in progress' : 'spent'} `;
+        : `${number(spent)} ${TRAITS[strategy].holdsPlaces ? 'in progress' : 'spent'} `;
   const where = shortfall?.routes.length ? ` to ${listed(shortfall.routes)}` : '';
   return h(
     'div',
@@ -123,7 +124,7 @@ function standing(budget: BudgetView, { kind }: ClientReport): HTMLElement {
       'small',
       dotted(
         isKnown && !!spent && usage && usage.trim(),
-        strategy === 'fixedWindow' && resetAtMs !== null && `renews ${moment(resetAtMs)}`,
+        TRAITS[strategy].resetsAtWindowEnd && resetAtMs !== null && `renews ${moment(resetAtMs)}`,
         budget.isMaximumRemembered && 'the maximum is that of its last request',
       ),
     ),
@@ -144,7 +145,8 @@ function verdict({
   // Show a waiting time only if there is one. A concurrency limit cannot tell when work will end, and a cost above the
   // maximum never fits.
   const hasEnd =
-    blockedForMs > 0 || (strategy !== 'concurrency' && (maxRequests ?? Infinity) >= (shortfall?.cost ?? 1));
+    blockedForMs > 0 ||
+    (!TRAITS[strategy].holdsPlaces && (maxRequests ?? Infinity) >= (shortfall?.cost ?? 1));
   const verb = isShadow ? 'Would be refused' : blockedForMs > 0 ? 'Blocked' : 'Refused';
   return h('strong.bad', verb, hasEnd && ` for ${duration(blockedForMs || retryAfterMs)}`);
 }
@@ -179,7 +181,7 @@ function refusalRow({
 
 function resetOne(subject: Subject, budget: BudgetView): void {
   const { client, policy, period, windowSeconds, strategy, spent } = budget;
-  if (!period && (strategy === 'concurrency' || windowSeconds! < LONG_WINDOW_SECONDS))
+  if (!period && (TRAITS[strategy].holdsPlaces || windowSeconds! < LONG_WINDOW_SECONDS))
     return void reset(subject, budget);
   confirmFirst(
     `Reset ${policy} for ${client}?`,

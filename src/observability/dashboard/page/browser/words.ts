@@ -1,3 +1,4 @@
+import { TRAITS } from '../../../../core/strategy.js';
 import type { LimitView } from '../../views.js';
 
 export const number = (value: number): string => value.toLocaleString('en', { maximumFractionDigits: 1 });
@@ -68,7 +69,7 @@ export function termsOf({
       : windowSeconds % 3600 === 0
         ? `${windowSeconds / 3600} h`
         : `${windowSeconds} s`;
-  const span = strategy === 'concurrency' ? 'at a time' : `per ${period ? `calendar ${period}` : window}`;
+  const span = TRAITS[strategy].holdsPlaces ? 'at a time' : `per ${period ? `calendar ${period}` : window}`;
   const maximum = unlimited
     ? 'no limit, counted'
     : maxRequests === null
