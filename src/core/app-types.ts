@@ -14,7 +14,7 @@ export type RateLimitPolicyName = RateLimitTypes extends { policy: infer Name ex
   ? Name | 'default'
   : string;
 
-/** A value for each of some policies, by name. */
+/** An object whose keys are policy names. If the app has declared its policy names, only those are allowed. */
 export type ByPolicy<Value> = string extends RateLimitPolicyName
   ? Record<string, Value>
   : Partial<Record<RateLimitPolicyName, Value>>;

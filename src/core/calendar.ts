@@ -7,7 +7,7 @@ export type Period = 'day' | 'week' | 'month' | 'year';
 /** When a period starts: a moment in Unix ms, or a local time such as `2027-03-01T00:00:00.000`. */
 export type Anchor = number | string;
 
-/** An anchor in ISO 8601. A local time has no `Z`. */
+/** Formats an anchor in ISO 8601. The text ends in `Z` unless the anchor is a local time. */
 export function anchorText(anchor: Anchor): string {
   return typeof anchor === 'string' ? anchor : new Date(anchor).toISOString();
 }
@@ -15,7 +15,7 @@ export function anchorText(anchor: Anchor): string {
 export const PERIODS: readonly Period[] = ['day', 'week', 'month', 'year'];
 
 const DAY_MS = 86_400_000;
-/** The most that any zone puts its clocks back by each year. */
+/** The most that any time zone puts its clocks back at the end of summer time, which makes a period longer. */
 const CLOCK_CHANGE_MS = 2 * 3_600_000;
 
 /** The longest that each period can be. */
@@ -33,13 +33,19 @@ const AVERAGE_DAYS: Readonly<Record<Period, number>> = {
   year: 365.2425,
 };
 
-/** A local midnight that starts a day, a week, a month and a year. */
+/** The anchor of a policy that sets none. It is a Monday and a 1 January, so it starts every kind of period. */
 const DEFAULT_START = '2001-01-01T00:00';
 
-/** At about 130 bytes each. Past this many zones and anchors, the cache starts again. */
+/**
+ * The most combinations of zone, period and anchor to cache, at about 130 bytes each. One more empties the
+ * cache.
+ */
 const MAX_CACHED = 250_000;
 
-/** In lower case, so that other spellings of a name cannot make it grow. */
+/**
+ * The names that `isTimeZone` has accepted. They are in lower case, so that varying the case cannot grow the
+ * set.
+ */
 const knownZones = new Set<string>();
 
 /** Whether this is the IANA name of a time zone, in any case. An offset such as `+02:00` is not one. */
@@ -59,8 +65,8 @@ export function isTimeZone(name: string): boolean {
 /** Finds the boundaries of calendar periods. */
 export interface Calendar {
   /**
-   * The boundaries of the period that holds `nowMs`, and of the one on each side: four times, in order.
-   * `timeZone` has passed `isTimeZone`, and `anchor` is in the years 0 to 9999.
+   * Returns four times in order: the boundaries of the period that contains `nowMs`, and of the periods before
+   * and after it. `timeZone` must have passed `isTimeZone`, and `anchor` must be in the years 0 to 9999.
    */
   periodsAround(
     period: Period,
@@ -70,7 +76,7 @@ export interface Calendar {
   ): readonly number[];
 }
 
-/** Loads the date library, which an app with no `period` does without. */
+/** Imports Luxon and makes a calendar. The import is dynamic, so that an app with no `period` never loads Luxon. */
 export async function loadCalendar(): Promise<Calendar> {
   return new CachedCalendar(await import('luxon'));
 }
@@ -97,17 +103,20 @@ class CachedCalendar implements Calendar {
       this.cached = 1;
     }
     if (!this.cache.has(timeZone)) this.cache.set(ownCopy(timeZone), {});
-    const boundaries = around(this.boundariesOf(period, timeZone, anchor), period, nowMs);
+    const boundaries = boundariesAround(this.boundariesOf(period, timeZone, anchor), period, nowMs);
     (this.cache.get(timeZone)![period] ??= new Map()).set(anchor, boundaries);
     return boundaries;
   }
 
-  /** Gives the start of the nth period after the anchor. Each is counted from it, so a short month shifts none. */
+  /**
+   * Returns a function that gives the start of the nth period after the anchor. It always counts from the
+   * anchor, so an anchor on the 31st returns to the 31st after a shorter month.
+   */
   private boundariesOf(period: Period, timeZone: string, anchor: Anchor | undefined): (n: number) => number {
     const { DateTime, Info } = this.luxon;
     const zone = Info.normalizeZone(timeZone.toLowerCase());
     const offsetMsAt = (ms: number): number => Math.round(zone.offset(ms) * 60_000);
-    // Local times are counted as if they were UTC, where no clock ever changes.
+    // Do the date arithmetic on the local time as if it were UTC, so that summer time cannot affect it.
     const startMs =
       typeof anchor === 'number' ? anchor + offsetMsAt(anchor) : Date.parse(`${anchor ?? DEFAULT_START}Z`);
     const start = DateTime.fromMillis(startMs, { zone: 'utc' });
@@ -119,8 +128,9 @@ class CachedCalendar implements Calendar {
 }
 
 /**
- * When the clocks show a local time: the first time if they do twice, and later by the gap if they skip it.
- * Luxon's own choice between two depends on the season in which it is asked.
+ * Converts a local time to Unix ms. If a clock change makes that time occur twice, it returns the first. If a
+ * change skips it, the result is later by the length of the gap. Luxon is not used here, because its choice
+ * between the two depends on the current date.
  */
 function momentOf(localMs: number, offsetMsAt: (ms: number) => number): number {
   const beforeMs = offsetMsAt(localMs - DAY_MS);
@@ -129,9 +139,10 @@ function momentOf(localMs: number, offsetMsAt: (ms: number) => number): number {
   return localMs - (isPastChange ? offsetMs : beforeMs);
 }
 
-function around(boundaryAt: (n: number) => number, period: Period, nowMs: number): number[] {
+function boundariesAround(boundaryAt: (n: number) => number, period: Period, nowMs: number): number[] {
   const anchorMs = boundaryAt(0);
-  // The guess is off by one at most. Walking from it also steps over a day that a zone left out.
+  // Estimate the current period's number from the average length, which is off by one at most. Then walk both
+  // ways until there are two distinct boundaries on each side of now, since a zone can skip a whole day.
   const guess = Math.floor((nowMs - anchorMs) / (AVERAGE_DAYS[period] * DAY_MS));
   const past: number[] = [];
   const future: number[] = [];

@@ -1,22 +1,25 @@
-/** How one limit stands after a call. */
+/** The state of one limit after a check. */
 export interface LimitStatus {
   /** Whether this limit admits the call. */
   readonly allowed: boolean;
   /** The policy's name. */
   readonly policy: string;
-  /** The maximum: the budget per window or period. */
+  /** The most units that the client may spend in a window or period. */
   readonly limit: number;
   /** Whole units left after this call, never negative. */
   readonly remaining: number;
-  /** The units that count against the maximum. They can exceed `limit`. */
+  /** The units that count against the maximum. They can exceed `limit`, as after `settle` with a higher cost. */
   readonly used: number;
-  /** Unix ms: on a refusal, when to retry. Otherwise when `remaining` next rises, or now if nothing is spent. */
+  /**
+   * A time in Unix ms. On a refusal, it is when to retry. Otherwise it is when `remaining` next rises, or now
+   * if nothing is spent.
+   */
   readonly resetAtMs: number;
   /** How long until a retry is admitted. 0 when allowed. */
   readonly retryAfterMs: number;
   /** Present on a refusal that no wait can end, because the cost is above the maximum, or the maximum is 0. */
   readonly exceedsMaximum?: true;
-  /** Present on a shadow limit, where `allowed: false` only reports what it would have done. */
+  /** Present on a limit with `shadow: true`. There, `allowed: false` means only that it would have refused. */
   readonly shadow?: true;
 }
 
@@ -27,15 +30,21 @@ export interface LimitStatus {
 export interface RateLimitDecision extends Omit<LimitStatus, 'shadow'> {
   /** Whether the call is admitted. */
   readonly allowed: boolean;
-  /** Present if the cost can never fit one of the limits that refuse, whether or not that one binds. */
+  /**
+   * Present if waiting cannot help, because the cost can never fit one of the limits that refused. That limit
+   * need not be the one that `policy` names.
+   */
   readonly exceedsMaximum?: true;
-  /** Decided without the shared store. */
+  /** True if the shared store did not answer, so that `onStoreError` decided. */
   readonly degraded: boolean;
-  /** Every limit that took part. */
+  /** The status of each limit that was checked. */
   readonly limits: readonly LimitStatus[];
 }
 
-/** Whether `status` binds a client more tightly than `other`. A shadow limit binds only among its like. */
+/**
+ * Whether `status` restricts the client more than `other` does. An enforced limit outranks a shadow one, and
+ * then a refusal outranks an admission. Otherwise the longer wait, or the smaller `remaining`, wins.
+ */
 export function bindsTighter(status: LimitStatus, other: LimitStatus): boolean {
   if (status.shadow !== other.shadow) return !status.shadow;
   if (status.allowed !== other.allowed) return !status.allowed;

@@ -1,7 +1,10 @@
 import { hash } from 'node:crypto';
 import type { Charge } from './store.js';
 
-/** 128 bits of SHA-256 in lower-case hex. Hashing JSON keeps strings apart that UTF-8 would merge. */
+/**
+ * Returns the first 128 bits of the parts' SHA-256, in lower-case hex. The parts are hashed as JSON, because
+ * plain UTF-8 would give the same bytes for different lone surrogates.
+ */
 export function digest(...parts: string[]): string {
   return hash('sha256', JSON.stringify(parts)).slice(0, 32);
 }
@@ -11,7 +14,7 @@ export function budgetDigest(charge: Pick<Charge, 'scope' | 'client' | 'digests'
   return charge.digests?.budget ?? digest(charge.scope, charge.client);
 }
 
-/** The same for all the budgets of one client. */
+/** Returns 32 hex digits that identify a charge's client, under any limit, without revealing its key. */
 export function clientDigest(charge: Pick<Charge, 'client' | 'digests'>): string {
   return charge.digests?.client ?? digest(charge.client);
 }

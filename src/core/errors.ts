@@ -1,6 +1,6 @@
 import { inspect } from 'node:util';
 
-/** An option, decorator or argument that cannot work. The message gives the value, the place and the fix. */
+/** Thrown for an invalid option, decorator or argument. The message gives the value, its location and the fix. */
 export class RateLimitConfigError extends Error {
   override readonly name: string = 'RateLimitConfigError';
   readonly code = 'RATE_LIMIT_CONFIG';
@@ -19,8 +19,9 @@ export class StoreUnavailableError extends Error {
 }
 
 /**
- * Why a command was left out: the queue is too long, its budget cannot be reached just now (a held row, a
- * lost node of a cluster), nobody waits for it any longer, or the store is down.
+ * Why a store did not apply a command: its queue is too long (`overload`), the budget cannot be reached just
+ * now, as with a locked row or a lost cluster node (`locked`), the caller has stopped waiting (`abandoned`), or
+ * the store is down (`down`).
  */
 export type SkipReason = 'overload' | 'locked' | 'abandoned' | 'down';
 
@@ -35,13 +36,19 @@ export class CommandSkippedError extends StoreUnavailableError {
   }
 }
 
-/** The error for a bad value, as in: Invalid cost: -1 in @RateLimit() on Export.run. Use a whole number. */
+/**
+ * Makes the error for a bad value, such as "Invalid cost: -1 in @RateLimit() on Export.run. Use a whole
+ * number."
+ */
 export function invalid(option: string, value: unknown, location: string, fix: string): RateLimitConfigError {
   const shown = inspect(value, { depth: 0, maxStringLength: 80, maxArrayLength: 20, breakLength: Infinity });
   return new RateLimitConfigError(`Invalid ${option}: ${shown} in ${location}. ${fix}`);
 }
 
-/** What went wrong, on one line. A failed connection is an `AggregateError` with no message of its own. */
+/**
+ * Describes an error on one line, for the log. It falls back on the error's `code`, because Node reports a
+ * failed connection as an `AggregateError` with an empty message.
+ */
 export function describeError(error: unknown): string {
   const { message, code } = Object(error) as { message?: unknown; code?: unknown };
   return String(message || code || error).replace(/\s+/g, ' ');

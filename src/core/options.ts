@@ -1,12 +1,15 @@
 import { invalid, RateLimitConfigError } from './errors.js';
 
-/** Reads one option as people write it, or calls `reject` with the fix. */
+/**
+ * Converts an option's value from any accepted form, such as a string from the environment. For a bad value it
+ * calls `reject` with a sentence that tells the user how to fix it.
+ */
 export type Parser<T> = (value: unknown, reject: (fix: string) => never) => T;
 
 /** A parser for each option of `T`. */
 export type Parsers<T> = { readonly [K in keyof T]-?: Parser<T[K]> };
 
-/** Names from other limiters, and ours for the same thing. */
+/** Advice for option names that belong to other rate limiters. It is shown in the "Unknown option" error. */
 const HINTS = new Map([
   ['ttl', 'Use windowSeconds, which is in seconds, not milliseconds.'],
   ['windowMs', 'Use windowSeconds, which is in seconds, not milliseconds.'],
@@ -27,14 +30,14 @@ export function parseOption<T>(parser: Parser<T>, name: string, value: unknown, 
   });
 }
 
-/** Parses the options that are set, and refuses names that it does not know. */
+/** Parses each option that is not undefined. Throws a `RateLimitConfigError` for a name that has no parser. */
 export function parseOptions<T>(parsers: Parsers<T>, options: unknown, location: string): Partial<T> {
   const parsed: Partial<T> = {};
   for (const [name, value] of Object.entries(parseOption(record, 'options', options, location))) {
     if (value === undefined) continue;
     if (!Object.hasOwn(parsers, name)) {
       const fix = HINTS.get(name) ?? `The options are ${Object.keys(parsers).join(', ')}.`;
-      // A number is shown; anything else under an unknown name might be a password.
+      // Show the value only if it is a number, because any other value might be a password.
       const shown = typeof value === 'number' ? `${name}: ${value}` : name;
       throw new RateLimitConfigError(`Unknown option ${shown} in ${location}. ${fix}`);
     }
@@ -51,7 +54,7 @@ export const record: Parser<Record<string, unknown>> = (value, reject) =>
 export const text: Parser<string> = (value, reject) =>
   typeof value === 'string' && value !== '' ? value : reject('Use a string that is not empty.');
 
-/** A variable that is set to nothing, as by `RATE_LIMIT=`, is unset. */
+/** Drops options whose value is a blank string, so that an empty variable such as `RATE_LIMIT=` counts as unset. */
 export function withoutBlanks(options: unknown, location: string): Record<string, unknown> {
   const entries = Object.entries(parseOption(record, 'options', options, location));
   return Object.fromEntries(entries.filter(([, value]) => !isBlank(value)));
@@ -61,7 +64,10 @@ export function isBlank(value: unknown): boolean {
   return typeof value === 'string' && value.trim() === '';
 }
 
-/** Booleans from the environment arrive as words or digits. Undefined for anything else. */
+/**
+ * Converts a boolean, or a word or digit such as `'yes'` or `'0'`, to a boolean. Returns undefined for anything
+ * else.
+ */
 export function toFlag(value: unknown): boolean | undefined {
   const word = typeof value === 'object' ? '' : String(value).trim().toLowerCase();
   if (['true', 'yes', 'on', '1'].includes(word)) return true;
@@ -79,10 +85,10 @@ export function oneOf<T extends string>(choices: readonly T[]): Parser<T> {
     choices.find((choice) => choice === value) ?? reject(`Use one of '${choices.join("', '")}'.`);
 }
 
-/** As in 10,000 or 10_000. */
+/** Matches a number with separators between its thousands, such as `10,000` or `10_000`. */
 const GROUPED_DIGITS = /^\s*[1-9]\d{0,2}([,_]\d{3})+\s*$/;
 
-/** Numbers arrive as strings from the environment, and as bigints from a database. NaN for anything else. */
+/** Converts a number, a numeric string or a bigint to a number. Returns NaN for anything else. */
 export function toNumber(value: unknown): number {
   if (typeof value === 'number') return value;
   if (typeof value === 'bigint') return Number(value);
@@ -101,7 +107,7 @@ export function wholeNumber(min: number, max: number): Parser<number> {
 
 const MAX_SECONDS = 366 * 24 * 60 * 60;
 const SECONDS_IN: Record<string, number> = { ms: 0.001, s: 1, m: 60, h: 3600, d: 86_400, w: 604_800 };
-/** As in 1m or 15 minutes. */
+/** Matches a duration with a unit, such as `1m` or `15 minutes`, so that the error can give it in seconds. */
 const DURATION = /^\s*(\d+(?:\.\d+)?)\s*(ms|[smhdw])(?:ec|econd|in|inute|r|our|ay|eek)?s?\s*$/;
 
 export function seconds(min: number): Parser<number> {
@@ -117,7 +123,7 @@ export function seconds(min: number): Parser<number> {
   };
 }
 
-/** One value, several, or a string of them with commas between. */
+/** Makes a parser for a list. It accepts a single value, an array, or a comma-separated string. */
 export function listOf<T>(parser: Parser<T>, maxLength: number): Parser<T[]> {
   return (value, reject) => {
     const items: unknown[] = typeof value === 'string' ? value.split(',') : [value].flat();

@@ -1,11 +1,11 @@
-/** V8 copies a shorter substring anyway. */
+/** V8 makes a substring of this length or more as a view of its parent. A shorter one is already a copy. */
 const MIN_SLICE_LENGTH = 13;
-/** Two tables often copy the same client one after the other, and then share one string. */
+/** The last result of `ownCopy`. Two tables often copy the same client in turn, and can then share one string. */
 let lastCopy = '';
 
 /**
- * The same text, safe to keep for long. A string cut from a header or body, as by `trim()`, would keep all
- * of that alive.
+ * Returns a copy of `text` that refers to no other string. In V8, a substring of a header or body keeps the
+ * whole header or body in memory, so call this before storing one for long.
  */
 export function ownCopy(text: string): string {
   if (text.length < MIN_SLICE_LENGTH) return text;

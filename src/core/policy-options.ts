@@ -2,7 +2,7 @@ import type { RateLimitRequest } from './app-types.js';
 import type { Period } from './calendar.js';
 import type { RateLimitStrategy } from './strategy.js';
 
-/** Computes a value from a request, at once or as a promise. `context` is absent in a manual check. */
+/** Computes a policy field from a request, and may be async. `context` is absent in a manual check. */
 export type RequestFunction<T, Context> = (req: RateLimitRequest, context: Context) => T | Promise<T>;
 
 /** How a request ended. */
@@ -13,62 +13,92 @@ export interface RequestOutcome {
   readonly error?: unknown;
 }
 
-/** Tells whether a request that ended this way stays spent. */
+/** Returns true if a request that ended with this outcome counts against the limit, and false to refund it. */
 export type CountFunction = (outcome: RequestOutcome, req: RateLimitRequest) => boolean | Promise<boolean>;
 
-/** One limit. Every field that is unset comes from the policy named `default`. */
+/** The settings of one limit. Every field that is unset is inherited from the policy named `default`. */
 export interface Policy<Context = never> {
-  /** The budget, or a function for plan tiers. `0` refuses everything, and `Infinity` only counts. Default 60. */
+  /**
+   * The units that a client may spend in a window, or a function that returns them, as for plan tiers. `0`
+   * refuses everything, and `Infinity` counts without refusing. Default 60.
+   */
   maxRequests?: number | bigint | string | RequestFunction<number | bigint | string, Context>;
-  /** The window, to the millisecond. With a function, each length has its own budget. Default 60. */
+  /**
+   * The length of the window, which may have a fraction. If a function computes it, each length has a separate
+   * budget. Default 60.
+   */
   windowSeconds?: number | bigint | string | RequestFunction<number | bigint | string, Context>;
-  /** A fixed window on the calendar, in place of `windowSeconds`. Weeks start on Monday. */
+  /** Counts by calendar day, week, month or year, instead of by `windowSeconds`. Weeks start on Monday. */
   period?: Period;
   /** The IANA time zone of a `period`. Default `'UTC'`. */
   timeZone?: string | RequestFunction<string | null | undefined, Context>;
-  /** When a `period` starts, such as a subscription's start. With no offset, it is in `timeZone`. Default: midnight. */
+  /**
+   * A moment at which a `period` starts, such as the start of a subscription. A time with no offset is read in
+   * `timeZone`. By default, periods start at midnight.
+   */
   anchor?:
     | Date
     | number
     | bigint
     | string
     | RequestFunction<Date | number | bigint | string | null | undefined, Context>;
-  /** How spent units come back. Default `'fixedWindow'`. */
+  /** The algorithm that counts, which decides how spent units come back. Default `'fixedWindow'`. */
   strategy?: RateLimitStrategy;
-  /** For `slidingWindow`: entries lapse on multiples of this, which keeps the log short. */
+  /**
+   * For `slidingWindow`: groups requests into steps of this length, with one log entry for each, to keep the
+   * log short.
+   */
   resolutionSeconds?: number | bigint | string;
-  /** For `concurrency`: how long a dead process keeps its places. Default 30. */
+  /** For `concurrency`: how long a place stays taken after the process that holds it has died. Default 30. */
   leaseSeconds?: number | bigint | string;
-  /** Names the client with a string, a number or an ORM's id. Anything else, or `''`, means its IP. Default `byIp`. */
+  /**
+   * Returns the key that identifies the client: a string, a number or an ORM's id. If it returns anything else,
+   * or `''`, the client is identified by its IP address. Default `byIp`.
+   */
   keyFunction?: RequestFunction<unknown, Context>;
-  /** Its keys are no secret, so logs, events, overrides and the dashboard show them in place of fingerprints. */
+  /**
+   * Shows this policy's client keys in logs, events, overrides and the dashboard, instead of their
+   * fingerprints. Set it only if the keys are not secret.
+   */
   showKeys?: boolean;
   /** Whole units that one request spends. Default 1. */
   cost?: number | bigint | string | RequestFunction<number | bigint | string, Context>;
-  /** Leaves this limit out for a request, when it returns true. */
+  /** If this returns true for a request, the limit does not apply to that request. */
   skip?: RequestFunction<unknown, Context>;
-  /** One budget for each handler, instead of one for all the routes that use the policy. */
+  /** Gives each handler its own budget, instead of one budget for all the routes that use the policy. */
   perRoute?: boolean;
-  /** Which outcomes stay spent. A failure is a throw, or a status of 400 and up. Default `'all'`. */
+  /**
+   * Which requests count against the limit. The others are refunded when they end. A request fails if its
+   * handler throws, or its status is 400 or above. Default `'all'`.
+   */
   count?: 'all' | 'failures' | 'successes' | CountFunction;
-  /** A successful response clears this client's budget. */
+  /** Resets the client's budget after each successful response, as after a correct login. */
   resetOnSuccess?: boolean;
-  /** The first refusal locks the client out for this long. With a list, each further block takes the next. */
+  /**
+   * Blocks the client for this long after its first refusal. With a list, each further block takes the next
+   * length.
+   */
   blockSeconds?: number | bigint | string | readonly (number | bigint | string)[];
   /** How long a request may wait for room before it is refused. Default 0. */
   maxWaitMs?: number | bigint | string;
-  /** On a shared store: how many units a process may take ahead for a busy client, to admit it with no call. Default 0. */
+  /**
+   * How many units a process may take from a shared store in advance for a busy client, so that it can admit
+   * that client's next requests without a round trip. Default 0.
+   */
   prefetch?: number | bigint | string;
   /** Shares of the maximum, such as `[0.8, 1]`. Reaching one emits a `threshold` event. */
   thresholds?: string | readonly (number | bigint | string)[];
-  /** Counts and reports, but never refuses and writes no header. */
+  /** Makes the limit a dry run: it counts and reports, but never refuses a request and writes no header. */
   shadow?: boolean;
-  /** Checks before all other guards, even though the policy has functions of the app's. */
+  /** Checks the limit before all other guards, even if the policy has functions that would make it run later. */
   beforeGuards?: boolean;
   /** Checks after all other guards, so that `keyFunction` sees `req.user`. */
   afterGuards?: boolean;
-  /** While the shared store is down: enforce in this process (the default), admit, or answer 503. */
+  /**
+   * What to do while the shared store is down: count in this process (`'local'`, the default), admit every
+   * request (`'allow'`), or answer 503 (`'deny'`).
+   */
   onStoreError?: 'local' | 'allow' | 'deny';
-  /** The text of the refusal. */
+  /** The message that a refused client gets. */
   message?: string;
 }

@@ -5,7 +5,7 @@ import type { CountFunction } from './policy-options.js';
 import type { StoreFeature } from './store.js';
 import { type RateLimitStrategy, TRAITS } from './strategy.js';
 
-/** Takes a request and a context of any framework. */
+/** A function that the app gave for a policy field. It computes the value from a request and its context. */
 export type Computed = (req: unknown, context: unknown) => unknown;
 
 /** A `Policy` after validation, with every field set. */
@@ -40,33 +40,45 @@ export interface PolicyFields {
 /** A policy with a name and a scope: what a request is checked against. */
 export interface Limit extends Readonly<PolicyFields> {
   readonly name: string;
-  /** Identifies this limit's budgets in a store. Its spelling is part of the stored format. */
+  /**
+   * The text that identifies this limit's budgets in a store. It is part of the stored format, so it must not
+   * change.
+   */
   readonly scope: string;
-  /** For an unnamed limit in a manual check, whose budget goes by the maximum that the call resolves. */
+  /**
+   * True for an unnamed limit in a manual check whose `maxRequests` is a function. The computed maximum then
+   * becomes part of the scope, so each maximum has its own budget.
+   */
   readonly scopedByMaximum: boolean;
-  /** Set on a limit that `limitWithWindow` made for one length of a computed window. */
+  /** True if `limitWithWindow` made this limit, by replacing a `windowSeconds` function with one of its results. */
   readonly isOneLength: boolean;
-  /** The window, the lease, or the longest that the period can be. 0 for a window that is still to be computed. */
+  /**
+   * The length of the window. For `concurrency` it is the length of the lease, and for a `period` the longest
+   * that the period can be. It is 0 while `windowSeconds` is still a function.
+   */
   readonly windowMs: number;
   readonly resolutionMs: number | undefined;
-  /** The first block. */
+  /** The length of the first block in `blockSeconds`, or 0 if a refusal starts no block. */
   readonly blockMs: number;
   readonly blockStepsMs: readonly number[] | undefined;
-  /** What it needs of a store, and the field that asks for each. */
+  /** The store features that this limit needs, each with the policy field that needs it, for error messages. */
   readonly needs: readonly (readonly [feature: StoreFeature, field: keyof PolicyFields])[];
-  /** Whether the app gave it a `cost`, even of 1. `settle` with a bare number looks for such a limit. */
+  /** Whether the app set `cost`, even to 1. When `settle` is given a plain number, it looks for such a limit. */
   readonly setsCost: boolean;
-  /** Whether its charges have nothing but their basic fields. */
+  /** Whether `createCharge` alone makes a complete charge for this limit, so that `ChargeBuilder` adds no field. */
   readonly isBasic: boolean;
 }
 
-/** Where a limit's name comes from: the user, the route that it decorates, or nowhere. */
+/**
+ * How a limit got its name: the user chose it (`named`), it is named after its route (`route`), or it was
+ * written with no name in a manual check (`manual`).
+ */
 export type Naming = 'named' | 'route' | 'manual';
 
 export const MAX_LIMITS_PER_REQUEST = 16;
 /** The largest cost, and the largest maximum of a fixed window or period. */
 export const MAX_AMOUNT: number = Number.MAX_SAFE_INTEGER;
-/** The largest maximum of the other strategies. */
+/** The largest maximum of a sliding window, a token bucket or a concurrency limit. */
 export const MAX_REQUESTS = 1e9;
 export const MAX_LOG_ENTRIES = 1e5;
 const DEFAULT_LEASE_SECONDS = 30;
@@ -100,18 +112,24 @@ export const DEFAULT_POLICY: PolicyFields = {
 
 export const POLICY_FIELDS = Object.keys(DEFAULT_POLICY) as (keyof PolicyFields)[];
 
-/** The largest finite maximum that the strategy counts exactly. An exact log has an entry for each request. */
+/**
+ * Returns the largest finite `maxRequests` that the policy's strategy can count exactly. A sliding window with
+ * no `resolutionSeconds` takes the least, because it logs every request.
+ */
 export function largestMaximum({ strategy, resolutionSeconds }: PolicyFields): number {
   if (TRAITS[strategy].keepsLog && !resolutionSeconds) return MAX_LOG_ENTRIES;
   return TRAITS[strategy].takesLargeMaximum ? MAX_AMOUNT : MAX_REQUESTS;
 }
 
-/** Whether the maximum may be `Infinity`. A bucket refills by its maximum, and an exact log would have no end. */
+/**
+ * Whether `maxRequests` may be `Infinity`. It may not for a token bucket, whose refill rate comes from the
+ * maximum, or for a sliding window with no `resolutionSeconds`, whose log would grow without bound.
+ */
 export function canBeUnlimited(fields: PolicyFields): boolean {
   return !TRAITS[fields.strategy].refills && largestMaximum(fields) > MAX_LOG_ENTRIES;
 }
 
-/** The maximum, or the largest that the strategy takes if that is less. */
+/** Returns `maximum`, lowered if necessary to the largest value that the policy's strategy accepts. */
 export function nearestMaximum(fields: PolicyFields, maximum: number): number {
   return maximum === Infinity && canBeUnlimited(fields) ? maximum : Math.min(maximum, largestMaximum(fields));
 }
@@ -128,8 +146,9 @@ export function assertMaximumSuits(fields: PolicyFields, maximum: number, locati
 }
 
 /**
- * A budget goes by name, strategy and window, so a named policy keeps what was spent when its maximum
- * changes. An unnamed one has only its numbers to be known by, so its maximum counts too.
+ * Makes a `Limit` from validated policy fields, and works out its `scope`. The scope holds the strategy, the
+ * window and the name, so a named policy keeps what was spent when its maximum changes. The scope of an unnamed
+ * limit also holds the maximum, since only its numbers tell it from other limits.
  */
 export function createLimit(
   name: string,
@@ -144,7 +163,7 @@ export function createLimit(
   const blocksMs = [blockSeconds].flat().map(toMs);
   const needs = needsOf(fields);
   const identity = naming === 'named' ? [name] : [name, isComputed ? null : maximumInScope(maxRequests)];
-  // Copied field by field, so that every limit has one shape and carries nothing else along.
+  // Copy only the known fields, in a fixed order, so that all limits have the same object shape in V8.
   const policy = Object.fromEntries(POLICY_FIELDS.map((field) => [field, fields[field]]));
   return {
     ...(policy as unknown as PolicyFields),
@@ -162,15 +181,21 @@ export function createLimit(
   };
 }
 
-/** The limit as one handler uses it: with a budget of its own, if the policy is `perRoute`. */
+/**
+ * Returns the limit for one handler. A `perRoute` limit gets the route in its scope, and so a budget of its
+ * own.
+ */
 export function limitOnRoute(limit: Limit, route: string): Limit {
   return limit.perRoute ? { ...limit, scope: `[${limit.scope},${JSON.stringify(route)}]` } : limit;
 }
 
-/** A limit whose `windowSeconds` is a function, as it would be with this constant. It has that limit's budgets. */
+/**
+ * Returns a copy of a limit whose `windowSeconds` is a function, with that function replaced by a number. The
+ * copy has the same scope, and so the same budgets, as a limit that was written with that number.
+ */
 export function limitWithWindow(limit: Limit, windowSeconds: number): Limit {
   const constant = { ...limit, windowSeconds, windowMs: toMs(windowSeconds), isOneLength: true };
-  // The window comes before any name in a scope, so the first match is the right one.
+  // `replace` changes only the first match. That is the window, because it precedes the name in a scope.
   const [computed, fixed] = [limit, constant].map((each) => JSON.stringify(windowInScope(each)));
   return { ...constant, scope: limit.scope.replace(computed, fixed) };
 }
@@ -179,7 +204,10 @@ export function hasComputedWindow({ windowSeconds }: PolicyFields): boolean {
   return typeof windowSeconds === 'function';
 }
 
-/** The scope of a limit that is `scopedByMaximum`: that of the same limit with this maximum as a constant. */
+/**
+ * Returns the scope of a `scopedByMaximum` limit for one computed maximum. The limit's own scope ends in
+ * `null]`, and the maximum replaces that `null`.
+ */
 export function scopeWithMaximum({ scope }: Limit, maximum: number): string {
   return `${scope.slice(0, -'null]'.length)}${JSON.stringify(maximumInScope(maximum))}]`;
 }
@@ -194,11 +222,15 @@ function windowMsOf({ strategy, period, leaseSeconds, windowSeconds }: PolicyFie
   return typeof windowSeconds === 'number' ? toMs(windowSeconds) : 0;
 }
 
-/** State that format 1 cannot hold goes under a string, where a node that knows only format 1 has a number. */
+/**
+ * Returns the part of a scope that describes the window. A plain window is its length in ms. Periods, leases,
+ * resolutions and lists of blocks give a string instead, so that a node of release 0.1.0, which has none of
+ * these and always uses a number, never reads their state.
+ */
 function windowInScope(fields: PolicyFields): number | string {
   const { strategy, period, resolutionSeconds, blockSeconds, windowSeconds } = fields;
   const length = typeof windowSeconds === 'number' ? toMs(windowSeconds) : 'computed';
-  // A lease's length is left out, so that places stay taken through a deploy that changes it.
+  // Leave the lease's length out of the scope, so that places stay taken when a deploy changes `leaseSeconds`.
   const window = TRAITS[strategy].holdsPlaces ? 'lease' : (period ?? length);
   const resolution = resolutionSeconds ? `/${toMs(resolutionSeconds)}` : '';
   const suffix = resolution + (typeof blockSeconds === 'number' ? '' : '+steps');

@@ -1,4 +1,4 @@
-/** What a store keeps besides budgets. */
+/** The names of the collections of records, which are small texts that a store keeps besides budgets. */
 export type RecordCollection = 'overrides' | 'overridesVersion' | 'figures';
 
 /** A small text that every node can read. It never holds a client's key. */
@@ -7,7 +7,10 @@ export interface StoredRecord {
   readonly id: string;
   /** Printable ASCII, quotes and backslashes included, of at most `MAX_RECORD_LENGTH` characters. */
   readonly text: string;
-  /** Unix ms. The store may drop the record from then on, and need not. Undefined keeps it for ever. */
+  /**
+   * The time, in Unix ms, after which the store may delete the record. If undefined, the record is kept for
+   * ever.
+   */
   readonly expiresAtMs: number | undefined;
 }
 
@@ -15,15 +18,15 @@ export const MAX_RECORD_LENGTH = 60_000;
 
 /** Keeps overrides and the dashboard's shared figures. No check waits for one of these calls. */
 export interface RecordStore {
-  /** Saves a record, in place of any with the same id. */
+  /** Saves a record, replacing any that has the same id. */
   put(collection: RecordCollection, record: StoredRecord): Promise<void>;
   /** Deletes a record, if it is there. */
   remove(collection: RecordCollection, id: string): Promise<void>;
-  /** The texts of a collection, in any order. Expired ones may be among them. */
+  /** Returns the texts of all records in a collection, in any order. It may include expired ones. */
   list(collection: RecordCollection): Promise<string[]>;
 }
 
-/** A value as JSON that a record can hold. */
+/** Serialises a value as JSON in printable ASCII, which a record requires. Other characters become `\u` escapes. */
 export function recordText(value: unknown): string {
   const escape = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
   return JSON.stringify(value).replace(/[^ -~]/g, escape);

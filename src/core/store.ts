@@ -3,54 +3,65 @@ import type { Rule } from './strategy.js';
 
 /** One client's budget under one limit, and what a command asks of it. */
 export interface Charge extends Rule {
-  /** Names the limit, its strategy and its window. With `client`, it identifies the budget. */
+  /** A text made of the limit's name, strategy and window. Together with `client`, it identifies the budget. */
   readonly scope: string;
   /** Names the client. It may be a secret: store only a digest, such as `budgetDigest(charge)`. */
   readonly client: string;
   /** Whole units to spend, test for or give back. */
   readonly cost: number;
-  /** For `consume`, how long a first refusal locks the client out (0: not at all). For `block`, how long. */
+  /**
+   * For `consume`, how long a first refusal blocks the client, or 0 for no block. For `block`, the block's
+   * length.
+   */
   readonly blockMs: number;
-  /** A shadow charge is counted when it fits, and never refuses the command. */
+  /**
+   * Marks a dry-run limit. Its cost is counted if it fits, but if it does not, the other charges are still
+   * admitted.
+   */
   readonly shadow: boolean;
   /**
-   * For `refund`, the `lapsesAtMs` of the outcome being undone. For a `spend` of what was admitted during
-   * an outage, when that stops counting. Otherwise 0.
+   * When the cost stops counting. A `refund` has the `lapsesAtMs` of the outcome that it undoes, so that the
+   * store can find that cost. A `spend` has one if its cost was admitted earlier, during an outage. Otherwise
+   * it is 0.
    */
   readonly lapsesAtMs: number;
   /**
-   * For a `spend` with a `lapsesAtMs`, on a sliding log: the cost goes in at that time, even before newer entries.
-   * A store that ignores this counts it for as long as its newest entry.
+   * For a `spend` on a sliding log: asks the store to insert the cost so that it lapses at `lapsesAtMs`, even
+   * if newer entries lapse later. A store that ignores this counts the cost until its newest entry lapses.
    */
   readonly keepsItsTime?: boolean;
-  /** Feature `blockSteps`: the lengths of successive blocks. A `blockMs` of 0 still starts none. */
+  /**
+   * With the feature `blockSteps`: the lengths of the client's first, second and later blocks. If `blockMs` is
+   * 0, no block starts, whatever this holds.
+   */
   readonly blockStepsMs?: readonly number[];
   /**
-   * Sent by `./throttler`, with a sliding window: the end of a block also empties the log. A store that ignores
-   * this refuses the client until the window has room.
+   * Asks the store to empty the sliding log when a block ends, as @nestjs/throttler does. Only the
+   * `./throttler` entry point sets it. A store that ignores it refuses the client until the window has room.
    */
   readonly resetsAfterBlock?: boolean;
-  /** Feature `concurrency`: names the place that is taken, renewed or given back. From 1 to 2^48. */
+  /** With the feature `concurrency`: the id, from 1 to 2^48, of the place to take, renew or give back. */
   readonly leaseId?: number;
   /**
-   * Set when the dashboard acts on a key that only another process has seen. `client` is then a stand-in, and
-   * `budgetDigest` gives the real budget. Only a store with `records` is sent it.
+   * The digests of the client and of the budget. The dashboard sets them when it acts on a key that only
+   * another process has seen. `client` is then a placeholder, so use `budgetDigest` to find the budget. Only a
+   * store with `records` receives this field.
    */
   readonly digests?: { readonly client: string; readonly budget: string };
 }
 
-/** What a store can be asked to do. The last three are sent only to one that declares their feature. */
+/** The commands of a store. It receives `spend`, `unblock` and `renew` only if it declares the feature for each. */
 export type CommandKind = 'consume' | 'peek' | 'refund' | 'reset' | 'block' | 'spend' | 'unblock' | 'renew';
 
-/** What a kind of command is like, for code that carries commands and does not apply them. */
+/** Facts about a kind of command, for code that queues or routes commands without applying them. */
 export interface CommandTraits {
-  /** Its result has an outcome for each charge. */
+  /** Whether the command's result has an outcome for each charge. */
   readonly hasOutcomes: boolean;
-  /** It can change a budget. */
+  /** Whether the command can change a budget. */
   readonly writes: boolean;
-  /** What it does depends on what was stored. One that does not can heal an unreadable budget. */
+  /** Whether the command needs the stored state. One that does not, `reset`, also works on a corrupt budget. */
   readonly reads: boolean;
-  /** What a store must declare to be sent it. */
+  /** The feature that a store must declare to receive this command. Undefined if every store supports it. */
   readonly feature: StoreFeature | undefined;
 }
 
@@ -69,13 +80,16 @@ export const COMMANDS: Readonly<Record<CommandKind, CommandTraits>> = {
 export interface StoreCommand {
   readonly kind: CommandKind;
   readonly charges: readonly Charge[];
-  /** The time by the app's `clock`. When undefined, the store reads its own after locking. */
+  /**
+   * The time by the app's `clock` option. If it is undefined, the store reads its own clock after taking its
+   * locks.
+   */
   readonly nowMs: number | undefined;
   /** Turns true when the caller has stopped waiting. A command not yet applied must then be dropped. */
   abandoned: boolean;
 }
 
-/** How one budget stands after a command. Times are Unix ms, and 0 when they do not apply. */
+/** The state of one budget after a command. Times are Unix ms, and 0 when they do not apply. */
 export interface Outcome {
   /** Whether this budget alone would admit the cost. For `renew`, whether the place is still held. */
   readonly fits: boolean;
@@ -83,11 +97,14 @@ export interface Outcome {
   readonly remaining: number;
   /** When `remaining` can next rise: the end of a block, or else when a spent unit comes back. */
   readonly risesAtMs: number;
-  /** When a cost that does not fit will. For one that never can, only the end of any block. */
+  /**
+   * For a refused cost, the earliest time at which it will fit. If it can never fit, this is the end of any
+   * block.
+   */
   readonly retryAtMs: number;
   /** When what was just spent stops counting, and can no longer be refunded. */
   readonly lapsesAtMs: number;
-  /** Feature `usage`: the units that count against the maximum, which they can exceed. */
+  /** With the feature `usage`: the units that count against the maximum. They can exceed the maximum. */
   readonly used?: number;
 }
 
@@ -101,20 +118,20 @@ export interface StoreResult {
 
 /** What the limiter tells a store about the app. */
 export interface StoreContext {
-  /** The app's `clock`, if it has one. Housekeeping must then judge expiry by it. */
+  /** The app's `clock` option, if it is set. The store must then use it to decide which budgets have expired. */
   readonly clock: (() => number) | undefined;
-  /** The app's `storeTimeoutMs`: nobody waits longer for a command. */
+  /** The app's `storeTimeoutMs`, which is the longest that the limiter waits for a command. */
   readonly timeoutMs: number;
-  /** Logs trouble that no command reports, such as a failed purge. */
+  /** Logs a problem that does not make any command fail, such as a failed purge of expired budgets. */
   readonly warn: (message: string) => void;
-  /** Logs trouble that has lost budgets, such as a dropped table. */
+  /** Logs a problem that has lost stored budgets, such as a dropped table. */
   readonly error?: (message: string) => void;
 }
 
-/** For a store that is used without `open`. */
+/** The context that a store uses if its `open` is never called. */
 export const DEFAULT_CONTEXT: StoreContext = { clock: undefined, timeoutMs: 1000, warn: () => undefined };
 
-/** What a store can offer beyond the three strategies and the five basic commands. */
+/** The optional features that a store can declare, beyond the three strategies and five commands that all have. */
 export const STORE_FEATURES = [
   'usage',
   'spend',
@@ -125,20 +142,24 @@ export const STORE_FEATURES = [
   'blockSteps',
 ] as const;
 
-/** Something that a store can offer beyond the basic interface. */
+/** The name of an optional feature that a store can declare in `features`. */
 export type StoreFeature = (typeof STORE_FEATURES)[number];
 
 /** Keeps budgets where every node can reach them. The limiter supplies deadlines and failure handling. */
 export interface RateLimitStore {
-  /** What it offers beyond the basic interface. It is never sent a command that needs more. */
+  /** The optional features that this store supports. The limiter never sends it a command that needs another. */
   readonly features?: readonly StoreFeature[];
-  /** For a store that rewrites a sliding log whole. Start-up warns of a limit whose log can be longer. */
+  /**
+   * The longest sliding log that this store handles quickly. Set it if the store rewrites the whole log on each
+   * check. Start-up then warns of any limit whose log can be longer.
+   */
   readonly longestQuickLog?: number;
-  /** Where it keeps overrides and the dashboard's shared figures. */
+  /** Storage for overrides and for the dashboard's shared figures, if this store supports them. */
   readonly records?: RecordStore;
   /**
-   * Called once at start-up, outside any request: the place to create timers. A `RateLimitConfigError`
-   * fails start-up. Any other rejection is an outage, and `execute` must still work once that is over.
+   * Prepares the store. It is called once at start-up, outside any request, so create timers here. Rejecting
+   * with a `RateLimitConfigError` fails start-up. Any other rejection counts as an outage, and `execute` must
+   * work once that is over.
    */
   open?(context: StoreContext): Promise<void>;
   /** Applies a command atomically, and resolves only once its effect is recorded. */

@@ -1,16 +1,19 @@
 import { AsyncResource } from 'node:async_hooks';
 
-/** Node takes a longer delay, which is 25 days, for 1 ms. */
+/** The longest delay that `setTimeout` accepts, about 25 days. Node replaces a longer one with 1 ms. */
 export const MAX_DELAY_MS: number = 2 ** 31 - 1;
 
 /**
- * Makes timers in the async context in which it was itself made, at start-up. A timer made in a request's
- * context would keep that request alive.
+ * Creates timers in the async context in which this object was constructed, normally at start-up. A timer
+ * created in a request's context would keep that request in memory through `AsyncLocalStorage`.
  */
 export class Timers {
   private readonly context = new AsyncResource('RateLimitTimer');
 
-  /** The timer keeps no process alive, unless the caller `ref`s it. */
+  /**
+   * Calls `action` after `delayMs`. The timer does not keep the process alive, unless the caller calls `ref()`
+   * on it.
+   */
   after(delayMs: number, action: () => void): NodeJS.Timeout {
     return this.context.runInAsyncScope(() => setTimeout(action, Math.min(delayMs, MAX_DELAY_MS))).unref();
   }

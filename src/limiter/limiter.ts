@@ -24,7 +24,10 @@ export class Limiter {
   readonly mistakes: Mistakes;
   readonly offer: StoreOffer;
   readonly policies: PolicyRegistry;
-  /** What an undecorated route, or a check that names no limit, gets. Ask once every policy is defined. */
+  /**
+   * Returns the limits for a route with no decorator, or a manual check that names none. Call it only after
+   * every policy is defined, because it resolves their names on the first call.
+   */
   readonly defaultLimits: () => readonly Limit[];
   readonly addresses: ClientAddresses;
   readonly ledger: Ledger;
@@ -32,21 +35,27 @@ export class Limiter {
   readonly overrides: Overrides;
   readonly charges: ChargeBuilder;
   readonly waitingRoom: WaitingRoom;
-  /** The shared store's, if it has them. Each call ends within the timeout. */
+  /** The shared store's storage for records, if it has any. Each call to it settles within `storeTimeoutMs`. */
   readonly records: RecordStore | undefined;
 
   private readonly log: LimiterLog;
-  /** Most apps never listen for admissions, and emitting to nobody is a twentieth of a check on memory. */
-  private isAllowedHeard = false;
+  /**
+   * Whether a listener for `allowed` was ever added. Until then `announce` skips that event, because emitting
+   * it to nobody takes about 5% of the time of a check on the memory store.
+   */
+  private hasAllowedListener = false;
 
-  /** Its timers run in the async context of this call, so it must be made outside any request. */
+  /**
+   * Construct the limiter outside any request. Its timers keep the async context of this call for as long as
+   * they run.
+   */
   constructor(
     readonly settings: LimiterSettings,
     storage: RateLimitStore | 'memory',
     sink: LogSink,
   ) {
     const { events } = this;
-    events.on('newListener', (type) => (this.isAllowedHeard ||= type === 'allowed'));
+    events.on('newListener', (type) => (this.hasAllowedListener ||= type === 'allowed'));
     const store = storage === 'memory' || !settings.enabled ? undefined : storage;
     this.log = new LimiterLog(events, sink, settings.logRefusals);
     this.mistakes = new Mistakes(sink, settings.enabled);
@@ -62,16 +71,20 @@ export class Limiter {
     this.waitingRoom = new WaitingRoom(this.ledger, this.overrides, settings.clock, events);
   }
 
-  /** This process's time, by the app's clock if it has one. */
+  /** Returns the time in Unix ms, from the app's `clock` option if it is set, and otherwise from `Date.now()`. */
   now(): number {
     return this.settings.clock?.() ?? Date.now();
   }
 
-  /** Call it once every policy is defined. It rejects for bad configuration, and never for an outage. */
+  /**
+   * Checks the policies, logs warnings about them, opens the store and reads the overrides. Call it after every
+   * policy is defined. It rejects for bad configuration, but not because the store is down.
+   */
   async open(): Promise<void> {
     const limits = [...this.policies.declared, ...this.defaultLimits()];
     this.policies.assertDefaultsAreUsed();
-    // Unless a route uses it, `default` may be there only to hand its fields down.
+    // Leave the `default` policy itself out of `futileLimits`, since it may exist only for other policies to
+    // inherit from. If a route uses it, that route's copy is still checked.
     const template = this.policies.get('default', this.settings.location);
     this.mistakes.report([
       ...misreadSettings(writtenIn(this.settings)),
@@ -82,29 +95,36 @@ export class Limiter {
     await this.overrides.open();
   }
 
-  /** The first step of a shutdown: nobody waits any longer, and the store gets what it is owed. Checks go on. */
+  /**
+   * Starts a shutdown: refuses the calls that are waiting for room, and sends pending refunds and usage to the
+   * store. New checks are still answered until `close`.
+   */
   async drain(): Promise<void> {
     this.log.isShuttingDown = true;
     this.waitingRoom.close();
     await this.ledger.flush(true);
-    await this.thresholds.workOn();
+    await this.thresholds.checksInProgress();
   }
 
   async close(): Promise<void> {
     this.log.isShuttingDown = true;
     this.waitingRoom.close();
     this.overrides.close();
-    // What the last write-back adds can cross a threshold, which needs the store too.
+    // Close `thresholds` after the last flush but before the store closes. The flushed usage can cross a
+    // threshold, and firing that needs the store.
     await this.ledger.close(() => this.thresholds.close());
     this.log.close();
   }
 
-  /** Reports the outcome of a request or manual check. Each has exactly one. */
+  /**
+   * Emits `allowed`, `refused` or `shadowRefused` for a decision. Call it once for each request or manual
+   * check.
+   */
   announce(decision: Decision, route: string | undefined, address: string | undefined): void {
     const { limits } = decision;
     let type: 'allowed' | 'refused' | 'shadowRefused' = decision.allowed ? 'allowed' : 'refused';
     for (let i = 0; i < limits.length; i++)
       if (type === 'allowed' && !limits[i].allowed) type = 'shadowRefused';
-    if (type !== 'allowed' || this.isAllowedHeard) this.events.emit(type, decision, route, address);
+    if (type !== 'allowed' || this.hasAllowedListener) this.events.emit(type, decision, route, address);
   }
 }

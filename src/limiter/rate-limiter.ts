@@ -25,7 +25,7 @@ const HOST: HostOptions<{ storage: 'memory' | RateLimitStore }> = {
   defaults: { storage: 'memory' },
 };
 
-/** To standard error, which leaves a script's own output alone. */
+/** Writes a log line to standard error, so that it does not mix with a script's own output. */
 const write = (message: string): void => console.error('[RateLimit]', message);
 const CONSOLE: LogSink = { log: write, warn: write, error: write };
 
@@ -36,7 +36,7 @@ export class RateLimitError extends Error {
   constructor(
     readonly decision: RateLimitDecision,
     message: string,
-    /** The second is for `onStoreError: 'deny'` while the store is down. */
+    /** It is `RATE_LIMIT_UNAVAILABLE` if the store is down and the policy has `onStoreError: 'deny'`. */
     readonly code: 'RATE_LIMITED' | 'RATE_LIMIT_UNAVAILABLE' = 'RATE_LIMITED',
   ) {
     super(message);
@@ -69,7 +69,10 @@ export class RateLimiter extends ManualChecks {
     throw new RateLimitError(decision, refusalMessageOf(decision), code);
   }
 
-  /** Calls `listener` with each event of a type, and returns the way to stop that. What it throws is logged. */
+  /**
+   * Calls `listener` with each event of this type, and returns a function that unsubscribes. If the listener
+   * throws, the error is logged.
+   */
   on<Type extends RateLimitEvent['type']>(
     type: Type,
     listener: (event: RateLimitEvent & { readonly type: Type }) => unknown,
@@ -82,7 +85,10 @@ export class RateLimiter extends ManualChecks {
     return subscribe(this.limiter, type, (event) => void call(event).catch(report));
   }
 
-  /** Refuses the waiters, finishes what is in flight and stops. The store's own connection stays open. */
+  /**
+   * Refuses the calls that are waiting for room, finishes the work in flight, and stops the limiter. The
+   * database client that you gave to the store stays open.
+   */
   close(): Promise<void> {
     return this.limiter.close();
   }

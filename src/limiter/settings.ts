@@ -27,13 +27,13 @@ interface LimiterFields extends AddressOptions {
 export interface LimiterSettings extends LimiterFields {
   /** The fields that were given for the policy named `default`. */
   readonly defaultPolicy: Partial<PolicyFields>;
-  /** The options before validation, for the warnings of values that may be misread. */
+  /** The options exactly as the app wrote them. `misreadSettings` looks in them for values that may be misread. */
   readonly written: unknown;
   /** Where the options were written, for error messages. */
   readonly location: string;
 }
 
-/** The options that only one host of the limiter has, such as the Nest module. */
+/** Describes the extra options of whatever creates the limiter, which is the Nest module or `createRateLimiter`. */
 export interface HostOptions<Fields> {
   readonly location: string;
   readonly parsers: Parsers<Fields>;
@@ -68,12 +68,15 @@ const PARSERS: Parsers<LimiterFields> = {
   logRefusals: flag,
 };
 
-/** An array of `{ ttl, limit }` is how @nestjs/throttler takes its options. */
+/** The advice for an app that passes an array, as @nestjs/throttler's `[{ ttl, limit }]` is. */
 const THROTTLER_FIX =
   'Use an object, with maxRequests for limit, and windowSeconds, which is in seconds, for ttl. ' +
   'For several limits, name them in policies and list them in limits.';
 
-/** Reads `storage`: a store, or one of the names that the host knows. */
+/**
+ * Makes the parser for the `storage` option, which accepts a store object or one of `names`, such as
+ * `'memory'`.
+ */
 export function storageParser<Name extends string>(
   names: readonly Name[],
   location: string,
@@ -81,7 +84,8 @@ export function storageParser<Name extends string>(
   return (value) => {
     if (names.includes(value as Name)) return value as Name;
     if (typeof (value as RateLimitStore | null)?.execute === 'function') return value as RateLimitStore;
-    // A client object or a URL given by mistake holds a password.
+    // Show only a URL's scheme, or an object's class. A URL or database client passed by mistake may hold a
+    // password.
     const shown = typeof value === 'string' ? value.replace(/\/\/.*/, '//…') : Object(value).constructor;
     const fix = `Use '${names.join("', '")}', or a store such as new RedisStore(client) or new TypeOrmStore(dataSource).`;
     throw invalid('storage', shown, location, fix);

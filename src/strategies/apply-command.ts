@@ -10,8 +10,8 @@ import type { Strategy } from './strategy.js';
 import { tokenBucket } from './token-bucket.js';
 
 /**
- * Runs a command on the states of its budgets, given in the order of its charges, and changes them in
- * place. A store loads the states under a lock, calls this, and saves those that differ.
+ * Applies a command to the states of its budgets, which it mutates. `states` is in the order of the command's
+ * charges. A store loads the states under a lock, calls this, and saves those that changed.
  */
 export function applyCommand(
   command: StoreCommand,
@@ -31,10 +31,12 @@ export const STRATEGIES: Readonly<Record<RateLimitStrategy, Strategy>> = {
 };
 
 const HANDLERS: Readonly<Record<CommandKind, Handler>> = {
-  consume: (charges, states, nowMs) => offCalendar(charges, nowMs) ?? check(charges, states, nowMs, true),
-  peek: (charges, states, nowMs) => offCalendar(charges, nowMs) ?? check(charges, states, nowMs, false),
+  consume: (charges, states, nowMs) =>
+    refuseIfOutsidePeriods(charges, nowMs) ?? check(charges, states, nowMs, true),
+  peek: (charges, states, nowMs) =>
+    refuseIfOutsidePeriods(charges, nowMs) ?? check(charges, states, nowMs, false),
   spend: (charges, states, nowMs) =>
-    offCalendar(charges, nowMs) ?? charges.map((charge, i) => spend(states[i], charge, nowMs)),
+    refuseIfOutsidePeriods(charges, nowMs) ?? charges.map((charge, i) => spend(states[i], charge, nowMs)),
   renew: (charges, states, nowMs) => charges.map((charge, i) => renew(states[i], charge, nowMs)),
   refund: adjusting((state, charge, nowMs) => STRATEGIES[charge.strategy].refund(state, charge, nowMs)),
   reset: adjusting(reset),
@@ -42,7 +44,7 @@ const HANDLERS: Readonly<Record<CommandKind, Handler>> = {
   unblock: adjusting(unblock),
 };
 
-/** A command that changes each budget by itself, and has no outcomes. */
+/** Makes the handler for a command that calls `adjust` on each budget separately, and returns no outcomes. */
 function adjusting(adjust: (state: BudgetState, charge: Charge, nowMs: number) => void): Handler {
   return (charges, states, nowMs) => {
     charges.forEach((charge, i) => adjust(states[i], charge, nowMs));
@@ -52,8 +54,11 @@ function adjusting(adjust: (state: BudgetState, charge: Charge, nowMs: number) =
 
 const NO_ANSWER: Outcome = { fits: false, remaining: 0, risesAtMs: 0, retryAtMs: 0, lapsesAtMs: 0, used: 0 };
 
-/** The answer to a command whose periods do not reach the store's time. Its sender asks again with others. */
-function offCalendar(charges: readonly Charge[], nowMs: number): Outcome[] | undefined {
+/**
+ * Returns an empty refusal for every charge if `nowMs` is outside the calendar periods that any charge brought,
+ * and otherwise undefined. The limiter then sends the command again, with periods around the store's time.
+ */
+function refuseIfOutsidePeriods(charges: readonly Charge[], nowMs: number): Outcome[] | undefined {
   for (let i = 0; i < charges.length; i++) {
     const { periodsMs } = charges[i];
     if (periodsMs && (nowMs < periodsMs[0] || nowMs >= periodsMs[periodsMs.length - 1]))
@@ -66,55 +71,59 @@ function check(
   charges: readonly Charge[],
   states: readonly BudgetState[],
   nowMs: number,
-  live: boolean,
+  isConsume: boolean,
 ): Outcome[] {
-  if (charges.length === 1) return [checkOne(states[0], charges[0], nowMs, live, live)];
-  return checkAll(charges, states, nowMs, live);
+  if (charges.length === 1) return [checkOne(states[0], charges[0], nowMs, isConsume, isConsume)];
+  return checkAll(charges, states, nowMs, isConsume);
 }
 
-/** All or nothing. */
+/** Checks several charges together. Their costs are spent only if every charge that is not a shadow one fits. */
 function checkAll(
   charges: readonly Charge[],
   states: readonly BudgetState[],
   nowMs: number,
-  live: boolean,
+  isConsume: boolean,
 ): Outcome[] {
   charges.forEach((charge, i) => {
-    if (live && charge.periodsMs) followSchedule(states[i], charge, nowMs);
+    if (isConsume && charge.periodsMs) followSchedule(states[i], charge, nowMs);
     resetAfterBlock(states[i], charge, nowMs);
   });
-  const spends = live && allFit(charges, states, nowMs);
-  return charges.map((charge, i) => checkOne(states[i], charge, nowMs, live, spends));
+  const spends = isConsume && allFit(charges, states, nowMs);
+  return charges.map((charge, i) => checkOne(states[i], charge, nowMs, isConsume, spends));
 }
 
 /**
- * Checks one charge. A check that is not `live` is a peek: it changes nothing, so its refusal starts no block.
- * Any periods of the charge must reach `nowMs`.
+ * Checks one charge against its budget. If it fits and `spends` is true, its cost is spent. If it does not fit
+ * and `isConsume` is true, the refusal may start a block. A peek passes false for both. If the charge has
+ * `periodsMs`, they must contain `nowMs`.
  */
 export function checkOne(
   state: BudgetState,
   charge: Charge,
   nowMs: number,
-  live: boolean,
+  isConsume: boolean,
   spends: boolean,
 ): Outcome {
   const strategy = STRATEGIES[charge.strategy];
-  if (charge.periodsMs) state = onSchedule(state, charge, nowMs, live);
+  if (charge.periodsMs) state = onSchedule(state, charge, nowMs, isConsume);
   resetAfterBlock(state, charge, nowMs);
   const used = usedAt(strategy, state, charge, nowMs);
   if (!fits(state, charge, used, nowMs)) {
-    if (live) blockOnRefusal(state, charge, nowMs);
+    if (isConsume) blockOnRefusal(state, charge, nowMs);
     return refusal(strategy, state, charge, used, nowMs);
   }
-  const cost = spends ? countable(charge, used) : 0;
+  const cost = spends ? cappedCost(charge, used) : 0;
   if (cost > 0) state.blockedUntilMs = 0;
   const lapsesAtMs = cost > 0 ? strategy.spend(state, charge, cost, nowMs) : 0;
   return outcome(strategy, state, charge, used + cost, nowMs, true, 0, lapsesAtMs);
 }
 
-/** The state with its end where the charge's periods put it. A peek gets a copy, since it must change nothing. */
-function onSchedule(stored: BudgetState, charge: Charge, nowMs: number, live: boolean): BudgetState {
-  const state = live ? stored : { ...stored };
+/**
+ * Returns the state with `untilMs` moved to match the charge's calendar periods. For a peek it returns a
+ * changed copy, because a peek must not change the stored state.
+ */
+function onSchedule(stored: BudgetState, charge: Charge, nowMs: number, isConsume: boolean): BudgetState {
+  const state = isConsume ? stored : { ...stored };
   followSchedule(state, charge, nowMs);
   return state;
 }
@@ -125,7 +134,7 @@ export function spend(state: BudgetState, charge: Charge, nowMs: number): Outcom
   if (charge.periodsMs) followSchedule(state, charge, nowMs);
   const lapsesByMs = charge.lapsesAtMs || undefined;
   resetAfterBlock(state, charge, nowMs);
-  const cost = countable(charge, usedAt(strategy, state, charge, nowMs));
+  const cost = cappedCost(charge, usedAt(strategy, state, charge, nowMs));
   let lapsesAtMs = 0;
   if (cost > 0 && nowMs < (lapsesByMs ?? Infinity)) {
     forgetOldBlock(state, nowMs);
@@ -150,8 +159,8 @@ function usedAt(strategy: Strategy, state: BudgetState, rule: Rule, nowMs: numbe
   return nowMs < state.untilMs ? strategy.spentAt(state, rule, nowMs) : 0;
 }
 
-/** A total stops at the largest whole number that a double holds exactly. */
-function countable({ cost }: Charge, used: number): number {
+/** Returns the cost, lowered if necessary so that `used` plus the cost is still a safe integer. */
+function cappedCost({ cost }: Charge, used: number): number {
   return Math.min(cost, Number.MAX_SAFE_INTEGER - used);
 }
 
@@ -185,7 +194,7 @@ function refusal(
   return outcome(strategy, state, charge, used, nowMs, false, retryAtMs, 0);
 }
 
-/** Completes a verdict with how the budget stands. */
+/** Builds an `Outcome` from the given fields, and works out `remaining` and `risesAtMs` from the state. */
 function outcome(
   strategy: Strategy,
   state: BudgetState,

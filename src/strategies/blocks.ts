@@ -1,11 +1,15 @@
 import { type BudgetState, emptyState } from '../core/state.js';
 import type { Charge } from '../core/store.js';
 
-/** Locks the client out after a refusal, if its limit says so. */
+/**
+ * Starts a block after a refusal, if the charge has a `blockMs`. With `blockStepsMs`, each block takes the next
+ * length.
+ */
 export function blockOnRefusal(state: BudgetState, charge: Charge, nowMs: number): void {
   const { blockMs, blockStepsMs } = charge;
   if (blockMs === 0) return;
-  // A refusal that follows a block starts no other, or the retry time already given would be false.
+  // Start no new block while the last one is still on record. The client was already told when to retry, and a
+  // second block would make that time wrong.
   forgetOldBlock(state, nowMs);
   if (state.blockedUntilMs > 0) return;
   if (!blockStepsMs) return void (state.blockedUntilMs = nowMs + blockMs);
@@ -14,18 +18,27 @@ export function blockOnRefusal(state: BudgetState, charge: Charge, nowMs: number
   endBlockAt(state, charge, nowMs + blockStepsMs[count - 1], count);
 }
 
-/** Locks the client out on command. It never shortens a block, and is not a strike. */
+/**
+ * Applies the `block` command. It never shortens an existing block, and does not advance the list of
+ * `blockSeconds`.
+ */
 export function block(state: BudgetState, charge: Charge, nowMs: number): void {
   const endMs = Math.max(state.blockedUntilMs, nowMs + charge.blockMs);
   endBlockAt(state, charge, endMs, strikesAt(state, nowMs));
 }
 
-/** Ends a block as if its time were up, so a client that is still over its limit does not earn another. */
+/**
+ * Ends a block now. The block stays on record, so a client that is still over its limit is not blocked again at
+ * once.
+ */
 export function unblock(state: BudgetState, charge: Charge, nowMs: number): void {
   if (nowMs < state.blockedUntilMs) endBlockAt(state, charge, nowMs, strikesAt(state, nowMs));
 }
 
-/** Once a block and all that was spent are over, the budget is as good as new, whether or not it was swept. */
+/**
+ * Clears the record of a block once the block has ended and everything spent has lapsed. The budget then
+ * behaves the same whether or not the store has deleted it yet.
+ */
 export function forgetOldBlock(state: BudgetState, nowMs: number): void {
   if (nowMs >= Math.max(state.untilMs, state.blockedUntilMs)) state.blockedUntilMs = 0;
 }
@@ -40,7 +53,10 @@ function strikesAt({ strikes }: BudgetState, nowMs: number): number {
   return strikes && nowMs < strikes.untilMs ? strikes.count : 0;
 }
 
-/** Strikes are remembered for the longest step after the last block ends. */
+/**
+ * Sets the end of the block, and stores `count`, the number of blocks earned so far. That number is kept after
+ * the block ends for as long as the longest block in `blockStepsMs`.
+ */
 function endBlockAt(state: BudgetState, { blockStepsMs }: Charge, endMs: number, count: number): void {
   state.blockedUntilMs = endMs;
   if (blockStepsMs && count > 0) state.strikes = { count, untilMs: endMs + Math.max(...blockStepsMs) };

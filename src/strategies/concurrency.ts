@@ -8,7 +8,10 @@ const LAPSES_AT = 2;
 /** How many numbers a lease takes in `state.leases`. */
 export const LEASE = 3;
 
-/** Drops the leases that have lapsed, and the one given back. The state ends with the last that is left. */
+/**
+ * Removes the lapsed leases, and the one with `releasedId`. Sets `untilMs` to when the last remaining lease
+ * lapses.
+ */
 function prune(state: BudgetState, nowMs: number, releasedId?: number): void {
   const { leases } = state;
   if (!leases) return;
@@ -35,12 +38,18 @@ function extend(state: BudgetState, leaseId: number | undefined, nowMs: number, 
   return 0;
 }
 
-/** Starts a lease's time again. Returns when it lapses, or 0 if it has: its place may be another's by now. */
+/**
+ * Extends a lease to `windowMs` from now, and returns when it will lapse. Returns 0 if it has already lapsed,
+ * because another call may have taken its place by now.
+ */
 export function renewLease(state: BudgetState, { leaseId, windowMs }: Charge, nowMs: number): number {
   return extend(state, leaseId, nowMs, nowMs + windowMs);
 }
 
-/** Counts what is in progress. Each place is a lease, so those of a dead process come back by themselves. */
+/**
+ * Limits how much work is in progress at once. Each place is held by a lease that lapses unless it is renewed,
+ * so the places of a process that has died become free again.
+ */
 export const concurrency: Strategy = {
   minRetryMs: 1000,
 
@@ -52,7 +61,7 @@ export const concurrency: Strategy = {
     return held;
   },
 
-  // A place comes back when its work ends, which nobody knows beforehand.
+  // Returns 0 for "unknown", because a place becomes free when its work ends, and that cannot be predicted.
   fallsTo: () => 0,
 
   spend(state, { leaseId = 0, windowMs }, cost, nowMs, lapsesByMs = Infinity) {

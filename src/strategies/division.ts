@@ -10,17 +10,20 @@ export function quotient(ms: number, units: number, extra: number, divisor: numb
   return high * SPLIT + Math.floor(lowDividend(ms, units, extra, divisor) / divisor);
 }
 
-/** What `quotient` leaves over. */
+/** Returns `(ms * units + extra) % divisor` exactly, even when the product is too large for a double. */
 export function remainder(ms: number, units: number, extra: number, divisor: number): number {
   return modulo(ms * units < 2 ** 52 ? ms * units + extra : lowDividend(ms, units, extra, divisor), divisor);
 }
 
-/** What is left to divide after the high digit. */
+/**
+ * Returns the dividend for the second step of the long division, in which `units` is split into two digits of
+ * base `SPLIT`. It is the remainder from the high digit, plus the low digit's product and `extra`.
+ */
 function lowDividend(ms: number, units: number, extra: number, divisor: number): number {
   return modulo(ms * Math.floor(units / SPLIT), divisor) * SPLIT + ms * modulo(units, SPLIT) + extra;
 }
 
-/** `%` is several times slower on numbers past 2^31. */
+/** Computes `dividend % divisor` by division, because `%` is several times slower on numbers above 2^31. */
 export function modulo(dividend: number, divisor: number): number {
   return dividend - Math.floor(dividend / divisor) * divisor;
 }

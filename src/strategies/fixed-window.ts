@@ -1,7 +1,10 @@
 import { countsUntilMs, periodEndMs, setPeriodEnd } from './periods.js';
 import type { Strategy } from './strategy.js';
 
-/** Counts what was admitted in the current window. Windows follow the calendar, or else the Unix epoch. */
+/**
+ * Counts the units admitted in the current window. A window is a calendar period if the charge has `periodsMs`.
+ * Otherwise windows start at multiples of `windowMs` since the Unix epoch.
+ */
 export const fixedWindow: Strategy = {
   minRetryMs: 0,
 
@@ -22,7 +25,8 @@ export const fixedWindow: Strategy = {
 
   refund(state, charge, nowMs) {
     const { cost, lapsesAtMs } = charge;
-    // A period's end may have been moved since the charge. Under the charge's own periods it is the same.
+    // Refund only within the window in which the cost was spent. A change of anchor may have moved `untilMs`
+    // since then, so also compare with the end that this charge's own periods give.
     const isSameWindow = lapsesAtMs === state.untilMs || lapsesAtMs === countsUntilMs(state, charge, nowMs);
     if (nowMs < lapsesAtMs && isSameWindow) state.spent = Math.max(0, state.spent - cost);
   },

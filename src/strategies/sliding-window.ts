@@ -2,7 +2,8 @@ import type { BudgetState } from '../core/state.js';
 import type { Rule } from '../core/strategy.js';
 import type { Strategy } from './strategy.js';
 
-// The log holds running totals rather than costs, so every question is one binary search.
+// A log entry is two numbers: when it lapses, and the total spent before it. With running totals instead of
+// costs, one binary search finds how much still counts, or when enough will have lapsed.
 const LAPSES_AT = 0;
 const SPENT_BEFORE = 1;
 const ENTRY = 2;
@@ -24,14 +25,17 @@ function prune(log: number[], nowMs: number): void {
   log.splice(0, seek(log, LAPSES_AT, nowMs + 1));
 }
 
-/** Counts from the oldest entry again, before the running total outgrows what a double holds exactly. */
+/** Subtracts the oldest entry's running total from all totals, so that they stay within the safe integers. */
 function rebase(state: BudgetState, log: number[]): void {
   const base = log[SPENT_BEFORE] ?? state.spent;
   for (let entry = 0; entry < log.length; entry += ENTRY) log[entry + SPENT_BEFORE] -= base;
   state.spent -= base;
 }
 
-/** Adds a cost among the older entries, and raises the running totals of those after it. */
+/**
+ * Inserts a cost that lapses before the newest entry does, and adds it to the running totals of all later
+ * entries.
+ */
 function insert(state: BudgetState, log: number[], cost: number, lapsesAtMs: number): void {
   const entry = seek(log, LAPSES_AT, lapsesAtMs);
   if (log[entry + LAPSES_AT] !== lapsesAtMs)
@@ -40,7 +44,10 @@ function insert(state: BudgetState, log: number[], cost: number, lapsesAtMs: num
   state.spent += cost;
 }
 
-/** The earliest that the last charge can have been made. What had lapsed by then stays lapsed. */
+/**
+ * Works out from `untilMs` the earliest time at which the last charge can have been made. Callers treat entries
+ * that had lapsed by then as lapsed, even if the clock has since stepped back.
+ */
 function lastChargeMs(untilMs: number, { windowMs, resolutionMs = 1 }: Rule): number {
   return untilMs - windowMs - (resolutionMs - 1);
 }
@@ -68,7 +75,8 @@ export const slidingWindow: Strategy = {
     const roundedMs = resolutionMs ? Math.ceil(exactMs / resolutionMs) * resolutionMs : exactMs;
     const lapsesAtMs = Math.max(roundedMs, state.untilMs);
     const isOlder = roundedMs < state.untilMs && roundedMs > lastChargeMs(state.untilMs, rule);
-    // A running total that is about to outgrow a double is rebased below, which only a last entry does.
+    // Insert a cost from an outage among the older entries, at its own time. If that would overflow the running
+    // total, append it instead, because only the code below calls `rebase`.
     if (rule.keepsItsTime && isOlder && state.spent + cost <= Number.MAX_SAFE_INTEGER) {
       insert(state, (state.log ??= []), cost, roundedMs);
       return roundedMs;
@@ -78,8 +86,9 @@ export const slidingWindow: Strategy = {
       state.spent = 0;
       state.log = [lapsesAtMs, 0];
     } else {
-      // Lapsed entries wait until they are an eighth of the log, so that moving the rest costs O(1) a
-      // charge. They may wait only where `untilMs` dates this charge, and so keeps them from counting again.
+      // Remove lapsed entries only once they are an eighth of the log, so that shifting the rest costs O(1) for
+      // each charge. That delay is safe only if `untilMs` will be a whole window from now, since `spentAt`
+      // relies on that to ignore them when the clock steps back. Otherwise remove them at once.
       const mayWait = !resolutionMs && lapsesAtMs - windowMs >= nowMs;
       if (log[(mayWait ? (log.length >>> 4) * ENTRY : 0) + LAPSES_AT] <= nowMs) prune(log, nowMs);
       if (state.spent + cost > Number.MAX_SAFE_INTEGER) {

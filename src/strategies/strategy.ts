@@ -3,21 +3,27 @@ import type { Charge } from '../core/store.js';
 import type { Rule } from '../core/strategy.js';
 
 /**
- * One way of counting, with no I/O and no clock. Only `spend` and `refund` change the state, so a store
- * that writes nothing on a refusal stays equal to one that keeps its state in memory.
+ * A counting algorithm, as pure functions with no I/O and no clock. Only `spend` and `refund` may change the
+ * state, so that a store has nothing to write when it only refuses a request.
  */
 export interface Strategy {
-  /** The least wait that a refusal quotes. It is a hint, for a strategy that cannot know the wait. */
+  /**
+   * The shortest wait that a refusal reports. It is above 0 for a strategy that cannot know when there will be
+   * room.
+   */
   readonly minRetryMs: number;
-  /** Whole units that count against the limit. Asked only before `state.untilMs`. */
+  /** Returns the whole units that count against the limit at `nowMs`. It is called only before `state.untilMs`. */
   spentAt(state: BudgetState, rule: Rule, nowMs: number): number;
-  /** The first moment at which at most `units` count, or 0 if it is unknown. Asked only while more do. */
+  /**
+   * Returns the first time at which no more than `units` will count against the limit, or 0 if that is unknown.
+   * It is called only while more than `units` count.
+   */
   fallsTo(state: BudgetState, rule: Rule, units: number): number;
   /**
-   * Records a cost, whether or not it fits, and returns the moment at which it lapses. `lapsesByMs` is given
-   * for a cost that was admitted earlier, and is still to come.
+   * Records a cost, whether or not it fits, and returns when it stops counting. For a cost that was admitted
+   * earlier, during an outage, `lapsesByMs` is the future time at which it was due to stop counting.
    */
   spend(state: BudgetState, charge: Charge, cost: number, nowMs: number, lapsesByMs?: number): number;
-  /** Takes back the charge's cost, unless it has lapsed. */
+  /** Gives the charge's cost back to the budget, unless that cost has already stopped counting. */
   refund(state: BudgetState, charge: Charge, nowMs: number): void;
 }

@@ -3,23 +3,31 @@ import type { Rule } from '../core/strategy.js';
 import { modulo, quotient, remainder } from './division.js';
 import type { Strategy } from './strategy.js';
 
-/** A debt is forgotten after about a century, which keeps every time a valid date. */
+/**
+ * The longest that a bucket which was charged beyond its maximum stays in debt: about a century. The cap keeps
+ * every computed time a valid date.
+ */
 export const MAX_DEBT_MS: number = 36_600 * 86_400_000;
 
-/** The whole tokens that come back in `ms`, given some parts of one to start with. */
+/**
+ * Returns how many whole tokens refill in `ms`. `parts` is the progress already made towards the first of them,
+ * where `windowMs` parts make one token.
+ */
 function tokensIn(ms: number, parts: number, { limit, windowMs }: Rule): number {
   const windows = ms > windowMs ? Math.floor(ms / windowMs) : 0;
   return windows * limit + quotient(ms - windows * windowMs, limit, parts, windowMs);
 }
 
-/** The tokens that come back in `ms`, the last of them in part. */
+/** Returns how many tokens refill in `ms`, rounded up. */
 function tokensBegunIn(ms: number, rule: Rule): number {
   return tokensIn(Math.max(0, ms), rule.windowMs - 1, rule);
 }
 
 /**
- * The parts of the next token. The rest of `credit` is the whole windows by which a debt has put off
- * `untilMs`, so that a debt fits format 1. A node that knows no debts refuses until it is repaid, or longer.
+ * Returns the progress towards the next token, where `windowMs` parts make one. It is `credit` modulo
+ * `windowMs`. The rest of `credit` is the time by which a debt (a charge beyond the maximum) has delayed
+ * `untilMs`. Sharing one field keeps the state readable by older releases, which refuse until the debt is
+ * repaid, or longer.
  */
 function partsOf({ credit }: BudgetState, windowMs: number): number {
   return credit < windowMs ? credit : modulo(credit, windowMs);
@@ -29,7 +37,7 @@ function lastChargeMs(state: BudgetState, windowMs: number): number {
   return state.untilMs - windowMs - (state.credit - partsOf(state, windowMs));
 }
 
-/** The whole windows that pass before the rest of `tokens` fits in the bucket. */
+/** Returns how many whole windows of refill it takes to bring `tokens` spent down to `limit` or fewer. */
 function windowsOwed(tokens: number, limit: number): number {
   return tokens > limit && limit > 0 ? Math.floor((tokens - 1) / limit) : 0;
 }
@@ -44,7 +52,7 @@ function fallsTo(state: BudgetState, { limit, windowMs }: Rule, units: number): 
   const tokens = state.spent - units;
   const windows = windowsOwed(tokens, limit);
   const restMs = quotient(windowMs, tokens - windows * limit, limit - 1 - partsOf(state, windowMs), limit);
-  // A lowered maximum repays more slowly, but what was spent is forgotten no later for that.
+  // Cap the result at `untilMs`. A lowered maximum refills more slowly, but all that was spent still lapses then.
   return Math.min(state.untilMs, lastChargeMs(state, windowMs) + windows * windowMs + restMs);
 }
 
@@ -61,7 +69,7 @@ export const tokenBucket: Strategy = {
     const lastMs = lastChargeMs(state, windowMs);
     const chargedMs = Math.max(nowMs, lastMs);
     const owing = nowMs < state.untilMs ? spentAt(state, rule, nowMs) : 0;
-    // A full bucket has no use for parts of a token.
+    // Carry over the progress towards the next token, unless the bucket is full and so has stopped refilling.
     const parts =
       owing > 0
         ? remainder(modulo(chargedMs - lastMs, windowMs), limit, partsOf(state, windowMs), windowMs)
@@ -72,13 +80,14 @@ export const tokenBucket: Strategy = {
     state.spent = owing + unpaid;
     state.credit = parts + debtMs;
     state.untilMs = chargedMs + windowMs + debtMs;
-    // The refill pays off the oldest charges first, so this one has lapsed when all up to it are paid.
+    // This cost stops counting when the bucket is full again, because the refill covers older costs first.
     return fallsTo(state, rule, 0);
   },
 
   refund(state, charge, nowMs) {
     if (nowMs >= charge.lapsesAtMs) return;
-    // What had refilled by the last charge may have been spent again, and must not come back twice.
+    // Give back only the tokens of this cost that had not refilled by the time of the last charge. Those that
+    // had may have been spent again, so refunding them would return them twice.
     const unpaidMs = Math.min(charge.lapsesAtMs, state.untilMs) - lastChargeMs(state, charge.windowMs);
     state.spent = Math.max(0, state.spent - Math.min(charge.cost, tokensBegunIn(unpaidMs, charge)));
   },

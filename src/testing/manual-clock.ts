@@ -1,6 +1,6 @@
 /** A clock that moves only when told to. Give it to the module as `clock: manualClock.now`. */
 export class ManualClock {
-  /** Starts at a UTC midnight by default, so that fixed windows of up to a day start with it. */
+  /** By default the clock starts at a UTC midnight, which is the start of every fixed window that divides a day. */
   constructor(private nowMs: number = Date.UTC(2030, 0, 1)) {}
 
   /** The time in Unix ms. It needs no `this`, so it can be passed as it is. */

@@ -10,17 +10,16 @@ import { Trial } from './contract/trial.js';
 
 /** One test of a store. */
 export interface StoreContractCase {
-  /** What the store must do. */
+  /** The test's name, which says what the store must do. */
   readonly name: string;
-  /** Rejects with an `AssertionError` if it does not. */
+  /** Runs the test. It rejects with an `AssertionError` if the store fails it. */
   readonly run: () => Promise<void>;
 }
 
 /**
- * The tests that every store passes, for any test runner. Each case calls `createStore`, then opens and
- * closes that store. It keeps to budgets of its own, so the database need not be empty. A case for a feature,
- * or for records, asks nothing of a store that does not offer them.
- *
+ * Returns the tests that every store must pass, for use with any test runner. Each calls `createStore`, and
+ * then opens and closes that store. Each uses new budgets, so the database need not be empty. A test of an
+ * optional feature, or of records, passes at once if the store does not offer that.
  * @example
  * for (const { name, run } of storeContract(() => new MyStore(client))) test(name, run);
  */

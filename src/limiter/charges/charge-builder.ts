@@ -17,15 +17,15 @@ import { COST, MAXIMUM, TIME_ZONE, WINDOW_SECONDS } from '../policies/policy-par
 import { Schedule } from './schedule.js';
 import type { StoreOffer } from '../ledger/offer.js';
 
-/** Whom a check is for, before any `keyFunction` has had its say. */
+/** Who a check is for. A limit's `keyFunction` may later replace `client` and `key` for that limit. */
 export interface Caller {
-  /** As in `clients/client.ts`. */
+  /** The string that identifies the client in a store, from `clientOfKey` or `clientOfAddress`. */
   readonly client: string;
   /** The key that was given, or else the address. */
   readonly key: string | number;
-  /** For IPv6, its prefix. A caller that was named by a key has none. */
+  /** The client's IP address, or for IPv6 its prefix. Undefined if a manual check was given only a key. */
   readonly address: string | undefined;
-  /** Without a request, no `keyFunction` or `skip` runs. */
+  /** Whether the check has a request in `req`. If it has none, `keyFunction` and `skip` are not called. */
   readonly isRequest: boolean;
   readonly req: unknown;
 }
@@ -44,11 +44,14 @@ export function callerOfRequest(req: unknown, address: string): Caller {
 
 const MAX_LEASE_ID = 2 ** 48 - 1;
 
-/** The one place where limits and a caller become charges: for the guard, manual checks and the dashboard. */
+/**
+ * Builds the charges for a caller under a list of limits. The guard, manual checks and the dashboard all use
+ * it.
+ */
 export class ChargeBuilder {
   private calendar: Calendar | undefined;
   private loading: Promise<Calendar> | undefined;
-  /** Of the limits whose zone and anchor are constants. */
+  /** The cached `Schedule` of each limit whose `timeZone` and `anchor` are not functions. */
   private readonly schedules = new WeakMap<Limit, Schedule>();
 
   constructor(
@@ -58,12 +61,18 @@ export class ChargeBuilder {
     private readonly now: () => number,
   ) {}
 
-  /** Loads what these limits need, so that no check has to wait for it. */
+  /**
+   * Loads the calendar if any of these limits has a `period`, so that later checks need not wait for the
+   * import.
+   */
   async prepare(limits: readonly Limit[]): Promise<void> {
     if (limits.some(({ period }) => period)) this.calendar ??= await (this.loading ??= loadCalendar());
   }
 
-  /** What a caller owes each limit that does not skip it. There is no promise unless a function has to run. */
+  /**
+   * Builds a charge for each limit that does not skip the caller. It returns a promise only if one of the app's
+   * functions has to run, or the calendar is not loaded yet.
+   */
   forCheck(
     limits: readonly Limit[],
     caller: Caller,
@@ -80,7 +89,10 @@ export class ChargeBuilder {
     return charges;
   }
 
-  /** The caller's budgets, to reset or block. That takes no maximum, unless the budget goes by it. */
+  /**
+   * Builds charges that identify the caller's budgets, for a reset, block or unblock. Those commands need no
+   * maximum, so it is computed only for a limit whose scope includes it.
+   */
   forAdjustment(limits: readonly Limit[], caller: Caller): Promise<LimitCharge[]> {
     return Promise.all(
       limits.map(async (declared) => {
@@ -93,7 +105,7 @@ export class ChargeBuilder {
     );
   }
 
-  /** A charge on terms that are given, where there is no request to compute them from. */
+  /** Builds a charge from a given maximum and cost, without calling any of the policy's functions. */
   async forBudget(
     limit: Limit,
     owner: Pick<Caller, 'client' | 'key'>,
@@ -104,14 +116,20 @@ export class ChargeBuilder {
     return this.build(limit, owner, maximum, cost);
   }
 
-  /** The limit with the window that it computes for this caller. One with a constant window is itself. */
+  /**
+   * Calls the limit's `windowSeconds` function, if it has one, and returns the limit with that window as a
+   * constant.
+   */
   async withWindowFor(limit: Limit, caller: Caller, context?: unknown): Promise<Limit> {
     if (!hasComputedWindow(limit)) return limit;
     const seconds = await valueOf(limit, 'windowSeconds', WINDOW_SECONDS, caller, context);
     return withWindow(limit, seconds, locationOfResult(limit));
   }
 
-  /** The caller as this limit's `keyFunction` names it. */
+  /**
+   * Returns the caller with the key that the limit's `keyFunction` gives. If it gives none, the caller is
+   * unchanged.
+   */
   async ownerOf(limit: Limit, caller: Caller, context?: unknown): Promise<Caller> {
     if (!caller.isRequest) return caller;
     rememberAddress(caller.req, caller.address!);
@@ -200,7 +218,8 @@ export class ChargeBuilder {
   ): LimitCharge {
     const charge = createCharge(limit, client, maximum, cost) as Writable<LimitCharge>;
     if (limit.isBasic) return charge;
-    // With no request, a computed schedule is unknown. The charge then has no periods, and reads the stored one.
+    // Add the period boundaries, unless they depend on a `timeZone` or `anchor` function that has not been
+    // called. Without them, the store uses the period end that it has stored.
     if (limit.period && (schedule || !hasComputedSchedule(limit))) {
       charge.schedule = schedule ?? this.constantScheduleOf(limit);
       charge.periodsMs = charge.schedule.periodsMs;
@@ -243,12 +262,15 @@ function locationOfResult({ name }: Limit): string {
   return `what a function of the policy ${name} returned`;
 }
 
-/** A customer may have no zone or anchor on record. */
+/** Wraps a parser to accept null and undefined, which a function returns for a customer with no zone or anchor. */
 function optional<T>(parser: Parser<T>): Parser<T | undefined> {
   return (value, reject) => (value === undefined || value === null ? undefined : parser(value, reject));
 }
 
-/** A field's constant, or what its function returns for this caller. */
+/**
+ * Returns a policy field's value. If the field is a function, it calls that for this caller and validates the
+ * result.
+ */
 async function valueOf<T>(
   limit: Limit,
   field: keyof PolicyFields,

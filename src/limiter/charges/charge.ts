@@ -4,18 +4,33 @@ import type { Scheduled } from './schedule.js';
 
 export { takesPlace } from '../../core/strategy.js';
 
-/** A charge that remembers the limit it came from. */
+/**
+ * A `Charge` with the extra fields that the limiter needs and stores ignore, such as the limit that it was
+ * built from.
+ */
 export interface LimitCharge extends Omit<Charge, 'periodsMs'>, Scheduled {
   readonly policy: Limit;
-  /** Under `thresholds` or `showKeys`: the client as the app named it. */
+  /**
+   * The client's key as the app gave it, or its address. It is set only if the policy has `thresholds` or
+   * `showKeys`.
+   */
   readonly key?: string | number;
-  /** Set if `limit` is an override's and the policy has functions. A call that waits may outlast the override. */
+  /**
+   * Computes the maximum again. It is set if an override gave `limit` and the policy has functions, because the
+   * override can end while the call is waiting for room.
+   */
   readonly computeMaximum?: () => Promise<number>;
-  /** For the refund of a cost that was admitted without the store: what carries that cost to the store. */
+  /**
+   * On a refund of a cost that was admitted without the store: the operation that writes that cost to the
+   * store.
+   */
   readonly operation?: Operation;
 }
 
-/** An outcome that remembers where its cost is, if the store did not record it for this very call. */
+/**
+ * An `Outcome` that says where its cost is held, if the store did not record it for this call: in a pending
+ * `operation` during an outage, or in a prefetched `lot`.
+ */
 export interface LimitOutcome extends Outcome {
   readonly operation?: Operation;
   readonly lot?: Lot;
@@ -23,39 +38,57 @@ export interface LimitOutcome extends Outcome {
 
 /** A change to a budget that the shared store has not confirmed. */
 export interface Operation {
-  /** Units to spend or, if negative, to give back. */
+  /** The units to spend or, if it is negative, to refund. */
   cost: number;
-  /** When those units stop counting. Once it is written, when they do in the store, and 0 if it lacks them. */
+  /**
+   * When the units stop counting. After the write, it is the time that the store gave them. It is 0 if they
+   * were dropped and never reached the store.
+   */
   lapsesAtMs: number;
-  /** The next one on the same budget. */
+  /** The next pending operation on the same budget, in a linked list. */
   next: Operation | undefined;
-  /** Under `concurrency`: the place to take or release. */
+  /** Under a `concurrency` limit, the id of the place to take or release. */
   leaseId?: number;
-  /** The store may hold this place already, so a release cannot simply cancel the operation. */
+  /**
+   * True if the store may already have recorded this place. A release must then be sent to the store, instead
+   * of only cancelling this operation.
+   */
   mayBeStored?: boolean;
-  /** Set while it is, or may be, in the store. It can then no longer be changed. */
+  /**
+   * Set once the operation has been sent, unless that certainly failed. While it is set, no cost may be merged
+   * into it.
+   */
   attempt?: Attempt;
 }
 
-/** One try at writing an operation. */
+/** One attempt to write an operation to the shared store. */
 export interface Attempt {
-  /** A budget that changes together with the real one, and so shows whether the command arrived. */
+  /**
+   * A charge on a small extra budget that is sent in the same atomic command. If the reply is lost, reading
+   * that budget shows whether the command was applied.
+   */
   marker?: LimitCharge;
-  /** By `performance.now()`: a command that has not arrived by then never will. */
+  /** The `performance.now()` time after which the store will not apply the command, if it has not done so yet. */
   deadlineMs: number;
 }
 
 /** Units that one command recorded in the shared store ahead of need, and that no request has used yet. */
 export interface Lot {
   units: number;
-  /** When they stop counting in the store. */
+  /** When the lot's units stop counting in the store. */
   readonly lapsesAtMs: number;
-  /** When they can no longer be used: by the app's clock if it has one, and by `performance.now()`. */
+  /**
+   * When this process must stop using the units. The first field is by the app's `clock`, if it has one, and
+   * the second by `performance.now()`.
+   */
   readonly usableUntilMs: number;
   readonly usableUntilRealMs: number;
 }
 
-/** The basic fields of a charge. `ChargeBuilder` adds those that a limit needs beyond them. */
+/**
+ * Creates a charge with the fields that every charge has. `ChargeBuilder` adds optional ones, such as
+ * `periodsMs`.
+ */
 export function createCharge(policy: Limit, client: string, maximum: number, cost: number): LimitCharge {
   return {
     policy,
@@ -64,7 +97,8 @@ export function createCharge(policy: Limit, client: string, maximum: number, cos
     strategy: policy.strategy,
     limit: maximum,
     windowMs: policy.windowMs,
-    // A cost above the maximum is refused whatever its size, so a store gets a huge one only if it may fit.
+    // Cap the cost just above `MAX_REQUESTS` unless the maximum is larger. It is refused either way, and the
+    // cap keeps huge numbers out of the store's arithmetic.
     cost: maximum > MAX_REQUESTS ? cost : Math.min(cost, MAX_REQUESTS + 1),
     blockMs: policy.blockMs,
     shadow: policy.shadow,
@@ -72,7 +106,10 @@ export function createCharge(policy: Limit, client: string, maximum: number, cos
   };
 }
 
-/** Names a budget within this process. A scope is a whole JSON value, so no two run together. */
+/**
+ * Returns a key for the charge's budget, for maps in this process. It needs no separator, because a scope is a
+ * complete JSON value and so cannot be the start of another.
+ */
 export function budgetKey({ scope, client }: Charge): string {
   return scope + client;
 }
@@ -85,7 +122,10 @@ export function canNeverFit({ limit, cost }: Charge): boolean {
   return limit === 0 || cost > limit;
 }
 
-/** Leaves one charge on each budget: the last, which is the most specific. */
+/**
+ * Removes charges that share a budget with a later one. The last is kept, because it comes from the most
+ * specific limit.
+ */
 export function distinct(charges: readonly LimitCharge[]): readonly LimitCharge[] {
   return charges.length < 2 ? charges : charges.filter(isLastOnItsBudget);
 }

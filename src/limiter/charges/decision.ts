@@ -7,12 +7,16 @@ import { Receipt } from './receipt.js';
 import { windowMsAt } from './schedule.js';
 
 /**
- * What decided: the configured store, a refusal of its that this process repeats, this process without the
- * store, or nothing (`onStoreError: 'deny'`).
+ * Where a decision came from: the configured store (`store`), this process's memory of the store's earlier
+ * answers (`cache`), `onStoreError` when the store did not answer (`fallback`), or `onStoreError: 'deny'`,
+ * which refuses without counting (`none`).
  */
 export type Authority = 'store' | 'cache' | 'fallback' | 'none';
 
-/** A decision, and what the limiter needs to know about it later. That part never reaches a log or JSON. */
+/**
+ * The decision that the app receives. It also holds the charges and outcomes for a later refund or settlement.
+ * Those are in `#private` fields, so that client keys never appear when it is logged or serialised.
+ */
 export class Decision implements RateLimitDecision {
   readonly allowed: boolean;
   readonly policy: string;
@@ -28,7 +32,7 @@ export class Decision implements RateLimitDecision {
   readonly #charges: readonly LimitCharge[];
   readonly #result: StoreResult;
   readonly #authority: Authority;
-  /** Null when the call only asked. */
+  /** The receipt, which is built on first use. It is null for a peek, which has spent nothing. */
   #receipt: Receipt | null | undefined;
 
   constructor(charges: readonly LimitCharge[], result: StoreResult, authority: Authority, isPeek = false) {
@@ -54,7 +58,10 @@ export class Decision implements RateLimitDecision {
     if (isPeek) this.#receipt = null;
   }
 
-  /** The stages that admitted one request, as one decision to report. */
+  /**
+   * Joins the decisions of all the stages that admitted one request into one, for events. The result has no
+   * receipt.
+   */
   static merge(stages: readonly Decision[]): Decision {
     if (stages.length === 1) return stages[0];
     const result = { nowMs: stages.at(-1)!.nowMs, outcomes: stages.flatMap(({ outcomes }) => outcomes) };
@@ -68,8 +75,8 @@ export class Decision implements RateLimitDecision {
   }
 
   /**
-   * Several decisions about one request, oldest first, as one that the app can read, refund or settle. A budget
-   * that several of them checked has its latest status, except that a refusal is never hidden.
+   * Joins several decisions about one request, given oldest first, into one that the app can read, refund or
+   * settle. If several checked the same budget, the latest status is used, unless an earlier one was a refusal.
    */
   static combine(parts: readonly Decision[]): Decision {
     if (parts.length === 1) return parts[0];
@@ -90,17 +97,20 @@ export class Decision implements RateLimitDecision {
     return combined;
   }
 
-  /** In the order of `limits`. */
+  /** The charges that were checked, in the same order as `limits`. */
   get charges(): readonly LimitCharge[] {
     return this.#charges;
   }
 
-  /** In the order of `limits`. */
+  /** The store's outcome for each charge, in the same order as `limits`. */
   get outcomes(): readonly Outcome[] {
     return this.#result.outcomes;
   }
 
-  /** The charge that refused, or would have in shadow, or else binds. */
+  /**
+   * The charge to name in logs and messages: the tightest one that did not fit, or the tightest of all if all
+   * fitted.
+   */
   get decisiveCharge(): LimitCharge {
     const refusing = this.limits.filter(({ allowed }) => !allowed);
     return this.#charges[this.limits.indexOf(bindingOf(refusing.length > 0 ? refusing : this.limits))];
@@ -114,7 +124,7 @@ export class Decision implements RateLimitDecision {
     return this.#authority;
   }
 
-  /** What the call spent. A refusal or a peek has none. */
+  /** What the call spent, for a refund or a settlement. It is undefined for a refusal or a peek. */
   get receipt(): Receipt | undefined {
     if (!this.allowed || this.#receipt === null) return undefined;
     return (this.#receipt ??= new Receipt(this.#charges, this.#result.outcomes));
@@ -123,14 +133,17 @@ export class Decision implements RateLimitDecision {
 
 export const UNAVAILABLE_MESSAGE = 'The rate limit cannot be checked right now. Try again shortly.';
 
-/** What a refused client is told. */
+/**
+ * Returns the message for a refused client: that the store is down, or the policy's `message`, or the default
+ * one.
+ */
 export function refusalMessageOf(refusal: Decision): string {
   if (refusal.authority === 'none') return UNAVAILABLE_MESSAGE;
   const { message } = refusal.decisiveCharge.policy;
   return message === DEFAULT_POLICY.message ? defaultMessageOf(refusal) : message;
 }
 
-/** What a refused client is told under a policy that sets no `message`. */
+/** Returns the message for a refused client under a policy that sets no `message`. */
 export function defaultMessageOf({ exceedsMaximum }: RateLimitDecision): string {
   return exceedsMaximum
     ? 'This request costs more than the limit allows. Waiting will not help.'
@@ -142,7 +155,10 @@ export function uncounted({ limit }: LimitCharge): Outcome {
   return { fits: true, remaining: limit, risesAtMs: 0, retryAtMs: 0, lapsesAtMs: 0, used: 0 };
 }
 
-/** A store without the feature `usage` tells only what is left. */
+/**
+ * Returns the units used. A store without the feature `usage` omits `used`, so it is then worked out from
+ * `remaining`.
+ */
 export function usedOf({ limit }: Charge, { used, remaining }: Outcome): number {
   return used ?? limit - remaining;
 }
@@ -163,7 +179,10 @@ function statusOf(charge: LimitCharge, outcome: Outcome, nowMs: number, authorit
   return charge.shadow ? { ...status, shadow: true } : status;
 }
 
-/** A cost that can never fit is told to stay away for a window. Concurrency has none, and keeps its hint. */
+/**
+ * Returns when a refused call should retry. If its cost can never fit, that is at least a whole window from
+ * now, to discourage retries. A concurrency limit has no window, so it keeps the store's time.
+ */
 function retryAtMsOf(charge: LimitCharge, { retryAtMs }: Outcome, nowMs: number): number {
   if (!canNeverFit(charge) || takesPlace(charge)) return retryAtMs;
   return Math.max(retryAtMs, nowMs + windowMsAt(charge, nowMs));

@@ -1,12 +1,15 @@
 import type { Outcome } from '../../core/store.js';
 import type { LimitCharge, LimitOutcome } from './charge.js';
 
-/** What one limit has been paid for a call. */
+/** Records what one call has spent under one limit, so that it can be refunded or settled. */
 export class ReceiptLine {
   isSettled = false;
-  /** Everything has been given back, and so must be whatever is added later. */
+  /** Set by `takeAll`. If a `settle` that was still in flight adds a cost afterwards, that must be refunded too. */
   isRefunded = false;
-  /** The refund for each payment: the estimate, and what `settle` added to it. */
+  /**
+   * For each cost that was spent, the charge that would refund it: first the estimate, then any extra from
+   * `settle`.
+   */
   private payments: LimitCharge[] = [];
 
   constructor(readonly charge: LimitCharge) {}
@@ -19,13 +22,16 @@ export class ReceiptLine {
     if (lapsesAtMs > 0) this.payments.push({ ...this.charge, cost, lapsesAtMs, operation });
   }
 
-  /** The refunds for everything. Each is handed out once. */
+  /**
+   * Marks the line as refunded, and returns the refunds for all that it has spent. A second call returns none
+   * of them again.
+   */
   takeAll(): LimitCharge[] {
     this.isRefunded = true;
     return this.payments.splice(0);
   }
 
-  /** The refund that leaves only `cost` of the estimate paid. */
+  /** Lowers the recorded estimate to `cost`, and returns the refund for the difference. */
   takeAllBut(cost: number): LimitCharge {
     const [estimate] = this.payments;
     this.payments = cost > 0 ? [{ ...estimate, cost }] : [];
@@ -35,7 +41,10 @@ export class ReceiptLine {
 
 /** What an admitted call has spent, so that it is refunded or settled once at most. */
 export class Receipt {
-  /** A shadow limit that did not fit was not charged, and has no line. */
+  /**
+   * One line for each limit that was charged. A shadow limit whose cost did not fit was not charged, and has no
+   * line.
+   */
   readonly lines: ReceiptLine[] = [];
 
   constructor(charges: readonly LimitCharge[], outcomes: readonly Outcome[]) {

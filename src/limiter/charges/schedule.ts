@@ -1,14 +1,17 @@
 import type { Anchor, Calendar, Period } from '../../core/calendar.js';
 import type { Rule } from '../../core/strategy.js';
 
-/** The part of a charge that follows the store's clock. */
+/** The fields of a charge under a calendar `period`. `periodsMs` is replaced if the store's time is outside it. */
 export interface Scheduled {
-  /** Under a `period`: where `periodsMs` comes from. */
+  /** The schedule that computed `periodsMs`, and can compute it again for another time. */
   readonly schedule?: Schedule;
   periodsMs?: readonly number[];
 }
 
-/** The periods of one unit, zone and anchor. It knows the boundaries of those around one moment. */
+/**
+ * Computes the calendar periods for one `period`, time zone and anchor. `periodsMs` holds the boundaries around
+ * the time that was last given to `moveTo`.
+ */
 export class Schedule {
   periodsMs!: readonly number[];
 
@@ -28,8 +31,8 @@ export class Schedule {
 }
 
 /**
- * The store's clock picks the period, from among those that a charge brings. If it was in none of them, the
- * command did nothing: this gives the charges the right ones, and returns true so that it is sent again.
+ * Recomputes `periodsMs` for each charge whose periods do not contain `nowMs`, the store's time. Returns true
+ * if any changed. A store does nothing with such a command, so the caller must then send it again.
  */
 export function catchUpWith(nowMs: number, charges: readonly Scheduled[]): boolean {
   let hasMoved = false;

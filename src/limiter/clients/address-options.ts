@@ -2,7 +2,10 @@ import proxyAddr from 'proxy-addr';
 import { invalid } from '../../core/errors.js';
 import { type Parser, type Parsers, toFlag, toNumber, wholeNumber } from '../../core/options.js';
 
-/** Tests an address, `hop` steps away from the socket. */
+/**
+ * Tests whether an address is trusted or exempt. `hop` is 0 for the socket's peer, 1 for the address before it,
+ * and so on.
+ */
 export type AddressTest = (address: string, hop: number) => boolean;
 
 const addressList: Parser<AddressTest | undefined> = (value, reject) => {
@@ -27,7 +30,10 @@ const trustedProxies: Parser<AddressTest | undefined> = (value, reject) => {
   return hops === 0 ? trustNobody : (_address, hop) => hop < hops;
 };
 
-/** In lower case, as Node spells a request's headers. */
+/**
+ * Parses the `clientIpHeader` option. It returns the name in lower case, which is how Node stores request
+ * headers.
+ */
 const clientIpHeader: Parser<string> = (value, reject) => {
   const name = typeof value === 'string' ? value.trim().toLowerCase() : '';
   if (!/^[\w.-]+$/.test(name)) return reject("Use a header's name, such as 'CF-Connecting-IP'.");

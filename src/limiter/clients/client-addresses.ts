@@ -12,7 +12,7 @@ export interface AddressedRequest {
   readonly socket?: { readonly remoteAddress?: string };
 }
 
-/** Finds out which address a request comes from, and which client that is. */
+/** Works out a request's client address, following the `trustProxy`, `clientIpHeader` and `ipv6Prefix` options. */
 export class ClientAddresses {
   private checkedForProxy = false;
 
@@ -23,7 +23,10 @@ export class ClientAddresses {
     assertHeaderHasProxy(options, options.location);
   }
 
-  /** Undefined if the peer hung up before its address was read. Such a request must not be served. */
+  /**
+   * Returns the client's IP address, or undefined if the peer hung up before it was read. Do not serve such a
+   * request, since it cannot be counted against its client.
+   */
   addressOf(req: AddressedRequest): string | undefined {
     const address = this.resolve(req);
     return address === UNKNOWN_ADDRESS && hasHungUp(req.socket) ? undefined : address;
@@ -40,7 +43,7 @@ export class ClientAddresses {
       return canonicalAddress(trustProxy ? (peer ?? req.ip) : (req.ip ?? peer)) ?? UNKNOWN_ADDRESS;
     }
     if (trustProxy) {
-      return follow(chainOf(forwardedFor, peer), (address, hop) =>
+      return firstUntrusted(chainOf(forwardedFor, peer), (address, hop) =>
         hop === 0 ? trustsPeer(trustProxy, req, address) : trustProxy(address, hop),
       );
     }
@@ -50,12 +53,13 @@ export class ClientAddresses {
       this.warnOfIgnoredProxy(canonicalAddress(peer));
     const address = canonicalAddress(ip);
     if (address) return address;
-    // The platform believed an entry that is no address. Go as far as it did, and stop short of that.
+    // The platform's `req.ip` is an `X-Forwarded-For` entry that is not a valid address. Follow the chain
+    // towards that entry, and use the last valid address before it.
     const chain = chainOf(forwardedFor, peer);
-    return follow(chain, (_address, hop) => hop < chain.indexOf(ip));
+    return firstUntrusted(chain, (_address, hop) => hop < chain.indexOf(ip));
   }
 
-  /** The address, or for IPv6 the prefix, whose requests share a budget. */
+  /** Returns the address, or for IPv6 its prefix. All requests with the same result share a budget. */
   groupOf(address: string): string {
     return addressGroup(address, this.options.ipv6Prefix);
   }
@@ -74,7 +78,10 @@ export class ClientAddresses {
   }
 }
 
-/** A peer on a Unix socket has no address, and counts as loopback. One that hung up could be anybody. */
+/**
+ * Whether the socket's peer is a trusted proxy. A peer on a Unix socket has no address, and is tested as
+ * loopback. A TCP peer that lost its address by hanging up is not, since it could be anybody.
+ */
 function trustsPeer(
   isTrusted: AddressTest,
   { socket }: AddressedRequest,
@@ -84,21 +91,28 @@ function trustsPeer(
   return isLocal ? isTrusted('127.0.0.1', 0) || isTrusted('::1', 0) : isTrusted(peer, 0);
 }
 
-/** Of several values, the last is the proxy's own. */
+/**
+ * Returns the address in a header such as `X-Real-IP`. Of several values it takes the last, which the nearest
+ * proxy added.
+ */
 function addressInHeader(value: string | string[] | undefined): string | undefined {
   const text = value?.toString().split(',').at(-1)?.trim();
-  // CloudFront puts a port after an IPv6 address with no brackets.
+  // If the text is no address, try it without a final port. CloudFront appends one to IPv6 addresses with no
+  // brackets.
   return canonicalAddress(text) ?? canonicalAddress(text?.replace(/:\d+$/, ''));
 }
 
-/** The peer, then the entries of `X-Forwarded-For` from the nearest to the farthest. */
+/** Lists the socket's peer, and then the entries of `X-Forwarded-For` from the nearest to the farthest. */
 function chainOf(forwardedFor: string | string[], remoteAddress: string | undefined): (string | undefined)[] {
   const request = { headers: { 'x-forwarded-for': String(forwardedFor) }, socket: { remoteAddress } };
   return proxyAddr.all(request as unknown as IncomingMessage);
 }
 
-/** The first hop that is not trusted. An entry that is no address counts as the proxy that sent it. */
-function follow(chain: readonly (string | undefined)[], isTrusted: AddressTest): string {
+/**
+ * Returns the first address in the chain that is not a trusted proxy. If the chain ends, or the next entry is
+ * not a valid address, it returns the last valid one.
+ */
+function firstUntrusted(chain: readonly (string | undefined)[], isTrusted: AddressTest): string {
   let address = canonicalAddress(chain[0]) ?? UNKNOWN_ADDRESS;
   for (let hop = 0; isTrusted(address, hop); hop++) {
     const next = canonicalAddress(chain[hop + 1]);

@@ -7,10 +7,16 @@ const MARK = '@';
 const DIGEST_MARK = '@#';
 const MAX_PLAIN_KEY_LENGTH = 64;
 
-/** An id is one word. That leaves out `[object Object]`, a date, a printed document and bytes that are no text. */
+/**
+ * Matches text that can be an id: it has no spaces, braces or U+FFFD. That rules out `[object Object]`, a date,
+ * a printed document, and bytes that are not valid text.
+ */
 const ID_TEXT = /^[^\s{}\ufffd]+$/;
 
-/** The key that a value stands for, or undefined if it names no client. 7, 7n and '7' are the same client. */
+/**
+ * Converts a value to a client key, or returns undefined if it cannot be one. 7, 7n and '7' identify the same
+ * client.
+ */
 export function keyOf(value: unknown): string | number | undefined {
   if (typeof value === 'string') return value;
   if (typeof value === 'number') return Number.isFinite(value) ? value : undefined;
@@ -19,15 +25,17 @@ export function keyOf(value: unknown): string | number | undefined {
 }
 
 /**
- * The text of an id such as an `ObjectId`, a `Decimal` or a `Buffer`. Apart from bytes, it needs a method of its
- * own that gives the text. JSON can hold no function, so no client can vary its key by sending an object or a list.
+ * Returns the text of an id object such as an `ObjectId`, a `Decimal` or a `Buffer`, or undefined for other
+ * objects. Except for bytes, the object needs `toHexString` or a custom `toString`. Parsed JSON has neither, so
+ * a client cannot get new keys by sending objects or arrays.
  */
 function textOfId(id: { toHexString?: unknown; toString?: unknown }): string | undefined {
   if (Array.isArray(id)) return undefined;
   if (isUint8Array(id)) return Buffer.from(id).toString('hex') || undefined;
   const toText = typeof id.toHexString === 'function' ? id.toHexString : id.toString;
   if (typeof toText !== 'function' || toText === Object.prototype.toString) return undefined;
-  // An object whose prototype was set to a parsed list has the list's `toString`.
+  // Reject an object whose prototype is an array, as `__proto__` in a body can cause. It inherits the array's
+  // `toString`.
   if (Array.isArray(Object.getPrototypeOf(id))) return undefined;
   const text: unknown = toText.call(id);
   return typeof text === 'string' && ID_TEXT.test(text) ? text : undefined;
@@ -50,7 +58,7 @@ export function isDigest(client: string): boolean {
   return client.startsWith(DIGEST_MARK);
 }
 
-/** A client as it may be shown: an address as it is, any other key as a fingerprint. */
+/** Returns a text for the client that is safe to show: its address, or `key:` and a short hash of its key. */
 export function labelOf(client: string): string {
   return isAddress(client) ? client.slice(MARK.length) : `key:${digest(client).slice(0, 10)}`;
 }

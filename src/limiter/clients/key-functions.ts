@@ -2,9 +2,12 @@ import { RateLimitConfigError } from '../../core/errors.js';
 import { parseOption, text } from '../../core/options.js';
 import type { AddressedRequest } from './client-addresses.js';
 
-/** The addresses that the limiter worked out for the requests it handed to a policy's functions. */
+/** The client address of each request that was passed to a policy's function, for `byIp` to return. */
 const addresses = new WeakMap<object, string>();
-/** How each key function of this package was written. They need nothing that a guard sets. */
+/**
+ * The name of each key function that this package made, such as `byIp`. It tells them from the app's own
+ * functions.
+ */
 const descriptions = new WeakMap<object, string>([[byIp, 'byIp']]);
 
 export function rememberAddress(req: unknown, address: string): void {
@@ -12,8 +15,8 @@ export function rememberAddress(req: unknown, address: string): void {
 }
 
 /**
- * The default `keyFunction`: the client's address by `trustProxy` and `ipv6Prefix`. Call it in any function
- * of a policy, as to combine the address with something else.
+ * The default `keyFunction`. It returns the client's address, following `trustProxy` and `ipv6Prefix`. You can
+ * also call it inside any function of a policy, for example to combine the address with a user name.
  */
 export function byIp(req: object): string | undefined {
   if (!req)
@@ -29,7 +32,10 @@ export function byHeader(name: string): (req: object & { headers?: Record<string
   return keyFunction;
 }
 
-/** As in `byHeader("x-api-key")`. Undefined for anything but a key function of this package. */
+/**
+ * Returns a text such as `byHeader("x-api-key")` for a key function that this package made, and otherwise
+ * undefined.
+ */
 export function describeKeyFunction(value: unknown): string | undefined {
   return descriptions.get(value as object);
 }

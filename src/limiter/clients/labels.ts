@@ -8,18 +8,21 @@ const MAX_SHOWN_LENGTH = 80;
 const UNPRINTABLE = /[\p{Cc}\p{Cf}\p{Cs}\p{Zl}\p{Zp}]/gu;
 const ENDS_IN_FINGERPRINT = /^key:([0-9a-f]{10})$|\(key:([0-9a-f]{10})\)$/;
 
-/** A client under one policy. Every charge is one. */
+/** The fields that `labelUnder` needs to describe a client. Every `LimitCharge` has them. */
 export interface PolicyClient {
   readonly policy: { readonly showKeys: boolean };
   readonly client: string;
-  /** The key itself. It is needed only for a key of which `client` is a digest. */
+  /**
+   * The client's original key. It is needed only if `client` holds a digest of the key, as it does for a long
+   * one.
+   */
   readonly key?: string | number;
 }
 
 /**
- * The client's address, or its key's fingerprint, or the key itself if the policy has `showKeys`. A key that
- * cannot be shown to the letter, or that would pass for an address or a fingerprint, is followed by its
- * fingerprint in brackets.
+ * Returns the label to show for a client: its address, its key's fingerprint, or with `showKeys` the key
+ * itself. If a shown key had to be shortened or cleaned, or looks like an address or a fingerprint, its
+ * fingerprint follows in brackets, so that no two clients have the same label.
  */
 export function labelUnder({ policy, client, key }: PolicyClient): string {
   if (!policy.showKeys || isAddress(client)) return labelOf(client);
@@ -34,7 +37,10 @@ export function isAddressLabel(label: string): boolean {
   return label === UNKNOWN_ADDRESS || addressIn(label.replace(/\/\d+$/, '')) !== undefined;
 }
 
-/** The start of the client's digest, if the label is a fingerprint or ends in one. */
+/**
+ * Returns the ten hex digits of the fingerprint that a label consists of or ends in, or undefined if it has
+ * none.
+ */
 export function fingerprintIn(label: string): string | undefined {
   const [, alone, inBrackets] = ENDS_IN_FINGERPRINT.exec(label) ?? [];
   return alone ?? inBrackets;

@@ -3,7 +3,7 @@ import type { MemoryStore } from '../../stores/memory/memory-store.js';
 import type { LimitCharge } from '../charges/charge.js';
 import { catchUpWith } from '../charges/schedule.js';
 
-/** A command whose charges remember their limits. */
+/** A `StoreCommand` whose charges are `LimitCharge`s, so that each has its policy. */
 export interface LimitCommand extends StoreCommand {
   readonly charges: readonly LimitCharge[];
 }
@@ -16,7 +16,10 @@ export function commandOf(
   return { kind, charges, nowMs: clock?.(), abandoned: false };
 }
 
-/** Here the time is known beforehand, so the command is never off the calendar. */
+/**
+ * Runs a command on a memory store. It first moves any calendar periods to contain `nowMs`, so the command
+ * never has to be repeated.
+ */
 export function executeInMemory(
   memory: MemoryStore,
   kind: CommandKind,
@@ -29,7 +32,10 @@ export function executeInMemory(
     : memory.execute({ kind, charges, nowMs, abandoned: false });
 }
 
-/** Whether the command has to be sent again. Only one that answers with outcomes looks at periods. */
+/**
+ * Returns true if the store's time was outside the charges' calendar periods, so that the command did nothing
+ * and must be sent again. It also corrects those periods. Commands with no outcomes do not depend on periods.
+ */
 export function isOffCalendar({ charges }: LimitCommand, { nowMs, outcomes }: StoreResult): boolean {
   return outcomes.length > 0 && catchUpWith(nowMs, charges);
 }

@@ -3,10 +3,10 @@ import type { LimitCharge } from '../charges/charge.js';
 import type { Decision } from '../charges/decision.js';
 import type { LimiterEvents } from '../reporting/events.js';
 
-/** So that a lease outlives one renewal that fails. */
+/** How often a lease is renewed within its length. With three, it survives one failed renewal. */
 const RENEWALS_PER_LEASE = 3;
 
-/** The places whose leases have one length, by `leaseId`. */
+/** The held places whose leases have the same length, by `leaseId`, and the timer that renews them together. */
 interface Group {
   readonly places: Map<number, LimitCharge>;
   timer: NodeJS.Timeout;
@@ -24,7 +24,7 @@ export class Leases {
     private readonly events: LimiterEvents,
   ) {}
 
-  /** Holds the places that a decision took, if any. */
+  /** Starts renewing any concurrency places that the decision took, and returns the decision. */
   hold(decision: Decision): Decision {
     const { charges } = decision;
     for (let i = 0; i < charges.length; i++) {
@@ -39,7 +39,10 @@ export class Leases {
     return leaseId !== undefined && (this.groups.get(windowMs)?.places.delete(leaseId) ?? false);
   }
 
-  /** The work may still be running, so its places are left to lapse. */
+  /**
+   * Stops renewing. It does not release the places, because their work may still be running. They lapse by
+   * themselves.
+   */
   close(): void {
     this.isClosed = true;
     for (const { timer } of this.groups.values()) clearTimeout(timer);
@@ -59,13 +62,17 @@ export class Leases {
     );
   }
 
-  /** All are sent at once, so that the store takes them in one batch. */
+  /**
+   * Renews all places with this lease length, and schedules the next renewal. They are sent together, so that
+   * the store can batch them.
+   */
   private async renewAll(leaseMs: number): Promise<void> {
     const startMs = performance.now();
     const group = this.groups.get(leaseMs)!;
     await Promise.all(
       [...group.places.values()].map(async (place) => {
-        // One that was given back meanwhile is gone from the store, and not lost.
+        // Report a lost lease only if `drop` still finds the place. If it was released during the renewal,
+        // nothing was lost.
         if (!(await this.renew(place)) && this.drop(place)) this.events.emit('leaseLost', place);
       }),
     );

@@ -21,13 +21,16 @@ interface Shared {
   readonly prefetcher: Prefetcher;
 }
 
-/** Spends from budgets and gives back to them, wherever they live. On memory it decides without a promise. */
+/**
+ * Spends from budgets, refunds them and adjusts them, in memory or in a shared store. With the memory store,
+ * `consume` and `peek` return synchronously.
+ */
 export class Ledger {
   private readonly shared: Shared | undefined;
-  /** The only store, or what is last known of the shared one. */
+  /** Without a shared store, this holds the budgets. With one, it holds this process's last known copy of them. */
   private readonly memory: MemoryStore;
   private readonly leases: Leases;
-  /** The work that `flush` waits for, since its caller may not. */
+  /** Refunds and other work in progress that `flush` must wait for, since whoever started it may not await it. */
   private readonly tracked = new Set<Promise<unknown>>();
 
   constructor(
@@ -36,7 +39,7 @@ export class Ledger {
     private readonly events: LimiterEvents,
   ) {
     const warn = (message: string): void => void events.emit('warning', message);
-    this.shared = store && this.share(store, new LastKnown(options.maxKeys, options.clock, warn));
+    this.shared = store && this.createSharedParts(store, new LastKnown(options.maxKeys, options.clock, warn));
     this.memory = this.shared?.lastKnown.memory ?? new MemoryStore(options.maxKeys, options.clock, warn);
     this.leases = new Leases((place) => this.renew(place), events);
   }
@@ -45,12 +48,12 @@ export class Ledger {
     return this.shared !== undefined;
   }
 
-  /** The shared store's records, if it has them. Each call ends within the timeout. */
+  /** The shared store's storage for records, if it has any. Each call to it settles within `storeTimeoutMs`. */
   get records(): RecordStore | undefined {
     return this.shared?.store.records;
   }
 
-  /** Set for as long as the shared store is down. */
+  /** The error that describes the current outage. Undefined while the shared store is up. */
   get outage(): StoreUnavailableError | undefined {
     return this.shared?.store.outage;
   }
@@ -64,7 +67,7 @@ export class Ledger {
     return this.shared?.budgets.pendingCount ?? 0;
   }
 
-  /** The store's time, as well as it is known. */
+  /** Returns this process's best estimate of the store's current time, in Unix ms. */
   now(): number {
     return this.shared?.lastKnown.now() ?? this.options.clock?.() ?? Date.now();
   }
@@ -73,7 +76,10 @@ export class Ledger {
     await this.shared?.store.open();
   }
 
-  /** Each charge is on a budget of its own. */
+  /**
+   * Spends the charges if all of them fit, and starts renewing any concurrency places. No two may share a
+   * budget.
+   */
   consume(charges: readonly LimitCharge[]): Decision | Promise<Decision> {
     const decision = this.shared
       ? this.shared.prefetcher.consume(charges)
@@ -87,24 +93,36 @@ export class Ledger {
     return prefetcher.withoutStock(charges, (sinceMs) => store.decide('peek', charges, sinceMs));
   }
 
-  /** As `peek`, from what this process last knew. It asks no shared store. */
+  /**
+   * Answers like `peek`, but from this process's last known copy of the budgets, without asking the shared
+   * store.
+   */
   recall(charges: readonly LimitCharge[]): Decision {
     const result = this.inMemory('peek', charges);
     return new Decision(charges, result, this.outage ? 'fallback' : this.shared ? 'cache' : 'store', true);
   }
 
-  /** Gives back what a decision spent on the chosen charges, once. It never rejects. */
+  /**
+   * Refunds what a decision spent on the charges that `isChosen` accepts. Each is refunded only once. It never
+   * rejects.
+   */
   refund(decision: Decision, isChosen: (charge: LimitCharge) => boolean = () => true): Promise<void> {
     const lines = decision.receipt?.lines.filter(({ charge }) => isChosen(charge)) ?? [];
     return this.track(this.giveBack(lines.flatMap((line) => line.takeAll())));
   }
 
-  /** A refund that may wait a moment, for a client that is likely to bring the same charges again at once. */
+  /**
+   * Refunds a decision, but lets the prefetcher keep the units for a moment if it can. Use it when the client
+   * is likely to retry at once, since the retry can then use those units with no store call.
+   */
   refundSoon(decision: Decision): void {
     if (!this.shared?.prefetcher.keepUnits(decision)) void this.refund(decision);
   }
 
-  /** Replaces a line's estimate with the true cost, once. It never rejects. */
+  /**
+   * Replaces a receipt line's estimated cost with the true one, by refunding or spending the difference. It
+   * does nothing if the line is already settled or refunded, and never rejects.
+   */
   async settle(line: ReceiptLine, cost: number): Promise<void> {
     if (line.isSettled || line.isRefunded) return;
     line.isSettled = true;
@@ -112,7 +130,10 @@ export class Ledger {
     else if (cost > line.cost) await this.track(this.spendMore(line, cost - line.cost));
   }
 
-  /** Rejects if the store does not confirm it: with a `CommandSkippedError` if it certainly had no effect. */
+  /**
+   * Resets, blocks or unblocks the charges' budgets. It rejects if the store does not confirm that. A
+   * `CommandSkippedError` means that the command certainly had no effect.
+   */
   async adjust(kind: Adjustment, charges: readonly LimitCharge[]): Promise<void> {
     const { shared } = this;
     const adjustOne = async (charge: LimitCharge): Promise<void> => {
@@ -121,16 +142,20 @@ export class Ledger {
       this.events.emit('adjusted', kind, [charge]);
       this.events.emit('freed', [charge]);
     };
-    // One command for each, since a policy on every route can have more budgets than a command takes.
+    // Send one command for each budget, because a `perRoute` policy can have more budgets than one command may
+    // hold.
     await Promise.all(distinct(charges).map(adjustOne));
   }
 
-  /** For `resetOnSuccess`, which has nobody to reject to: in an outage it clears what this process counts. */
+  /**
+   * Resets budgets for `resetOnSuccess`, and never rejects, since the response has already gone. If the store
+   * fails, it clears only this process's own counts.
+   */
   resetOrForget(charges: readonly LimitCharge[]): Promise<void> {
     return this.track(this.adjust('reset', charges).catch(() => this.shared?.store.resetAlone(charges)));
   }
 
-  /** Has `flush` wait for this work. */
+  /** Registers `work` so that `flush` waits for it, and returns it. */
   track<T>(work: Promise<T>): Promise<T> {
     const done = (): void => void this.tracked.delete(work);
     this.tracked.add(work);
@@ -138,13 +163,16 @@ export class Ledger {
     return work;
   }
 
-  /** Resolves once the store has all that it is owed so far, or has shown that it is down. */
+  /**
+   * Sends all pending refunds and usage to the store. It resolves when they are written, or the store proves to
+   * be down.
+   */
   async flush(isShutdown = false): Promise<void> {
     const work = Promise.allSettled([...this.tracked, this.shared?.prefetcher.flush()]);
     await (this.shared ? this.shared.store.flush(work, isShutdown) : work);
   }
 
-  /** Flushes, waits for `lastUse` of the store, and closes it. */
+  /** Flushes what is pending, then awaits `lastUse`, which may still use the store, and then closes the store. */
   async close(lastUse?: () => Promise<void>): Promise<void> {
     this.leases.close();
     this.shared?.prefetcher.close();
@@ -154,7 +182,7 @@ export class Ledger {
     this.memory.close();
   }
 
-  private share(storage: RateLimitStore, lastKnown: LastKnown): Shared {
+  private createSharedParts(storage: RateLimitStore, lastKnown: LastKnown): Shared {
     const budgets = new LocalBudgets();
     const store = new SharedStore(storage, budgets, lastKnown, this.options, this.events);
     const refund = (refunds: readonly LimitCharge[]): Promise<void> => this.track(this.giveBack(refunds));
@@ -174,7 +202,8 @@ export class Ledger {
 
   private async giveBack(refunds: readonly LimitCharge[]): Promise<void> {
     if (refunds.length === 0) return;
-    // A settled cost has two refunds on one budget, and a command takes one.
+    // A command may name each budget only once, but a settled cost has two refunds on one. Send the rest
+    // afterwards.
     const now = distinct(refunds);
     const rest = refunds.filter((refund) => !now.includes(refund));
     for (const refund of now) this.leases.drop(refund);

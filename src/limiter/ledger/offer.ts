@@ -3,7 +3,7 @@ import type { Limit } from '../../core/policy.js';
 import { STORE_FEATURES, type RateLimitStore, type StoreFeature } from '../../core/store.js';
 import { TRAITS } from '../../core/strategy.js';
 
-/** What the configured store can do beyond the basic interface. Memory can do everything. */
+/** Tells which optional features the configured store supports. The memory store supports all of them. */
 export class StoreOffer {
   private readonly features: readonly StoreFeature[];
 
@@ -15,12 +15,18 @@ export class StoreOffer {
     return this.features.includes(feature);
   }
 
-  /** `use` says what asks for the feature, and where. */
+  /**
+   * Throws a `RateLimitConfigError` if the store lacks the feature. `use` tells the message what needs it, and
+   * where.
+   */
   require(feature: StoreFeature, use: string): void {
     if (!this.has(feature)) throw this.lackOf(`the feature '${feature}'`, use);
   }
 
-  /** One warning for each policy whose exact log the store would be slow on. */
+  /**
+   * Returns a warning for each sliding window with no resolution whose log can outgrow the store's
+   * `longestQuickLog`.
+   */
   warningsFor(limits: readonly Limit[]): string[] {
     const longest = this.store?.longestQuickLog ?? Infinity;
     return limits.flatMap(({ name, strategy, resolutionMs, maxRequests }) =>

@@ -1,7 +1,10 @@
 import type { Limit } from '../../core/policy.js';
 import type { Decision } from '../charges/decision.js';
 
-/** A `consume` or `enforce`, as `settle` and `decisionOf` need it. Its fields stay out of a logged request. */
+/**
+ * Records a `consume` or `enforce` that was given `{ req }`, so that `settle` and `decisionOf` can find it
+ * later. Its fields are `#private`, so they do not appear when the app logs the request.
+ */
 export class ManualCall {
   readonly #limits: readonly Limit[];
   readonly #decision: Decision;
@@ -17,17 +20,17 @@ export class ManualCall {
     return true;
   }
 
-  /** The limits that it asked for, including any that skipped the client. */
+  /** The limits that the call asked for, including any whose `skip` left them out. */
   get limits(): readonly Limit[] {
     return this.#limits;
   }
 
-  /** Its decision, unless that charged nothing. */
+  /** A list with the call's decision, or an empty one if the call was refused or no limit applied. */
   get decisions(): readonly Decision[] {
     return this.#decision.receipt ? [this.#decision] : [];
   }
 
-  /** Whether its options had a `cost`, which then holds for all its limits. */
+  /** Whether the call's options had a `cost`, which replaces the cost of each of its limits. */
   get wasGivenCost(): boolean {
     return this.#wasGivenCost;
   }

@@ -20,7 +20,7 @@ const CHECK_PARSERS: Parsers<RateLimitCheckOptions> = {
     value instanceof AbortSignal ? value : reject("Use an AbortController's signal."),
 };
 
-/** One `consume` or `peek`, once its arguments have been read. */
+/** The parsed arguments of one `consume` or `peek`. */
 interface Check {
   readonly kind: 'consume' | 'peek';
   readonly limits: readonly Limit[];
@@ -30,7 +30,10 @@ interface Check {
   readonly req: object | undefined;
 }
 
-/** The limits that a check asked for, kept only for a decision in which some of them skipped the client. */
+/**
+ * For a decision in which `skip` left some limits out, all the limits that were asked for. `settle` needs their
+ * names.
+ */
 export const limitsAskedFor: WeakMap<Decision, readonly Limit[]> = new WeakMap();
 
 /** Runs a `consume` or `peek`, from its arguments to its decision. */
@@ -44,7 +47,10 @@ export class ManualChecker {
     private readonly host: ManualChecksHost,
   ) {}
 
-  /** An `async` function would wrap the store's promise in another, which costs a check two more microtasks. */
+  /**
+   * Runs a `consume` or `peek`, and turns a synchronous throw into a rejection. It is not `async`, because that
+   * would wrap the store's promise in another, and add two microtasks to every check.
+   */
   check(
     kind: 'consume' | 'peek',
     client: RateLimitClient | RateLimitId,
@@ -85,7 +91,10 @@ export class ManualChecker {
       : decision.then((decided) => this.conclude(check, decided, true));
   }
 
-  /** Records a `consume` for `settle` and `decisionOf`, and reports it if any limit decided it. */
+  /**
+   * Finishes a check. For a `consume`, it records the call on its request for `settle` and `decisionOf`. If any
+   * limit applied (`wasDecided`), it also emits the decision's event and checks the thresholds.
+   */
   private conclude(check: Check, decision: Decision, wasDecided: boolean): Decision | Promise<Decision> {
     const { kind, limits, caller, options, req } = check;
     if (kind === 'peek') return decision;
@@ -98,14 +107,18 @@ export class ManualChecker {
     return hasThresholds(decision) ? this.judgeThresholds(decision, req) : decision;
   }
 
-  /** A check that belongs to an HTTP request is judged when that ends. Any other is judged before it resolves. */
+  /**
+   * Checks whether the decision has reached a threshold. For an admitted HTTP request that waits until the
+   * request ends, since the cost may yet be refunded or settled. Otherwise it happens before the result
+   * resolves.
+   */
   private judgeThresholds(decision: Decision, req: object | undefined): Decision | Promise<Decision> {
     const { thresholds } = this.limiter;
     const end = (): void => thresholds.end(decision);
     thresholds.begin(decision);
     if (req && decision.allowed && this.host.onRequestEnd?.(req, end)) return decision;
     end();
-    return thresholds.workOn(decision.charges)?.then(() => decision) ?? decision;
+    return thresholds.checksInProgress(decision.charges)?.then(() => decision) ?? decision;
   }
 
   private warnIfEndingIsIgnored(limit: Limit): void {
@@ -114,7 +127,10 @@ export class ManualChecker {
     this.limiter.mistakes.report(ignoredEndings(limit, this.limiter.policies, this.host.location));
   }
 
-  /** Nothing limits this client, so every budget is reported as full. */
+  /**
+   * Makes the decision for a client that is exempt or skipped, or when the limiter is off: admitted, with
+   * nothing used.
+   */
   private unlimited(limits: readonly Limit[]): Decision {
     const free = limits.map((limit) =>
       createCharge(limit, '', typeof limit.maxRequests === 'number' ? limit.maxRequests : Infinity, 0),

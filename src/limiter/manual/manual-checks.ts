@@ -26,7 +26,10 @@ import { ManualLimits } from '../policies/manual-limits.js';
 import { decisionsOf } from '../requests/request-admissions.js';
 import { type Bill, billOfDecision, billOfRequest, linesToSettle } from './settlement.js';
 
-/** Checks made by the app's own code, on the same budgets as the guard. `limits` defaults to the option `limits`. */
+/**
+ * The methods with which the app's own code checks and changes budgets, the same ones that the guard uses.
+ * Where a `limits` argument is left out, the `limits` option applies.
+ */
 export abstract class ManualChecks<Context = never> {
   private readonly limits: ManualLimits;
   private readonly clients: ManualClients;
@@ -47,7 +50,10 @@ export abstract class ManualChecks<Context = never> {
     this.checker = new ManualChecker(limiter, this.limits, this.clients, host);
   }
 
-  /** Spends from the client's budgets if all of them have room. A refusal is a value, and spends nothing. */
+  /**
+   * Spends from the client's budgets if all of them have room. A refusal resolves with `allowed: false`, and
+   * spends nothing.
+   */
   consume(
     client: RateLimitClient | RateLimitId,
     limits?: Limits<Context>,
@@ -65,23 +71,32 @@ export abstract class ManualChecks<Context = never> {
     return this.checker.check('peek', client, limits, options);
   }
 
-  /** Every limit that has charged this request so far, as it stood when it was checked. It asks no store. */
+  /**
+   * Returns one decision with every limit that has charged this request so far, as each was when it was
+   * checked. It does not ask the store. Returns undefined if no limit has.
+   */
   decisionOf(req: object): RateLimitDecision | undefined {
     const decisions = decisionsOf(req);
     return decisions.length > 0 ? Decision.combine(decisions) : undefined;
   }
 
-  /** Gives back what a decision spent: once, and never into a later window. */
+  /** Gives back what a decision spent. It does nothing if that was already refunded, or its window has ended. */
   async refund(decision: RateLimitDecision): Promise<void> {
-    await this.limiter.ledger.refund(original(decision, 'refund'));
+    await this.limiter.ledger.refund(requireDecision(decision, 'refund'));
   }
 
-  /** Gives back the places that a decision took under `concurrency` limits. Its other charges stand. */
+  /**
+   * Gives back the places that a decision took under `concurrency` limits. What it spent under other limits
+   * stays spent.
+   */
   async release(decision: RateLimitDecision): Promise<void> {
-    await this.limiter.ledger.refund(original(decision, 'release'), takesPlace);
+    await this.limiter.ledger.refund(requireDecision(decision, 'release'), takesPlace);
   }
 
-  /** Replaces the estimate with the true cost, once for each limit. `{ req }` reaches the limits of `decisionOf`. */
+  /**
+   * Replaces the cost that a check charged as an estimate with the true cost. Each limit can be settled once.
+   * Pass the decision, or `{ req }` to settle the limits that have charged that request.
+   */
   async settle(
     charged: RateLimitDecision | { readonly req: object },
     cost: number | bigint | Readonly<ByPolicy<number | bigint>>,
@@ -90,7 +105,7 @@ export abstract class ManualChecks<Context = never> {
     if (lines.some(([line, trueCost]) => trueCost > line.cost))
       this.limiter.offer.require('spend', `settle() with a cost above the estimate, in ${this.location}`);
     await Promise.all(lines.map(([line, trueCost]) => this.limiter.ledger.settle(line, trueCost)));
-    await this.limiter.thresholds.workOn(lines.map(([{ charge }]) => charge));
+    await this.limiter.thresholds.checksInProgress(lines.map(([{ charge }]) => charge));
   }
 
   /** Restores the client's full budget and lifts any block. Rejects when the store is down. */
@@ -126,13 +141,17 @@ export abstract class ManualChecks<Context = never> {
     await this.limiter.overrides.set(limit, await this.targetOf(client, limit), terms, location);
   }
 
-  /** Ends an override. `client` may also be as `overrides()` lists it. Rejects when the store is down. */
+  /**
+   * Ends an override. `client` may also be the `client` text that `overrides()` lists. Rejects when the store
+   * is down.
+   */
   async clearOverride(
     client: RateLimitClient | RateLimitId | null,
     policy: RateLimitPolicyName,
   ): Promise<void> {
     const { overrides } = this.limiter;
-    // One that is listed can be cleared even if its policy is no longer in the code.
+    // Look among the existing overrides first, so that one can be cleared after its policy was removed from the
+    // code.
     const target = overrides.targetListedAs(policy, client);
     await overrides.clear(
       policy,
@@ -141,7 +160,7 @@ export abstract class ManualChecks<Context = never> {
     );
   }
 
-  /** The overrides in force. In an outage, those that this process last read. */
+  /** Lists the overrides in force. During an outage, it lists those that this process last read. */
   async overrides(): Promise<RateLimitOverride[]> {
     const all = await this.limiter.overrides.list();
     return all.map(({ policy, client, maxRequests, expiresAtMs, reason }) => ({
@@ -153,15 +172,18 @@ export abstract class ManualChecks<Context = never> {
     }));
   }
 
-  /** How the limiter stands at this moment. It asks nobody. */
+  /** Tells whether the shared store is up, as far as this process knows. It does not contact the store. */
   status(): RateLimitStatus {
     return { storeUp: !this.limiter.ledger.outage };
   }
 
-  /** Resolves once the store has all that it is owed so far, such as refunds and an outage's usage, or is down. */
+  /**
+   * Sends everything pending to the store, such as refunds and the usage from an outage. It resolves when that
+   * is written, or the store proves to be down.
+   */
   async flush(): Promise<void> {
     await this.limiter.ledger.flush();
-    await this.limiter.thresholds.workOn();
+    await this.limiter.thresholds.checksInProgress();
   }
 
   private async adjust(
@@ -176,13 +198,13 @@ export abstract class ManualChecks<Context = never> {
       kind,
       charges.map((charge) => ({ ...charge, blockMs })),
     );
-    await this.limiter.thresholds.workOn(charges);
+    await this.limiter.thresholds.checksInProgress(charges);
   }
 
   private billOf(charged: RateLimitDecision | { readonly req: object }): Bill {
     const { req } = Object(charged) as { req?: object };
     if (!req) {
-      const decision = original(charged, 'settle');
+      const decision = requireDecision(charged, 'settle');
       return billOfDecision(decision, limitsAskedFor.get(decision));
     }
     const bill = billOfRequest(req);
@@ -208,7 +230,7 @@ export abstract class ManualChecks<Context = never> {
   }
 }
 
-function original(decision: unknown, method: string): Decision {
+function requireDecision(decision: unknown, method: string): Decision {
   if (decision instanceof Decision) return decision;
   throw new RateLimitConfigError(
     `${method}() takes the very object that consume() or enforce() returned, not a copy.`,

@@ -5,26 +5,32 @@ import type { ClientAddresses } from '../clients/client-addresses.js';
 import { keyOf } from '../clients/client.js';
 import type { RateLimitClient, RateLimitId } from '../options.js';
 
-/** What differs between Nest's service and a limiter on its own. */
+/** The parts of manual checks that differ between Nest's `RateLimitService` and the standalone `RateLimiter`. */
 export interface ManualChecksHost {
   /** Where a call was made, for error messages. */
   readonly location: string;
-  /** Whether a guard checks requests. One that reaches `settle` unchecked was then skipped, and is no mistake. */
+  /**
+   * Whether a guard checks the app's requests. If so, `settle({ req })` on a request that was never checked
+   * does nothing instead of throwing, because its route was simply skipped.
+   */
   readonly hasGuard?: boolean;
-  /** Calls `listener` when this HTTP request has ended. Returns false, and never calls it, for any other `req`. */
+  /**
+   * Calls `listener` when this HTTP request has ended. If `req` is not an HTTP request, it returns false and
+   * never does.
+   */
   onRequestEnd?(req: object, listener: () => void): boolean;
-  /** Throws if the request has lost its address. */
+  /** Returns the request's IP address. Throws if the client hung up before the address could be read. */
   addressOf(req: object): string;
 }
 
-/** Reads the `client` of a manual check. */
+/** Turns the `client` argument of a manual check into a `Caller`. */
 export class ManualClients {
   constructor(
     private readonly addresses: ClientAddresses,
     private readonly host: ManualChecksHost,
   ) {}
 
-  /** Undefined for a client that is exempt. */
+  /** Like `callerOf`, but returns undefined if the client's address is in the `exempt` option. */
   limitedCallerOf(client: RateLimitClient | RateLimitId): Caller | undefined {
     const key = keyOf(client);
     if (key !== undefined) return callerOfKey(key);
@@ -47,7 +53,8 @@ export class ManualClients {
     const { ip, req } = Object(client) as { ip?: unknown; req?: object };
     if (req) return this.host.addressOf(req);
     if (typeof ip !== 'string') {
-      // An object given by mistake, such as a user, is not for the log.
+      // Show only an object's property names. One that was passed by mistake, such as a user, may hold private
+      // data.
       const shown = typeof client === 'object' && client !== null ? Object.keys(client) : client;
       throw invalid(
         'client',

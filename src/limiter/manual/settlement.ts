@@ -9,17 +9,26 @@ import type { PolicyRegistry } from '../policies/policy-registry.js';
 import type { ReceiptLine } from '../charges/receipt.js';
 import { callsOf, edgeAdmissionOf, hasSkippedCost } from '../requests/request-admissions.js';
 
-/** What `settle` can reach. A limit that skipped the client has a name here, and no line. */
+/**
+ * The limits and costs that one `settle` call can change. A limit that skipped the client is in `names`, but
+ * has no line in `receipts`.
+ */
 export interface Bill {
-  /** Every limit that was asked for. */
+  /** The names of all the limits that were asked for. */
   readonly names: readonly string[];
-  /** The limits that a bare number could mean. It is ambiguous if there are several, and ignored if none. */
+  /**
+   * The names of the limits that `settle` could mean when it is given a plain number, and not costs by policy.
+   * With several it throws, and with none it does nothing.
+   */
   readonly bareNames: readonly string[];
-  /** What each call paid, in the order in which calls are settled. */
+  /** The receipt lines of each check, in the order in which `settle` goes through the checks. */
   readonly receipts: readonly (readonly ReceiptLine[])[];
 }
 
-/** `limits` are those that the check asked for, if some of them skipped the client. */
+/**
+ * Builds the `Bill` for one decision. If some limits skipped the client, `limits` must list all that were asked
+ * for.
+ */
 export function billOfDecision({ charges, receipt }: Decision, limits?: readonly Limit[]): Bill {
   const charged = charges.map(({ policy }) => policy);
   const withCost = namesOf((limits ?? charged).filter((limit) => hasCost(limit)));
@@ -31,8 +40,9 @@ export function billOfDecision({ charges, receipt }: Decision, limits?: readonly
 }
 
 /**
- * A bare number means the one limit that sets a cost. Failing that, it means the route's limits, or else the
- * edge's, or else those of the manual checks. The guard's calls are settled before manual ones, the latest first.
+ * Builds the `Bill` for all the checks made on a request. The guard's checks come before manual ones, each
+ * latest first. A plain number given to `settle` means the one limit that sets a `cost`. If there is not
+ * exactly one, it means the route's limits, or else the `edgeLimits`, or else the limits of the manual checks.
  */
 export function billOfRequest(req: object): Bill {
   const calls = callsOf(req).toReversed();
@@ -61,7 +71,10 @@ export function billOfRequest(req: object): Bill {
   };
 }
 
-/** A concurrency limit's cost is a number of places, which cannot be settled. */
+/**
+ * Whether the policy or the call set a cost that `settle` can change. A concurrency limit's cost cannot be
+ * settled.
+ */
 function hasCost({ setsCost, strategy }: Limit, wasGivenCost = false): boolean {
   return (setsCost || wasGivenCost) && !TRAITS[strategy].holdsPlaces;
 }
@@ -71,8 +84,9 @@ function namesOf(limits: readonly Limit[]): string[] {
 }
 
 /**
- * The lines that `settle` is asked to change, each with its true cost. For each policy, those are the lines of
- * the first call that has not been settled yet. It throws for bad input, before anything has changed.
+ * Returns the receipt lines that `settle` must change, each with its true cost. For each policy, they are the
+ * lines of the first check that is not yet settled or refunded. It throws for bad input, before anything has
+ * changed.
  */
 export function linesToSettle(
   bill: Bill,
@@ -106,7 +120,10 @@ function costsByPolicy({ bareNames }: Bill, costs: unknown, location: string): R
   throw invalid('cost', costs, location, `There are several limits, so say which: { ${example} }.`);
 }
 
-/** A budget that two stages charged has two lines. The first keeps what it can, and the last takes the rest. */
+/**
+ * Returns the part of the true `cost` that belongs to `line`. That is all of it, unless several stages charged
+ * the same budget. Then each earlier line takes up to its own estimate, and the last takes the rest.
+ */
 function shareOf(line: ReceiptLine, lines: readonly ReceiptLine[], cost: number): number {
   const onBudget = lines.filter(({ charge }) => isSameBudget(charge, line.charge));
   const before = onBudget.slice(0, onBudget.indexOf(line)).reduce((sum, earlier) => sum + earlier.cost, 0);

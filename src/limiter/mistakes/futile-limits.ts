@@ -1,6 +1,6 @@
 import type { Limit } from '../../core/policy.js';
 
-/** Warns of the limits whose fields are each valid, but defeat one another. */
+/** Returns a warning for each limit whose fields are valid one by one, but cannot work together. */
 export function futileLimits(limits: readonly Limit[]): string[] {
   return limits.flatMap((limit) => {
     const flaw = flawOf(limit, limits);
@@ -10,7 +10,7 @@ export function futileLimits(limits: readonly Limit[]): string[] {
 
 function flawOf(limit: Limit, all: readonly Limit[]): string | undefined {
   const { maxRequests, cost, thresholds, count, resetOnSuccess } = limit;
-  // Inherited thresholds are the same array. They are no mistake if they can fire under another limit.
+  // Limits that inherit `thresholds` share one array. Do not warn if another limit with that array can fire them.
   const firesElsewhere = (other: Limit): boolean =>
     other.thresholds === thresholds && other.maxRequests !== Infinity;
   if (maxRequests === Infinity && thresholds.length > 0 && !all.some(firesElsewhere))

@@ -2,12 +2,12 @@ import type { Limit } from '../../core/policy.js';
 import type { PolicyRegistry } from '../policies/policy-registry.js';
 
 /**
- * Warns of `count` or `resetOnSuccess` on a limit that a manual check uses and no route does. Nothing tells how
- * the work behind a manual check ended, so there they have no effect.
+ * Returns warnings if a limit in a manual check has `count` or `resetOnSuccess`, and no route uses it. Those
+ * fields depend on how a request ends, which the limiter does not see for a manual check.
  */
 export function ignoredEndings(limit: Limit, policies: PolicyRegistry, location: string): string[] {
   if (policies.routeLimitsNamed(limit.name).length > 0) return [];
-  // A field that is only inherited from the top level was meant for the routes that use it.
+  // If routes use the `default` policy, a value inherited from it was meant for them, so do not warn of that value.
   const inherited = policies.routeLimitsNamed('default').length > 0 && policies.get('default', location);
   const fields = [
     ['count', limit.count !== 'all', 'refund(decision) for a call that should not count'],

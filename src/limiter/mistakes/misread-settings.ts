@@ -2,16 +2,22 @@ import { toNumber } from '../../core/options.js';
 import { isImplausibleTime, NO_UNIX_TIME } from '../policies/anchors.js';
 import type { LimiterSettings } from '../settings.js';
 
-/** Options as the user wrote them, which have passed validation: an object, a policy's name, or a list of those. */
+/**
+ * Valid options as the user wrote them (an object, a policy's name, or an array of those), and where they were
+ * written.
+ */
 export type Written = readonly [options: unknown, location: string];
 
-/** Says how a value is misread and what to write instead. Undefined if there is no doubt about it. */
+/**
+ * Returns a text that says how an option's value is misread and what to write instead, or undefined if it looks
+ * right.
+ */
 type Check = (option: string, value: unknown) => string | undefined;
 
 const DURATIONS = ['windowSeconds', 'blockSeconds', 'leaseSeconds', 'resolutionSeconds'];
 const NUMBERS = [...DURATIONS, 'maxRequests', 'cost', 'maxWaitMs', 'maxKeys', 'storeTimeoutMs'];
 
-/** The three-letter names that Node reads as the zone that people mean by them. */
+/** The three-letter time zone names that are not ambiguous, and so get no warning. */
 const CLEAR_ZONES = ['UTC', 'UCT', 'GMT', 'CET', 'EET', 'MET', 'WET', 'HST', 'JST', 'PRC', 'ROC', 'ROK'];
 
 const dotBetweenThousands: Check = (option, value) => {
@@ -44,7 +50,11 @@ const digitsAsAnchor: Check = (option, value) =>
     ? `is read as ${new Date(toNumber(value)).toISOString()}. ${NO_UNIX_TIME}`
     : undefined;
 
-/** Doubts a duration that would be a multiple of `stepMs` in milliseconds, and is no round time in seconds. */
+/**
+ * Makes a check for a duration that was probably written in milliseconds instead of seconds. It warns if the
+ * number is a multiple of `stepMs`, unless as seconds it is a whole number of hours (or, above 48 hours, of
+ * days).
+ */
 function milliseconds(stepMs: number): Check {
   return (option, value) => {
     const seconds = toNumber(value);
@@ -60,7 +70,10 @@ function isTextLike(pattern: RegExp, value: unknown): value is string {
   return typeof value === 'string' && pattern.test(value.trim());
 }
 
-/** The options of the limiter itself, and the policies among them. */
+/**
+ * Returns the top-level options, each policy and the `limits` option as they were written, each with its
+ * location.
+ */
 export function writtenIn({ written, policies, limits, location }: LimiterSettings): Written[] {
   return [
     [written, location],
@@ -69,7 +82,7 @@ export function writtenIn({ written, policies, limits, location }: LimiterSettin
   ];
 }
 
-/** Warns of the values that are valid, but are probably not read as their author meant them. */
+/** Returns a warning for each value that is valid, but is probably not read as its author meant it. */
 export function misreadSettings(written: readonly Written[]): string[] {
   return warningsOf(written, [
     dotBetweenThousands,
@@ -80,7 +93,10 @@ export function misreadSettings(written: readonly Written[]): string[] {
   ]);
 }
 
-/** For an app that comes from a limiter which counts in milliseconds, where 1000 and 10000 are doubtful too. */
+/**
+ * Returns a warning for each duration that looks like milliseconds, including small ones such as 1000. It is
+ * for an app that is moving from @nestjs/throttler, which counts in milliseconds.
+ */
 export function likelyMilliseconds(written: readonly Written[]): string[] {
   return warningsOf(written, [milliseconds(1000)]);
 }

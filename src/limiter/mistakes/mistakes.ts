@@ -1,6 +1,9 @@
 import type { LogSink } from '../reporting/log.js';
 
-/** Manual checks can make up new policies without end, so what is remembered has a cap. */
+/**
+ * The most subjects to remember, after which nothing more is logged. Manual checks can create any number of
+ * policies.
+ */
 const MAX_SUBJECTS = 200;
 
 /**
@@ -19,7 +22,10 @@ export class Mistakes {
     for (const warning of warnings) this.checkOnce(warning, () => [warning]);
   }
 
-  /** Runs `check` and logs its warnings only the first time that `subject` comes up, as it may with every request. */
+  /**
+   * Runs `check` and logs its warnings, but only on the first call with this `subject`. It is cheap to call on
+   * every request.
+   */
   checkOnce(subject: string, check: () => readonly string[]): void {
     if (!this.isEnabled || this.subjects.has(subject) || this.subjects.size >= MAX_SUBJECTS) return;
     this.subjects.add(subject);

@@ -1,16 +1,18 @@
 import type { Limit } from '../../core/policy.js';
 
-/** A search of a request's input stops at this depth, since a body can be nested without end, or be circular. */
+/** How deep `holds` searches a request's body or query, which can be nested very deeply, or be circular. */
 const MAX_DEPTH = 4;
 
 /**
- * Warns that a `keyFunction` returned something that is neither a key nor a way to say "none", such as a whole
- * user. A value that the client sent, as in `{ "email": {} }`, is no mistake of the app's.
+ * Returns a warning that a `keyFunction` returned a value that cannot be a key, such as a whole user object. It
+ * returns none if the value came from the request's body or query, as in `{ "email": {} }`, because then the
+ * client is at fault and not the app.
  */
 export function unusableKey({ name }: Limit, result: unknown, req: unknown): string[] {
   const { body, query, headers } = Object(req) as { body?: unknown; query?: unknown; headers?: object };
   const isMultipart = String(Object(headers)['content-type']).startsWith('multipart/');
-  // Fastify's multipart plugin wraps each field in an object, whatever the client sent.
+  // Fastify's multipart plugin wraps every field in an object. Returning that is the app's mistake, though it
+  // is in the body.
   const isWrappedField = isMultipart && Object(result).type === 'field';
   if (!isWrappedField && [body, query].some((input) => holds(input, result, MAX_DEPTH))) return [];
   // The value itself may be a secret, so only its type is shown.

@@ -6,19 +6,28 @@ import type { LimiterEvents } from '../reporting/events.js';
 import { fromRecord, type Override, recordIdOf, toRecord } from './override.js';
 
 const POLL_MS = 1000;
-/** A writer may die between its record and the version, so now and then the version is not believed. */
+/**
+ * On every 60th poll, all overrides are read even if the version is unchanged. A process may have died after
+ * writing an override and before updating the version.
+ */
 const POLLS_PER_FULL_READ = 60;
-/** By then a store that is down has been reported as that. */
+/** How many reads in a row must fail before a warning. By then, an outage has been detected and logged instead. */
 const FAILURES_TO_WARN = 3;
 const VERSION_ID = '0'.repeat(32);
 
-/** Keeps overrides in the shared store, and notices those of other nodes by a version that each change replaces. */
+/**
+ * Saves overrides in the shared store, and polls for those that other processes save. Every change also writes
+ * a new random version, so a poll usually has to read only that version.
+ */
 export class OverrideRecords {
   private readonly timers = new Timers();
   private timer: NodeJS.Timeout | undefined;
   private version: string | undefined;
   private polls = 0;
-  /** A list that was read while this process wrote may lack what it wrote. */
+  /**
+   * Counts this process's writes. `read` discards its list if a write ended meanwhile, since the list may lack
+   * it.
+   */
   private writes = 0;
   private failures = 0;
   private isClosed = false;
@@ -30,13 +39,16 @@ export class OverrideRecords {
     private readonly onRead: (overrides: Override[]) => void,
   ) {}
 
-  /** Reads them now, and then once a second. */
-  async follow(): Promise<void> {
+  /** Reads the overrides now, and again every second until `close`. */
+  async poll(): Promise<void> {
     await this.refresh();
-    if (!this.isClosed) this.timer = this.timers.after(POLL_MS, () => void this.follow());
+    if (!this.isClosed) this.timer = this.timers.after(POLL_MS, () => void this.poll());
   }
 
-  /** Never rejects: what was last read holds through an outage. */
+  /**
+   * Reads the overrides if they have changed. It never rejects: if the store fails, the last ones read stay in
+   * force.
+   */
   async refresh(): Promise<void> {
     if (this.isStoreDown()) return;
     try {

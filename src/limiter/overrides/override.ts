@@ -5,29 +5,32 @@ import { invalid } from '../../core/errors.js';
 import { recordText, type StoredRecord } from '../../core/records.js';
 import { MAXIMUM } from '../policies/policy-parsers.js';
 
-/** What to replace a policy's maximum with. */
+/** The options of an override, which replaces a policy's `maxRequests` at run time. */
 export interface RateLimitOverrideOptions<Amount = number> {
   readonly maxRequests: Amount;
-  /** How long it holds. Default: until it is cleared. */
+  /** How long the override lasts. By default it lasts until it is cleared. */
   readonly seconds?: Amount;
-  /** For the log and the dashboard. Up to 500 characters. */
+  /** Why the override was made, in up to 500 characters. It is shown in the log and the dashboard. */
   readonly reason?: string;
 }
 
 /** An override that is in force. */
 export interface RateLimitOverride {
   readonly policy: RateLimitPolicyName;
-  /** An address, `key:` and a fingerprint, or with `showKeys` the key. Null when it is for every client. */
+  /**
+   * The client: an address, `key:` and a fingerprint, or with `showKeys` the key. Null if the override is for
+   * every client.
+   */
   readonly client: string | null;
   readonly maxRequests: number;
-  /** Unix ms. Undefined when it holds until it is cleared. */
+  /** When the override ends, in Unix ms. Undefined if it lasts until it is cleared. */
   readonly expiresAtMs: number | undefined;
   readonly reason: string | undefined;
 }
 
 /** @internal */
 export interface Override extends RateLimitOverride {
-  /** The client's digest, by which a check finds it. Null when it is for every client. */
+  /** The `clientDigest` by which a check looks the override up. Null if the override is for every client. */
   readonly digest: string | null;
 }
 
@@ -56,7 +59,8 @@ export function recordIdOf({ policy, digest: client }: Pick<Override, 'policy' |
 }
 
 /**
- * The stored form: a JSON array in ASCII, with the maximum as text since JSON has no `Infinity`.
+ * Converts an override to a stored record, whose text is a JSON array. The maximum is written as a string,
+ * because JSON has no `Infinity`.
  * @internal
  */
 export function toRecord(override: Override): StoredRecord {
@@ -66,7 +70,7 @@ export function toRecord(override: Override): StoredRecord {
 }
 
 /**
- * Throws if the text is no override.
+ * Parses the text that `toRecord` wrote. Throws if it is not a valid override.
  * @internal
  */
 export function fromRecord(text: string): Override {

@@ -12,7 +12,10 @@ import type { Override, RateLimitOverrideOptions } from './override.js';
 
 const MAX_OVERRIDES = 10_000;
 
-/** A client as an override knows it, which reveals a key only under `showKeys`. */
+/**
+ * The client that an override applies to: a digest to match it by, and a label to show. The label reveals the
+ * client's key only if the policy has `showKeys`.
+ */
 export interface OverrideTarget {
   readonly digest: string;
   readonly label: string;
@@ -22,12 +25,15 @@ export function targetOf(owner: PolicyClient): OverrideTarget {
   return { digest: clientDigest(owner), label: labelUnder(owner) };
 }
 
-/** The maximums that were changed at run time. Every node holds them all, so a check asks nobody. */
+/**
+ * Holds the overrides, which replace a policy's maximum at run time. Every process keeps all of them in memory,
+ * so a check needs no store call to find one.
+ */
 export class Overrides {
-  /** By policy, then by the client's digest or null. */
+  /** The overrides by policy name, and then by the client's digest. The key null holds the one for every client. */
   private byPolicy = new Map<string, Map<string | null, Override>>();
   private readonly records: OverrideRecords | undefined;
-  /** Those on their way to the store count against the cap too. */
+  /** How many overrides are being written to the store. They count towards `MAX_OVERRIDES` too. */
   private adding = 0;
 
   constructor(
@@ -47,32 +53,38 @@ export class Overrides {
   }
 
   async open(): Promise<void> {
-    await this.records?.follow();
+    await this.records?.poll();
   }
 
   close(): void {
     this.records?.close();
   }
 
-  /** The client's override, or else the policy's. */
+  /**
+   * Returns the overridden maximum for this client, or else the one for all clients of the policy, or else
+   * undefined.
+   */
   maximumOf(limit: Limit, client: string): number | undefined {
     const overrides = this.byPolicy.size === 0 ? undefined : this.byPolicy.get(limit.name);
     if (!overrides) return undefined;
     const forAll = overrides.get(null);
     const own = overrides.size > (forAll ? 1 : 0) ? overrides.get(clientDigest({ client })) : undefined;
     const override = [own, forAll].find((each) => each && this.isInForce(each));
-    // The policy may have been given another strategy, here or since.
+    // Cap the maximum for this limit's strategy, which may differ from the one that the override was validated for.
     return override && nearestMaximum(limit, override.maxRequests);
   }
 
-  /** Those in force, as this process last read them. */
+  /** The overrides that have not expired, as this process last read them. */
   get all(): Override[] {
     return [...this.byPolicy.values()].flatMap((overrides) =>
       [...overrides.values()].filter((each) => this.isInForce(each)),
     );
   }
 
-  /** The target of the override that is listed with this `client`. Undefined if there is none. */
+  /**
+   * Finds the policy's override whose `client` label equals `client`, and returns its target. Returns null if
+   * that override is for every client, and undefined if there is none.
+   */
   targetListedAs(policy: string, client: unknown): OverrideTarget | null | undefined {
     const overrides = [...(this.byPolicy.get(policy)?.values() ?? [])];
     const listed = overrides.find((override) => override.client === client);
@@ -84,7 +96,10 @@ export class Overrides {
     return this.all;
   }
 
-  /** Rejects if the store does not confirm it: with a `CommandSkippedError` if it certainly had no effect. */
+  /**
+   * Sets an override for `target`, or for every client if that is null. It rejects if the store does not
+   * confirm the write. A `CommandSkippedError` means that the write certainly had no effect.
+   */
   async set(
     limit: Limit,
     target: OverrideTarget | null,
@@ -92,7 +107,7 @@ export class Overrides {
     location: string,
   ): Promise<void> {
     const { maxRequests, seconds, reason } = options;
-    this.assertKept(location);
+    this.assertStoreHasRecords(location);
     assertMaximumSuits(limit, maxRequests, location);
     if (maxRequests === Infinity) this.offer.require('usage', `an override of Infinity in ${location}`);
     const override: Override = {
@@ -117,7 +132,7 @@ export class Overrides {
   }
 
   async clear(policy: string, target: OverrideTarget | null, location: string): Promise<void> {
-    this.assertKept(location);
+    this.assertStoreHasRecords(location);
     const digest = target?.digest ?? null;
     await this.records?.remove({ policy, digest });
     const overrides = this.byPolicy.get(policy);
@@ -142,7 +157,7 @@ export class Overrides {
     this.events.emit('overridden');
   }
 
-  private assertKept(location: string): void {
+  private assertStoreHasRecords(location: string): void {
     if (this.ledger.isShared && !this.records) throw this.offer.lackOf('records', `overrides in ${location}`);
   }
 

@@ -1,14 +1,17 @@
 import { type Limit, limitWithWindow } from '../../core/policy.js';
 import { assertWindowSuits } from './inheritance.js';
 
-/** A function may return any number of lengths. Past this many for one limit, they are worked out afresh. */
+/**
+ * The most window lengths to cache for one limit, since a function can return any number. One more empties the
+ * cache.
+ */
 const MAX_LENGTHS = 1000;
 
 const byLength = new WeakMap<Limit, Map<number, Limit>>();
 
 /**
- * The limit that a computed `windowSeconds` stands for when its function returns `seconds`. Charges are made
- * under that one, so whatever handles them sees a constant window.
+ * Returns the limit to use when a `windowSeconds` function has returned `seconds`: a validated, cached copy
+ * with that constant window. Charges are made from the copy, so later code never sees a computed window.
  */
 export function withWindow(limit: Limit, seconds: number, location: string): Limit {
   const known = byLength.get(limit) ?? new Map<number, Limit>();

@@ -10,7 +10,10 @@ const NOT_FOR_PLACES: Condition = [
   'With concurrency, a place is given back however its request ends. Leave it out.',
 ];
 
-/** The fields that make sense only with some others. A later one may depend on an earlier. */
+/**
+ * For each field that is valid only with certain others: a test of whether it applies, and the advice if it
+ * does not. `inherit` goes through them in order, so a test sees the earlier fields already corrected.
+ */
 const CONDITIONS = {
   period: [
     ({ strategy }) => TRAITS[strategy].resetsAtWindowEnd,
@@ -38,23 +41,29 @@ const CONDITIONS = {
   beforeGuards: [({ afterGuards }) => !afterGuards, 'Use either beforeGuards or afterGuards.'],
 } satisfies Partial<Record<keyof PolicyFields, Condition>>;
 
-/** Values that contradict nothing. */
-const ASKS_NOTHING: readonly unknown[] = [undefined, false, 'all'];
+/** Values that switch a field off, and so are accepted even where the field does not apply. */
+const NEUTRAL_VALUES: readonly unknown[] = [undefined, false, 'all'];
 
-/** The fields that `default` may set for other policies, with no use for them itself. */
+/**
+ * The fields that the top-level options may set for other policies to inherit, even if they do not apply to the
+ * `default` policy itself.
+ */
 export const HANDED_DOWN = ['timeZone', 'anchor', 'resolutionSeconds', 'leaseSeconds'] as const;
 
 export function fixFor(field: keyof typeof CONDITIONS): string {
   return CONDITIONS[field][1];
 }
 
-/** A policy's own fields over those of its base. A contradiction drops an inherited field, and refuses an own. */
+/**
+ * Merges a policy's own fields over those of its base. If a field does not apply to the result, as `timeZone`
+ * does not without a `period`, an inherited one is reset to its default, and an own one throws.
+ */
 export function inherit(base: PolicyFields, own: Partial<PolicyFields>, location: string): PolicyFields {
   const fields = { ...base, ...impliedBy(own, base), ...own };
   for (const [name, [applies, fix]] of Object.entries(CONDITIONS)) {
     if (applies(fields)) continue;
     const field = name as keyof typeof CONDITIONS;
-    if (!ASKS_NOTHING.includes(own[field])) throw invalid(field, own[field], location, fix);
+    if (!NEUTRAL_VALUES.includes(own[field])) throw invalid(field, own[field], location, fix);
     Object.assign(fields, { [field]: DEFAULT_POLICY[field] });
   }
   if (
@@ -68,7 +77,10 @@ export function inherit(base: PolicyFields, own: Partial<PolicyFields>, location
   return fields;
 }
 
-/** What a policy says by setting a field, without setting the others. */
+/**
+ * Returns the fields that a policy's own fields imply. For example, `period` implies a fixed window, and
+ * `windowSeconds` cancels an inherited `period`.
+ */
 function impliedBy(own: Partial<PolicyFields>, base: PolicyFields): Partial<PolicyFields> {
   const isWindow = own.windowSeconds !== undefined;
   return {
@@ -78,7 +90,7 @@ function impliedBy(own: Partial<PolicyFields>, base: PolicyFields): Partial<Poli
   };
 }
 
-/** Checks a length that a `windowSeconds` function returned, as `inherit` checks a constant. */
+/** Throws if a length that a `windowSeconds` function returned does not suit the policy's `resolutionSeconds`. */
 export function assertWindowSuits(fields: PolicyFields, location: string): void {
   const { windowSeconds, resolutionSeconds } = fields;
   if (resolutionSeconds !== undefined && !CONDITIONS.resolutionSeconds[0](fields))

@@ -14,7 +14,10 @@ interface Resolved {
   readonly limits: readonly Limit[];
 }
 
-/** Resolves the `limits` of a manual check. Callers repeat themselves, so the answers are remembered. */
+/**
+ * Turns the `limits` argument of a manual check into `Limit` objects. It caches them, since the same argument
+ * recurs.
+ */
 export class ManualLimits {
   private readonly byName = new Map<string, readonly Limit[]>();
   private readonly byObject = new Map<unknown, Resolved>();
@@ -32,14 +35,20 @@ export class ManualLimits {
     return Array.isArray(input) ? this.resolveList(input) : this.resolveObject(input as Spec);
   }
 
-  /** For `reset` and `block`, a `perRoute` policy stands for its budget on every route. */
+  /**
+   * Like `resolve`, but adds each route's own copy of a `perRoute` policy, so that `reset`, `block` and
+   * `unblock` reach the client's budget on every route.
+   */
   resolveOnAllRoutes(input: unknown): readonly Limit[] {
     return this.resolve(input).flatMap((limit) =>
       limit.perRoute ? [limit, ...this.onRoutes(limit)] : limit,
     );
   }
 
-  /** A route that computes its window takes the length that the call gave, if it gave one. */
+  /**
+   * Returns the routes' copies of a limit. If a copy computes its window and the given limit has a constant
+   * `windowSeconds`, the copy gets that length.
+   */
   private onRoutes({ name, windowSeconds }: Limit): Limit[] {
     return this.policies
       .routeLimitsNamed(name)
@@ -75,7 +84,8 @@ export class ManualLimits {
     if (last && spec && isSameSpec(spec, last)) return last.limits;
 
     const limits = this.policies.resolve(parseSpecs(spec, this.location), this.location, 'manual', 'manual');
-    // A list or a Date can change in place, and would still pass for the same.
+    // Do not cache a spec that holds an array or a `Date`. The app could mutate it, and `isSameSpec` would not
+    // notice.
     if (Object.values(spec).some((value) => typeof value === 'object')) return limits;
     if (this.byObject.size >= MAX_REMEMBERED) this.byObject.clear();
     this.byObject.set(key, { spec: { ...spec }, fieldCount: Object.keys(spec).length, limits });

@@ -14,7 +14,10 @@ import { type Computed, MAX_AMOUNT, MAX_REQUESTS, type PolicyFields } from '../.
 import { ALL_STRATEGY_NAMES } from '../../core/strategy.js';
 import { ANCHOR } from './anchors.js';
 
-/** One limit as a decorator, a manual check or the `limits` option asks for it. */
+/**
+ * One parsed entry from a decorator, a manual check or the `limits` option. It has only the fields that were
+ * written.
+ */
 export interface LimitSpec extends Partial<PolicyFields> {
   name?: string;
   policy?: string;
@@ -26,7 +29,10 @@ const DAY_MS = 86_400_000;
 
 const AMOUNTS = `Use a whole number from 0 to ${MAX_REQUESTS}, or to ${MAX_AMOUNT} in a fixed window or period.`;
 
-/** Any maximum. `assertMaximumSuits` then holds it to what its strategy can count. */
+/**
+ * Parses a maximum: a whole number, or `Infinity`. `assertMaximumSuits` checks later that the strategy can
+ * count it.
+ */
 export const MAXIMUM: Parser<number> = (value, reject) =>
   toNumber(value) === Infinity ? Infinity : COST(value, () => reject(AMOUNTS));
 
@@ -95,7 +101,7 @@ export function parsePolicy(input: unknown, location: string): Partial<PolicyFie
   return parseOptions(POLICY_PARSERS, withoutBlanks(input, location), location);
 }
 
-/** Reads a policy's name, an object, or an array of those. */
+/** Parses a policy's name, an inline limit, or an array of those, into a list of specs. */
 export function parseSpecs(input: unknown, location: string): LimitSpec[] {
   return [input].flat().map((spec) => {
     if (typeof spec === 'string') return { policy: spec };

@@ -13,11 +13,14 @@ export function assertFewEnough(limits: readonly Limit[], location: string): voi
   throw invalid('number of limits', limits.length, location, fix);
 }
 
-/** Knows the named policies and the limits on routes, and is the one way from a spec to a limit. */
+/** Holds the named policies and the limits on routes, and turns each `LimitSpec` into a `Limit`. */
 export class PolicyRegistry {
   private readonly defaults: PolicyFields & Pick<Limit, 'setsCost'>;
   private readonly named = new Map<string, { readonly limit: Limit; readonly location: string }>();
-  /** Definitions that build on a policy which is not defined yet. If it never is, `resolve` says so. */
+  /**
+   * Definitions that inherit from a policy which is not defined yet. `define` retries them after each new
+   * policy. If theirs never comes, `resolve` throws.
+   */
   private readonly waiting: [spec: LimitSpec, location: string][] = [];
   private readonly onRoutes: Limit[] = [];
   private readonly location: string;
@@ -48,12 +51,15 @@ export class PolicyRegistry {
     return [...this.named.keys()];
   }
 
-  /** Every limit that start-up knows of. Manual checks can bring others. */
+  /** All named policies and all limits on routes. It leaves out limits that are written inline in manual checks. */
   get declared(): Limit[] {
     return [...[...this.named.values()].map(({ limit }) => limit), ...this.onRoutes];
   }
 
-  /** Registers a spec that has a `name`. The same definition may be given twice, but not two. */
+  /**
+   * Registers a spec as a named policy, if it has a `name`. Repeating an identical definition is allowed, but a
+   * different one under the same name throws.
+   */
   define(spec: LimitSpec, location: string): void {
     const { name, policy = 'default', ...fields } = spec;
     if (name === undefined) return;
@@ -73,8 +79,8 @@ export class PolicyRegistry {
   }
 
   /**
-   * Reads an option that lists limits, such as `limits`. It may name a policy that a decorator registers
-   * later, so the limits are worked out when they are first asked for.
+   * Parses an option that lists limits, such as `limits`, and returns a function that gives those limits. They
+   * are resolved on its first call, because they may name a policy that a decorator registers later.
    */
   defineList(option: string, input: unknown, owner: string): () => readonly Limit[] {
     const location = `${option} of ${this.location}`;
@@ -87,12 +93,15 @@ export class PolicyRegistry {
     };
   }
 
-  /** Makes limits known to manual checks, under the names that their refusals report. */
+  /** Records the limits of a route, so that a manual check can refer to them by name. */
   addRouteLimits(limits: readonly Limit[]): void {
     this.onRoutes.push(...limits);
   }
 
-  /** Every form that a limit takes on the routes. A `perRoute` policy has one for each handler. */
+  /**
+   * Returns every limit on a route that has this name. Each route has its own copy, which may differ in its
+   * fields or scope.
+   */
   routeLimitsNamed(name: string): Limit[] {
     return this.onRoutes.filter((limit) => limit.name === name);
   }
@@ -109,12 +118,18 @@ export class PolicyRegistry {
     );
   }
 
-  /** As `get`, but the name of an unnamed decorator's limit is good too. */
+  /**
+   * Returns the named policy, or else a route's limit with that name, such as `LoginController.login`. Throws
+   * if there is neither.
+   */
   find(name: string, location: string): Limit {
     return (this.has(name) ? undefined : this.routeLimitsNamed(name).at(0)) ?? this.get(name, location);
   }
 
-  /** The limits that specs ask for. Those with no name of their own are called `owner`, `owner#2` and so on. */
+  /**
+   * Turns specs into limits. Those with no name are named after `owner`: on a route, `owner`, `owner#2` and so
+   * on.
+   */
   resolve(specs: readonly LimitSpec[], location: string, owner: string, naming: Naming): Limit[] {
     let unnamed = 0;
     return specs.map(({ name, policy, ...fields }) => {
@@ -126,7 +141,10 @@ export class PolicyRegistry {
     });
   }
 
-  /** Call it once every limit is declared: a top-level field that none of them can use is a mistake. */
+  /**
+   * Throws if a top-level field such as `timeZone` is set but applies to no limit. Call it after every limit is
+   * declared.
+   */
   assertDefaultsAreUsed(): void {
     for (const field of HANDED_DOWN) {
       if (this.defaults[field] === undefined || this.declared.some((limit) => limit[field] !== undefined))
@@ -145,7 +163,10 @@ export class PolicyRegistry {
   }
 }
 
-/** Functions are compared by their text, because a decorator that is written twice makes two. */
+/**
+ * Whether two limits have equal policy fields. Functions are compared by their source text, because writing the
+ * same decorator twice creates two function objects.
+ */
 function haveSameFields(a: Limit, b: Limit): boolean {
   const textOf = (value: unknown): string => describeKeyFunction(value) ?? String(value);
   return POLICY_FIELDS.every((field) => textOf(a[field]) === textOf(b[field]));

@@ -3,42 +3,45 @@ import type { Outcome } from '../../core/store.js';
 import type { LimitCharge } from '../charges/charge.js';
 import type { Decision } from '../charges/decision.js';
 
-/** The one outcome of a request or manual check. The second has no route, and may have no address. */
+/** The arguments of a decision event. A manual check has no `route`, and may have no `address`. */
 type Decided = [decision: Decision, route: string | undefined, address?: string];
 
-/** A change to budgets on command, rather than by a check. */
+/** A change to a budget that the app or an operator asks for directly, rather than one that a check makes. */
 export type Adjustment = 'reset' | 'block' | 'unblock';
 
 /** What the limiter tells logs, metrics and the dashboard. Listeners run inside the check and must not throw. */
 export type LimiterEvents = EventEmitter<{
   allowed: Decided;
   refused: Decided;
-  /** Admitted, though a shadow limit would have refused. Emitted in place of `allowed`. */
+  /** A call was admitted, but a shadow limit would have refused it. This is emitted instead of `allowed`. */
   shadowRefused: Decided;
-  /** This charge's budget has reached a share of the maximum. */
+  /** The charge's budget has reached `share` of its maximum, which is one of the policy's `thresholds`. */
   threshold: [charge: LimitCharge, share: number];
-  /** The store has recorded a cost outside a check: one that was settled higher, or admitted in an outage. */
+  /**
+   * The store has recorded a cost outside a check: an extra cost from `settle`, or usage admitted during an
+   * outage.
+   */
   spent: [charge: LimitCharge, outcome: Outcome];
-  /** The place that this charge took has lapsed while its work goes on. */
+  /** The lease on this charge's concurrency place has lapsed while its work is still running. */
   leaseLost: [charge: LimitCharge];
-  /** The store has applied it. For a block, `blockMs` is its length. */
+  /** The store has applied a reset, block or unblock to these budgets. For a block, `blockMs` is its length. */
   adjusted: [kind: Adjustment, charges: readonly LimitCharge[]];
-  /** This process has given something back to these budgets. */
+  /** This process has refunded or adjusted these budgets, so calls that wait on them may now fit. */
   freed: [charges: readonly LimitCharge[]];
-  /** This process has set or cleared an override, or read them anew. */
+  /** This process has set or cleared an override, or has reloaded the overrides from the store. */
   overridden: [];
   storeDown: [error: unknown];
   storeUp: [];
   /** The shared store answered a command after this long, queueing included. */
   storeAnswered: [latencyMs: number];
-  /** The store is up, but too busy for one check, which this process decided. */
+  /** The store is up but was too busy to answer a check, so `onStoreError` decided that check. */
   shed: [];
-  /** A change that an operator would want on record. */
+  /** A message to log for the record, such as that an override was set. */
   notice: [message: string];
-  /** Trouble that is no outage, such as an unreadable budget. */
+  /** A message to log as a warning, about a problem other than an outage, such as an unreadable budget. */
   warning: [message: string];
-  /** Trouble that has lost budgets, or a fault in a function of the app's. */
+  /** A message to log as an error: counts were lost, or one of the app's functions threw. */
   fault: [message: string];
-  /** Node's own. */
+  /** `EventEmitter` emits this itself whenever a listener is added. */
   newListener: [type: string | symbol];
 }>;

@@ -15,32 +15,38 @@ const CLIENTS_IN_SUMMARY = 5;
 const SHEDDING =
   'The store is up but cannot keep up, so onStoreError decides the checks that it has no time for, from the busiest keys first.';
 
-/** Nest's `Logger`, or the console. */
+/** Where log lines are written: Nest's `Logger`, or the console. */
 export interface LogSink {
   log(message: string): void;
   warn(message: string): void;
   error(message: string): void;
 }
 
-/** What has happened since the last summary. */
+/** The counts for the current minute, from which `LimiterLog` writes its next summary. */
 class Minute {
   refused = 0;
   shadowRefused = 0;
   shed = 0;
   refusalLines = 0;
   readonly clients = new Map<string, { readonly label: string; refusals: number }>();
-  readonly troubles = new Set<string>();
+  readonly loggedMessages = new Set<string>();
 }
 
-/** Logs outages, a client's first refusal, and a summary each minute. No flood makes it write or hold more. */
+/**
+ * Logs outages, each client's first refusal, and a summary each minute. Its lines and its memory are capped for
+ * each minute, so a flood of requests cannot fill either.
+ */
 export class LimiterLog {
-  /** An app may close its store's client as it shuts down, which is no outage. What that loses has its own line. */
+  /**
+   * While this is true, outages are not logged, because an app may close its database client as it shuts down.
+   * Any usage that is lost as a result is logged separately.
+   */
   isShuttingDown = false;
 
   private readonly timers = new Timers();
   private timer: NodeJS.Timeout | undefined;
   private current: Minute | undefined;
-  /** Clients that were refused in the last minute too are no news. */
+  /** The clients that were refused in the previous minute. Their further refusals get no log line of their own. */
   private knownClients: ReadonlyMap<string, unknown> = new Map();
 
   constructor(
@@ -74,7 +80,7 @@ export class LimiterLog {
     clearTimeout(this.timer);
   }
 
-  /** After a quiet minute the next begins with the first thing to count, so an idle limiter has no timer. */
+  /** The current minute's counts. If no minute is running, this starts one, so an idle limiter needs no timer. */
   private get minute(): Minute {
     return this.current ?? this.startMinute();
   }
@@ -85,14 +91,14 @@ export class LimiterLog {
   }
 
   private report(level: 'warn' | 'error', message: string): void {
-    const { troubles } = this.minute;
-    if (troubles.has(message) || troubles.size >= MAX_LINES_PER_MINUTE) return;
-    troubles.add(message);
+    const { loggedMessages } = this.minute;
+    if (loggedMessages.has(message) || loggedMessages.size >= MAX_LINES_PER_MINUTE) return;
+    loggedMessages.add(message);
     this.sink[level](message);
   }
 
   private recordRefusal(decision: Decision, route: string | undefined): void {
-    // A 503 says nothing about the client, and the outage has its own line.
+    // Skip a refusal by `onStoreError: 'deny'`. The client did not cause it, and the outage is logged separately.
     if (decision.authority === 'none') return;
     const { minute } = this;
     const charge = decision.decisiveCharge;
@@ -118,7 +124,8 @@ export class LimiterLog {
     this.current = undefined;
     if (shed > 0) this.sink.warn(`In the last minute: ${shed} checks shed, and decided without the store.`);
     if (clients.size === 0) return;
-    // The next minute is watched even if it is quiet, so that these clients are news again after it.
+    // Start the next minute now. Its summary replaces `knownClients`, so that after a quiet minute these
+    // clients' refusals are logged again.
     this.startMinute();
     const most = [...clients.values()]
       .sort((a, b) => b.refusals - a.refusals)

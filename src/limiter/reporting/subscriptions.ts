@@ -10,31 +10,43 @@ export interface RateLimitDecisionEvent {
   readonly decision: RateLimitDecision;
   /** The handler, as in `LoginController.login`. A manual check has none. */
   readonly route: string | undefined;
-  /** The client under the limit that refused, or else binds: an address, a fingerprint, or with `showKeys` the key. */
+  /**
+   * The client, as the limit that refused (or else the tightest limit) identifies it: an address, a key's
+   * fingerprint, or with `showKeys` the key.
+   */
   readonly client: string;
 }
 
-/** A budget has reached one of its policy's `thresholds`. A share of 1 can also mean a first refusal. */
+/**
+ * A budget has reached one of its policy's `thresholds`. The threshold 1 also fires when the client is first
+ * refused for lack of budget, even if a few units are left.
+ */
 export interface RateLimitThresholdEvent {
   readonly type: 'threshold';
   readonly policy: string;
   /** The threshold, as a share of the maximum. */
   readonly share: number;
-  /** An address, or `key:` and a fingerprint. With `showKeys`, the key. */
+  /** The client's address, or `key:` and a fingerprint of its key. With `showKeys`, it is the key itself. */
   readonly client: string;
-  /** The key itself, or the address. It is not enumerable, so logging the event does not show it. */
+  /**
+   * The client's key, or its address if it has no key. It is not enumerable, so logging the event does not show
+   * it.
+   */
   readonly key: string | number;
 }
 
-/** A place under a `concurrency` limit lapsed before it was given back, and may be another's by now. */
+/**
+ * The lease on a place under a `concurrency` limit lapsed while in use, so another call may have taken that
+ * place.
+ */
 export interface RateLimitLeaseLostEvent {
   readonly type: 'leaseLost';
   readonly policy: string;
-  /** An address, or `key:` and a fingerprint. With `showKeys`, the key. */
+  /** The client's address, or `key:` and a fingerprint of its key. With `showKeys`, it is the key itself. */
   readonly client: string;
 }
 
-/** What the limiter tells the app. */
+/** Any of the events that the app can subscribe to. */
 export type RateLimitEvent =
   | RateLimitDecisionEvent
   | RateLimitThresholdEvent
@@ -53,7 +65,10 @@ const decided =
     client: labelUnder(decision.decisiveCharge),
   });
 
-/** Makes each public event from the arguments of the limiter's own. */
+/**
+ * For each type of public event, a function that builds it from the arguments of the internal event of that
+ * name.
+ */
 const EVENTS: Record<EventType, (...args: never[]) => RateLimitEvent> = {
   allowed: decided('allowed'),
   refused: decided('refused'),
@@ -75,7 +90,8 @@ const EVENTS: Record<EventType, (...args: never[]) => RateLimitEvent> = {
 export const EVENT_TYPES = Object.keys(EVENTS) as EventType[];
 
 /**
- * Returns the way to unsubscribe. Whoever comes during an outage is told of it at once.
+ * Calls `listener` with each public event of this type, and returns a function that unsubscribes. A `storeDown`
+ * listener that is added during an outage is called at once.
  * @internal
  */
 export function subscribe(

@@ -6,35 +6,45 @@ import { applyEnding, type Ending } from './ending.js';
 import type { Limiter } from '../limiter.js';
 import { hasThresholds } from '../thresholds/thresholds.js';
 
-/** What a stage's check rejects with when the request ended as it waited. It has spent nothing there. */
+/**
+ * `Admission.check` rejects with this if the request ends while it waits for room. That check has spent
+ * nothing.
+ */
 export class RequestEndedError extends Error {
   override readonly name: string = 'RequestEndedError';
 }
 
-/** Undefined when no limit of the stage applies. */
+/** The decision of one stage, or undefined if none of its limits had anything to charge. */
 type StageResult = Decision | undefined;
 
 /**
- * One request's way through its limits: any number of stages, one outcome in events, and exactly one end.
- * Its fields are private at run time too, since it hangs on a request that the app may log.
+ * Tracks one request through its limits, which may be checked in several stages. It emits one decision event
+ * for the request, and applies its ending once. Its fields are `#private`, because it is attached to a request
+ * that the app may log.
  */
 export class Admission {
   readonly #limiter: Limiter;
   #caller: Caller;
   #route: string;
-  /** The limits of its route, checked yet or not. */
+  /** All the limits of the request's route, including those whose stage has not run yet. */
   #limits: readonly Limit[] = [];
-  /** The stages that have admitted it, and whose charges stand. */
+  /**
+   * The decisions of the stages that have admitted the request. A refusal in a later stage refunds and removes
+   * them.
+   */
   #admitted: Decision[] = [];
-  /** The same request's admission at the edge, if this one goes on from there. */
+  /** The admission that checked this request against `edgeLimits`, if `continueFrom` has linked the two. */
   #edge: Admission | undefined;
   #isContinued = false;
-  #isCounted = false;
+  #isAnnounced = false;
   #ending: Ending | undefined;
-  /** Made when a stage may wait. */
+  /** Aborts a wait for room when the request ends. It is created only for a limit with `maxWaitMs`. */
   #waiting: AbortController | undefined;
 
-  /** `address` is the client's: for IPv6, its prefix. `route` names the request until it has a handler. */
+  /**
+   * `address` is the client's IP address, or for IPv6 its prefix. `route` names the request in events until
+   * `enter` gives the handler's name.
+   */
   constructor(limiter: Limiter, req: unknown, address: string, route: string) {
     this.#limiter = limiter;
     this.#caller = callerOfRequest(req, address);
@@ -49,12 +59,15 @@ export class Admission {
     return this.#limits;
   }
 
-  /** The stages whose charges stand, from the edge on. */
+  /** The decisions of the stages that have admitted the request so far, starting with that of any `edgeLimits`. */
   get decisions(): readonly Decision[] {
     return this.#edge ? [...this.#edge.#admitted, ...this.#admitted] : this.#admitted;
   }
 
-  /** Whether a stage of its own took a concurrency place, which `end` gives back. */
+  /**
+   * Whether this admission took a concurrency place, which `end` gives back. Places under `edgeLimits` do not
+   * count.
+   */
   get tookPlaces(): boolean {
     return this.#admitted.some(({ charges }) => charges.some(({ leaseId }) => leaseId));
   }
@@ -64,8 +77,9 @@ export class Admission {
   }
 
   /**
-   * Shares one outcome with the edge, whose charges no later refusal undoes. Only one call can: the further
-   * fields of a GraphQL request each have an outcome of their own.
+   * Links this admission to the one that checked the request's `edgeLimits`, so that the two emit one decision
+   * event. A later refusal does not refund the edge's charges. Only the first admission can link to an edge, so
+   * each further field of a GraphQL request emits its own event.
    */
   continueFrom(edge: Admission): void {
     if (edge.#isContinued) return;
@@ -73,7 +87,7 @@ export class Admission {
     this.#edge = edge;
   }
 
-  /** Tells the handler's name and limits, and the `req` that their functions get. */
+  /** Records the handler's name and limits, and the `req` to pass to those limits' functions. */
   enter(route: string, limits: readonly Limit[], req: unknown): void {
     this.#route = route;
     this.#limits = limits;
@@ -81,21 +95,25 @@ export class Admission {
   }
 
   /**
-   * Checks one stage, in one store call. A refusal is the request's outcome, and refunds the earlier stages
-   * but for the edge. There is no promise on memory unless a function has to run, or the request waits.
+   * Checks the limits of one stage, in one store call. A refusal refunds the earlier stages, except for
+   * `edgeLimits`. On the memory store it returns synchronously, unless one of the app's functions has to run or
+   * the request waits.
    */
   check(limits: readonly Limit[], context: unknown): StageResult | Promise<StageResult> {
     const charges = this.#limiter.charges.forCheck(limits, this.#caller, context);
     return Array.isArray(charges) ? this.#consume(charges) : charges.then((built) => this.#consume(built));
   }
 
-  /** No stage is left, so the request counts as allowed. If this never comes, `end` counts it. */
+  /** Emits the event for an admitted request. Call it after the last stage. If nothing does, `end` calls it. */
   admit(): void {
     const { decisions } = this;
-    if (decisions.length > 0) this.#count(Decision.merge(decisions));
+    if (decisions.length > 0) this.#announceOnce(Decision.merge(decisions));
   }
 
-  /** Only the first call has any effect. */
+  /**
+   * Ends the request: stops any wait for room, and calls `applyEnding` to release places and make refunds. Only
+   * the first call has any effect.
+   */
   end(ending: Ending): void {
     if (this.#ending) return;
     this.#ending = ending;
@@ -114,7 +132,10 @@ export class Admission {
       : decision.then((decided) => this.#record(decided));
   }
 
-  /** A budget that an earlier stage has charged is owed only what this one costs more. */
+  /**
+   * Subtracts from each charge what earlier stages have spent on the same budget, and drops it if nothing is
+   * left.
+   */
   #unpaid(charges: readonly LimitCharge[]): LimitCharge[] {
     const earlier = this.decisions.flatMap((decision) => decision.charges);
     return charges.flatMap((charge) => {
@@ -135,7 +156,8 @@ export class Admission {
     if (hasThresholds(decision)) this.#limiter.thresholds.begin(decision);
     if (!decision.allowed) return this.#refuse(decision);
     this.#admitted.push(decision);
-    // The client left while the store was being asked.
+    // The request ended while the store was answering, so `end` did not see this decision. Apply the ending to
+    // it now.
     if (this.#ending) {
       this.admit();
       applyEnding(this.#limiter, decision, this.#ending, this.#caller.req);
@@ -146,9 +168,10 @@ export class Admission {
   #refuse(refusal: Decision): Decision | Promise<Decision> {
     const { ledger, thresholds } = this.#limiter;
     const undone = this.#admitted.splice(0);
-    this.#count(refusal);
+    this.#announceOnce(refusal);
     if (undone.length === 0) return refusal;
-    // A cached refusal means rapid retries. Delay the refunds, so that the next request can reuse the charges.
+    // A refusal from the cache means that the client is retrying rapidly. Delay the refunds of the earlier
+    // stages, so that its next request can reuse those units with no store call.
     if (refusal.authority === 'cache') {
       for (const decision of undone) {
         thresholds.drop(decision);
@@ -160,10 +183,10 @@ export class Admission {
     return Promise.all(refunds).then(() => refusal);
   }
 
-  #count(outcome: Decision): void {
+  #announceOnce(outcome: Decision): void {
     const first = this.#edge ?? this;
-    const isNew = !first.#isCounted;
-    first.#isCounted = true;
+    const isNew = !first.#isAnnounced;
+    first.#isAnnounced = true;
     if (isNew) this.#limiter.announce(outcome, this.#route, this.#caller.address);
   }
 }

@@ -16,7 +16,10 @@ export interface Ending extends RequestOutcome {
   readonly type: 'succeeded' | 'failed' | 'turnedAway' | 'bypassed' | 'aborted' | 'unknown';
 }
 
-/** Gives back the places, refunds what does not count, resets what a success clears, and then judges thresholds. */
+/**
+ * Does what a decision's limits require when their request ends. It releases concurrency places, refunds what
+ * `count` leaves out, applies `resetOnSuccess`, and then checks the thresholds.
+ */
 export function applyEnding(
   { ledger, events, thresholds }: Limiter,
   decision: Decision,
@@ -48,7 +51,7 @@ export function applyEnding(
 
 function isGivenBack({ strategy, count }: Limit, { type, status = 0 }: Ending): boolean {
   if (TRAITS[strategy].holdsPlaces) return true;
-  // Only a status tells that a guard has failed the request. One that redirects has not.
+  // A request that a guard turned away has failed only if its status is 400 or above. A redirect is not a failure.
   const hasFailed = type === 'failed' || (type === 'turnedAway' && status >= 400);
   return count === 'failures'
     ? type === 'succeeded' || type === 'bypassed'

@@ -2,10 +2,13 @@ import type { Admission } from './admission.js';
 import type { Decision } from '../charges/decision.js';
 import type { ManualCall } from '../manual/manual-call.js';
 
-/** What a request has been through: the guard's stages, or a manual check that was given `{ req }`. */
+/** A check that was made on a request: by the guard, or by a manual check that was given `{ req }`. */
 export type Call = Admission | ManualCall;
 
-/** The most admissions, and the most manual calls, that are kept for one `req`. A WebSocket has no end of them. */
+/**
+ * The most guard checks, and the most manual checks, to keep for one `req`. A WebSocket connection uses one
+ * `req` for all its messages, so its list would otherwise grow without bound.
+ */
 const MAX_CALLS = 64;
 
 const CALLS = Symbol('RateLimitCalls');
@@ -17,11 +20,14 @@ interface Marked {
   [CALLS]?: Call[];
   [AT_EDGE]?: Admission;
   readonly headers?: object;
-  /** Node's own request, within Fastify's. */
+  /** On a Fastify request, the Node request that it wraps. */
   readonly raw?: Marked;
 }
 
-/** Node's own request if `req` wraps one, so that Fastify's handlers and its middleware find the same calls. */
+/**
+ * Returns the Node request inside a Fastify request, or else `req` itself. Fastify gives handlers the outer one
+ * and middleware the inner one, and both must find the same calls.
+ */
 function unwrap(req: object): Marked {
   const { raw } = req as Marked;
   return raw?.headers ? raw : req;
@@ -31,18 +37,24 @@ function isObject(req: unknown): req is object {
   return typeof req === 'object' && req !== null;
 }
 
-/** The calls on an unwrapped request, oldest first. */
+/** Returns the checks recorded for a request that `unwrap` returned, oldest first. */
 function listOn(request: Marked): Call[] | undefined {
   return request[CALLS] ?? callsByRequest.get(request);
 }
 
-/** For an HTTP request. It keeps the list in a property, which costs much less than an entry in a `WeakMap`. */
+/**
+ * Records an admission on an HTTP request. It uses a symbol property, which is much faster than a `WeakMap`
+ * entry.
+ */
 export function attachAdmission(req: object, admission: Admission): void {
   const request = unwrap(req);
   (request[CALLS] ??= callsByRequest.get(request) ?? []).push(admission);
 }
 
-/** For any `req`. It adds no property, because `req` may be the app's own data, as a message's is. */
+/**
+ * Records a check for any kind of `req`, and drops the oldest beyond `MAX_CALLS`. It uses a `WeakMap` and adds
+ * no property, because `req` may be the app's own data, such as a message's payload.
+ */
 export function associateAdmission(req: unknown, call: Call): void {
   if (!isObject(req)) return;
   const request = unwrap(req);
@@ -61,18 +73,21 @@ export function edgeAdmissionOf(req: unknown): Admission | undefined {
   return isObject(req) ? unwrap(req)[AT_EDGE] : undefined;
 }
 
-/** The calls after the edge, oldest first. */
+/** Returns the checks made on a request, oldest first, except for that of `edgeLimits`. */
 export function callsOf(req: unknown): readonly Call[] {
   return (isObject(req) && listOn(unwrap(req))) || [];
 }
 
-/** The decisions that charged the request, from the edge on, oldest first. */
+/** Returns the decisions that charged the request, oldest first, including that of `edgeLimits`. */
 export function decisionsOf(req: unknown): Decision[] {
   const atEdge = edgeAdmissionOf(req)?.decisions ?? [];
   return [...new Set([...atEdge, ...callsOf(req).flatMap(({ decisions }) => decisions)])];
 }
 
-/** Notes that `@SkipRateLimit` took a limit that sets a `cost` off this request's route. */
+/**
+ * Records that `@SkipRateLimit` removed a limit with a `cost` from this request's route, so that `settle` with
+ * a plain number does not apply that number to another limit.
+ */
 export function noteSkippedCost(req: unknown): void {
   if (isObject(req)) withSkippedCost.add(unwrap(req));
 }

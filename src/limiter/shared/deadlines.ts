@@ -4,22 +4,22 @@ import { type Linked, Ring } from './ring.js';
 
 const TICKS_PER_TIMEOUT = 20;
 
-/** The caller stopped waiting. What it asked for may still have happened. */
+/** The store did not answer in time. It may still have applied the command. */
 export class StoreTimeoutError extends StoreUnavailableError {}
 
-/** One call that is being timed. */
+/** A store call that `Deadlines` is timing. */
 export interface Wait extends Linked {
-  /** By `Deadlines.nowMs`. */
+  /** When the call times out, on the clock of `Deadlines.nowMs`. */
   readonly endsAtMs: number;
   readonly onTimeout: () => void;
 }
 
 /**
- * Times out store calls with one timer, which runs while there are any. Its time stands still while the
- * event loop is stalled, because the store's answer may then be waiting unread.
+ * Times out store calls, with one timer for all of them that runs only while any are open. Its clock, `nowMs`,
+ * barely advances while the event loop is blocked, because the store's answer may then have arrived unread.
  */
 export class Deadlines {
-  /** The time that waits are counted in. */
+  /** The clock for timeouts, in ms. It advances on each tick of the timer, by at most two ticks' length. */
   nowMs = 0;
 
   private readonly waits = new Ring<Wait>();
@@ -31,7 +31,7 @@ export class Deadlines {
     this.tickMs = Math.ceil(timeoutMs / TICKS_PER_TIMEOUT);
   }
 
-  /** Settles as `call` does, or rejects with a `StoreTimeoutError` a timeout after `sinceMs`. */
+  /** Settles as `call` does, or rejects with a `StoreTimeoutError` once `timeoutMs` has passed since `sinceMs`. */
   limit<T>(call: Promise<T>, sinceMs: number = this.nowMs, timeoutMs: number = this.timeoutMs): Promise<T> {
     return new Promise<T>((resolve, reject) => {
       const onTimeout = (): void => reject(timeoutError(timeoutMs));
@@ -50,7 +50,7 @@ export class Deadlines {
     this.waits.add(wait);
   }
 
-  /** Returns false if the wait had already ended. */
+  /** Stops timing a wait. Returns false if it had already ended. */
   end(wait: Wait): boolean {
     const wasOpen = this.waits.delete(wait);
     if (this.waits.isEmpty) this.ticker?.unref();
@@ -73,7 +73,8 @@ export class Deadlines {
     const startMs = performance.now();
     return this.timers.after(this.tickMs, () => {
       this.nowMs += Math.min(performance.now() - startMs, 2 * this.tickMs);
-      // A wait is counted from a tick and noticed at a tick. Half a tick early keeps that inside the timeout.
+      // Also expire the waits that are due within half a tick. Timeouts are noticed only on ticks, so they
+      // would otherwise tend to fire late.
       this.expireBy(this.nowMs + this.tickMs / 2);
       this.ticker = this.waits.isEmpty ? undefined : this.scheduleTick().ref();
     });

@@ -8,13 +8,13 @@ import type { LimitCommand } from '../ledger/command.js';
 import { StoreTimeoutError } from './deadlines.js';
 import type { Failure } from './reply.js';
 
-/** The wait quoted when the store is down and a policy says `'deny'`. */
+/** The wait that a refusal reports when the store is down and the policy has `onStoreError: 'deny'`. */
 const OUTAGE_RETRY_MS = 1000;
 
 /**
- * Decides a command that the store did not answer, and keeps what it spends for the store. Each limit answers by
- * its own `onStoreError`, and the request is still all or nothing. A `spend` is for work that has been done, so it
- * is always counted.
+ * Decides a command that the store did not answer, and queues what it spends in the backlog. Each limit follows
+ * its own `onStoreError`, and nothing is spent unless all of them admit the request. A `spend` command is
+ * always counted, because its work has already been done.
  */
 export function decideAlone(backlog: Backlog, command: LimitCommand, failure?: Failure): Decision {
   const { kind, charges } = command;
@@ -41,7 +41,10 @@ export function decideAlone(backlog: Backlog, command: LimitCommand, failure?: F
   return new Decision(charges, { nowMs, outcomes: kept }, isDenied ? 'none' : 'fallback', kind === 'peek');
 }
 
-/** Logs a check that failed for a reason other than an outage, which has its own report. */
+/**
+ * Reports why the store did not answer a check: a warning for an unreadable or locked budget, or a `shed` event
+ * for an overloaded store. It reports nothing for an outage, which `Link` does.
+ */
 export function reportFailure(
   events: LimiterEvents,
   { error }: Failure,
@@ -60,7 +63,7 @@ export function reportFailure(
     const budgets = charges.map((charge) => `${policyOf(charge)} of ${labelUnder(charge)}`);
     warn(`Cannot read the budget ${budgets.join(' or ')}`, 'expires or is reset');
   } else if (reason === 'locked') {
-    // The line names no client, so that the log writes it once for all of them.
+    // Leave the client out of the message, so that the log can drop the repeats for other clients as duplicates.
     warn(`Cannot reach a budget under ${charges.map(policyOf).join(' or ')}`, 'can be reached');
   } else if ((reason === 'overload' || error instanceof StoreTimeoutError) && !isOutage) events.emit('shed');
 }

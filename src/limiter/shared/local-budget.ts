@@ -7,51 +7,76 @@ import type { Decision } from '../charges/decision.js';
 import type { Stock } from '../prefetch/stock.js';
 import type { Failure } from './reply.js';
 
-/** A sliding log's costs keep their own times up to this many. Later ones share this many steps of the window. */
+/**
+ * For a sliding window, this many pending operations keep their exact times. Further costs are rounded up to
+ * one of this many steps of the window and merged, which bounds the memory of a budget.
+ */
 const LOG_STEPS = 64;
 
-/** What a charge asks of its budget. It leaves out the client, which may hold on to a whole request body. */
+/**
+ * The fields of a charge that decide its outcome. The client is left out, because that string may be a slice
+ * that keeps a whole request body in memory.
+ */
 export type Terms = Pick<Charge, 'limit' | 'cost' | 'blockMs' | 'shadow'>;
 
-/** How a budget answered one charge of a refused command. Nothing was spent, so it stays true for a while. */
+/**
+ * The store's answer to one charge of a refused command. A refused command spends nothing, so `RefusalCache`
+ * can repeat the answer for a short time.
+ */
 export interface RememberedRefusal extends Terms {
   readonly outcome: Outcome;
-  /** By the store's clock: when it was decided, and when time alone would change it. */
+  /**
+   * When the store decided, and when the answer will change even with no further commands. Both are by the
+   * store's clock.
+   */
   readonly decidedAtMs: number;
   readonly changesAtMs: number;
-  /** By `performance.now()`. The store decided between the two. */
+  /**
+   * When the command was sent and when its reply came, by `performance.now()`. The store decided between the
+   * two.
+   */
   readonly askedAtMs: number;
   readonly answeredAtMs: number;
 }
 
 /**
- * What this process holds for one budget, beside its count in `LastKnown`. It does no I/O. There is one for
- * each client of an outage, so operations form a linked list, and the optional fields take no room until set.
+ * Holds this process's pending operations, cached refusals and prefetched units for one budget. It does no I/O.
+ * An outage creates one for every client, so it is kept small: operations form a linked list, and optional
+ * fields are added only when they are set.
  */
 export class LocalBudget {
   first: Operation | undefined = undefined;
-  /** The end of a block that began without the store. */
+  /** The end of a block that this process started without the store, and has not yet written to it. */
   blockedUntilMs?: number;
-  /** The client as the app named it, for a `threshold` event, where that differs from `client`. */
+  /** The client's key as the app gave it, for a `threshold` event. It is set only if it differs from `client`. */
   key?: LimitCharge['key'];
-  /** The boundaries of the client's periods, as of its last charge. The calendar's cache shares the list. */
+  /**
+   * The calendar period boundaries of the last charge. The array is shared with the calendar's cache, and is
+   * not a copy.
+   */
   periodsMs?: readonly number[];
-  /** The write-back's work on this budget, while it lasts. */
+  /**
+   * The promise of `WriteBack.write` while it is writing this budget, so that only one such run happens at a
+   * time.
+   */
   writing?: Promise<Failure | undefined>;
   refusals?: RememberedRefusal[];
-  /** The one check that asks the store again for a remembered refusal. */
+  /**
+   * The check that is asking the store again after a cached refusal expired. Other checks wait for it instead
+   * of asking too.
+   */
   renewal?: Promise<Decision>;
   /** Units that were taken from the store ahead of need. */
   stock?: Stock;
 
-  /** `terms` is a charge with no client, which the budgets of a scope share. */
+  /** `terms` is a charge with an empty client. All budgets of a scope share that object, to save memory. */
   constructor(
     readonly terms: LimitCharge,
     readonly client: string,
     public limit: number,
   ) {}
 
-  /** Whether the store has yet to be told something. */
+  /** Whether this budget has an operation or a block that has not been written to the store. */
   get isPending(): boolean {
     return this.first !== undefined || !!this.blockedUntilMs;
   }
@@ -60,25 +85,31 @@ export class LocalBudget {
     return !this.isPending && !this.writing && !this.refusals && !this.stock;
   }
 
-  /** In the order in which they were made. */
+  /** The pending operations, oldest first. */
   get operations(): Operation[] {
     const operations = [];
     for (let operation = this.first; operation; operation = operation.next) operations.push(operation);
     return operations;
   }
 
-  /** The operations that can be sent together. Each waits only for earlier ones on the same units. */
+  /**
+   * The operations that can be sent at the same time: the oldest for each value of `unitsOf`. Later operations
+   * on the same units must wait for it, so that a refund never overtakes its cost.
+   */
   get independentOperations(): Operation[] {
     const seen = new Set<number>();
     return this.operations.filter((each) => seen.size < seen.add(this.unitsOf(each)).size);
   }
 
-  /** Whether an operation is waiting that concerns the same units as this charge. */
+  /** Whether a pending operation affects the same place, log entry, window or bucket as this charge. */
   isChanging(charge: LimitCharge): boolean {
     return this.operations.some((each) => this.unitsOf(each) === this.unitsOf(charge));
   }
 
-  /** Takes over a charge's maximum, periods and key. A long key is not kept, so that its length costs no memory. */
+  /**
+   * Copies the latest charge's maximum, periods and key, for use when the operations are written. A key that is
+   * long enough to have been hashed is not copied, to bound the memory of a budget.
+   */
   follow({ limit, key, periodsMs }: LimitCharge): void {
     this.limit = limit;
     if (periodsMs) this.periodsMs = periodsMs;
@@ -86,7 +117,7 @@ export class LocalBudget {
       this.key ??= typeof key === 'string' ? ownCopy(key) : key;
   }
 
-  /** The charge that writes an operation. */
+  /** Builds the charge that writes an operation to the store. Its cost is positive for a refund too. */
   chargeOf({ cost, lapsesAtMs, leaseId }: Operation, nowMs: number): LimitCharge {
     const { terms, client, limit, key = isDigest(client) ? undefined : client } = this;
     const periodsMs = terms.policy.period && [Math.min(this.startOf(lapsesAtMs), nowMs - 60_000), lapsesAtMs];
@@ -94,20 +125,25 @@ export class LocalBudget {
   }
 
   /**
-   * When the period that ends at `endMs` began, by which the store tells whether it continues the stored one.
-   * An end that is none of the client's boundaries is a stored one, and any early enough start finds that.
+   * Returns the start of the calendar period that ends at `endMs`. The store needs it to tell whether that
+   * period continues the stored one. If `endMs` is not a known boundary, it came from the store, and any start
+   * that is early enough will match.
    */
   private startOf(endMs: number): number {
     const { periodsMs = [], terms } = this;
     return periodsMs[periodsMs.indexOf(endMs) - 1] ?? endMs - terms.windowMs;
   }
 
-  /** Notes a cost that was admitted without the store. Returns the operation that carries it. */
+  /**
+   * Queues a cost that was admitted without the store, merging it into an unsent operation if it can. Returns
+   * that operation.
+   */
   spend({ cost, lapsesAtMs, leaseId }: LimitCharge): Operation {
     const { strategy, windowMs } = this.terms;
     if (leaseId) return Object.assign(this.append(cost, lapsesAtMs), { leaseId });
     if (TRAITS[strategy].refills) {
-      // The operation lapses when the bucket has refilled all of it, which each further cost puts off.
+      // Merge a token bucket's costs into one operation. It lapses when all of them have refilled, so each cost
+      // delays that.
       const spent = this.findUnsent((each) => each.cost > 0);
       if (!spent) return this.append(cost, lapsesAtMs);
       spent.lapsesAtMs = Math.max(lapsesAtMs, spent.lapsesAtMs + this.refillMs(cost));
@@ -117,18 +153,21 @@ export class LocalBudget {
     return this.add(cost, TRAITS[strategy].keepsLog ? Math.ceil(lapsesAtMs / stepMs) * stepMs : lapsesAtMs);
   }
 
-  /** Notes a cost that the store has admitted. A bucket refills that first, which puts off the pending ones. */
+  /**
+   * For a token bucket, delays the lapse of the pending cost by the time that `cost` takes to refill. The store
+   * has just admitted `cost`, and the bucket refills that before it refills what is still pending.
+   */
   noteAdmitted(cost: number): void {
     const spent = TRAITS[this.terms.strategy].refills && this.findUnsent((each) => each.cost > 0);
     if (spent) spent.lapsesAtMs += this.refillMs(cost);
   }
 
-  /** Notes a refund, which cancels any of the same units that have not been sent. */
+  /** Queues a refund. If the cost that it undoes has not been sent yet, the two cancel out instead. */
   refund({ cost, lapsesAtMs, leaseId, operation }: LimitCharge, nowMs: number): void {
     if (leaseId) {
       const taken = this.findUnsent((each) => each.leaseId === leaseId && each.cost > 0);
       if (taken && !taken.mayBeStored) return this.remove(taken);
-      // The lease may have been renewed until just now.
+      // Queue the release, and keep it pending for a whole lease, since the lease may have been renewed just now.
       Object.assign(taken ?? this.append(0, 0), {
         cost: -cost,
         lapsesAtMs: nowMs + this.terms.windowMs,
@@ -138,7 +177,10 @@ export class LocalBudget {
     else if (nowMs < lapsesAtMs) this.refundTokens(cost, lapsesAtMs, nowMs, operation);
   }
 
-  /** A bucket gives back only tokens that have not refilled, which it tells by the time left until `lapsesAtMs`. */
+  /**
+   * Queues a token bucket's refund, or subtracts it from `spent` if that operation is unsent. It adjusts
+   * `lapsesAtMs` too, because the store works out from that time how many of the tokens have not yet refilled.
+   */
   private refundTokens(cost: number, lapsesAtMs: number, nowMs: number, spent: Operation | undefined): void {
     const savedMs = Math.min(this.refillMs(cost), lapsesAtMs - nowMs);
     if (spent && this.findUnsent((each) => each === spent && each.cost >= cost)) {
@@ -150,7 +192,10 @@ export class LocalBudget {
     this.change(refunded, -cost);
   }
 
-  /** Removes a written operation. If the store dated its cost otherwise, refunds of that cost follow the store. */
+  /**
+   * Removes an operation that has been written. For a window, it first gives the store's `lapsesAtMs` to this
+   * operation and to any pending refund of it, because the store finds a cost to refund by that time.
+   */
   complete(written: Operation, lapsesAtMs: number): void {
     if (!takesPlace(this.terms) && !TRAITS[this.terms.strategy].refills) {
       const related = this.operations.filter((each) => each.lapsesAtMs === written.lapsesAtMs);
@@ -159,7 +204,10 @@ export class LocalBudget {
     this.remove(written);
   }
 
-  /** Drops what no longer counts. A place that is held counts until it is released. */
+  /**
+   * Drops the operations and the block whose time has passed. An operation that takes a concurrency place is
+   * kept, because the place is held until it is released.
+   */
   dropLapsed(nowMs: number): void {
     for (const operation of this.operations)
       if (operation.lapsesAtMs <= nowMs && !(operation.leaseId && operation.cost > 0)) this.remove(operation);
@@ -168,7 +216,10 @@ export class LocalBudget {
     this.blockedUntilMs = 0;
   }
 
-  /** Drops everything that is pending, as a reset does. A later refund of it then has nothing to give back. */
+  /**
+   * Drops all pending operations and any block, as for a reset. Unsent operations get a `lapsesAtMs` of 0, so
+   * that a later refund of them is not sent to the store.
+   */
   clear(): void {
     for (const operation of this.operations) if (!operation.attempt) operation.lapsesAtMs = 0;
     this.first = undefined;
@@ -181,7 +232,10 @@ export class LocalBudget {
     else if (this.first === operation) this.first = operation.next;
   }
 
-  /** Names the units that a change concerns: one place, one entry or window, or the whole of a bucket. */
+  /**
+   * Returns a number that is equal for operations on the same units: the `leaseId` of a concurrency place, the
+   * `lapsesAtMs` of a window or log entry, or 0 for a token bucket, whose tokens are all alike.
+   */
   private unitsOf({ leaseId, lapsesAtMs }: Pick<Operation, 'leaseId' | 'lapsesAtMs'>): number {
     return leaseId ?? (TRAITS[this.terms.strategy].refills ? 0 : lapsesAtMs);
   }

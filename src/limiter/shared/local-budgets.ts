@@ -3,9 +3,12 @@ import type { Limit } from '../../core/policy.js';
 import type { LimitCharge } from '../charges/charge.js';
 import { LocalBudget } from './local-budget.js';
 
-/** The one table of `LocalBudget`s. It has only those that hold something, so a healthy process finds it empty. */
+/**
+ * Holds every `LocalBudget`, by scope and client. A budget is removed when it has no pending operation, cached
+ * refusal or prefetched unit, so the table is usually empty.
+ */
 export class LocalBudgets {
-  /** How many budgets have something that the store has yet to be told. */
+  /** How many budgets have an operation or a block that has not been written to the store. */
   pendingCount = 0;
 
   private readonly byScope = new Map<string, Map<string, LocalBudget>>();
@@ -15,7 +18,10 @@ export class LocalBudgets {
     return this.byScope.size === 0 ? undefined : this.byScope.get(scope)?.get(client);
   }
 
-  /** The budget of a charge. One that is new must be passed to `change`, which drops it if it stays empty. */
+  /**
+   * Returns the charge's budget, creating it if necessary. Pass a new one to `change`, which removes it if it
+   * stays empty.
+   */
   findOrAdd(charge: LimitCharge): LocalBudget {
     const { scope, limit } = charge;
     const budgets = this.byScope.get(scope) ?? this.byScope.set(scope, new Map()).get(scope)!;
@@ -26,7 +32,10 @@ export class LocalBudgets {
     return budget;
   }
 
-  /** Every change to a budget goes through here, which keeps the count and drops a budget that holds nothing. */
+  /**
+   * Runs `change` on a budget, then updates `pendingCount` and removes the budget if it holds nothing. Every
+   * change to a budget must go through this method.
+   */
   change<T>(budget: LocalBudget, change: (budget: LocalBudget) => T): T {
     const wasPending = budget.isPending;
     const result = change(budget);
@@ -37,13 +46,19 @@ export class LocalBudgets {
     return result;
   }
 
-  /** The pending budgets, oldest first within each scope. Those that are added meanwhile are included. */
+  /**
+   * Yields the budgets with unwritten changes, oldest first within each scope, including any added during the
+   * iteration.
+   */
   *pending(): Generator<LocalBudget, undefined> {
     for (const budgets of this.byScope.values())
       for (const budget of budgets.values()) if (budget.isPending) yield budget;
   }
 
-  /** A charge's fields but for those of its client, shared so that a budget costs little memory. */
+  /**
+   * Returns a copy of the charge without its client and cost. It is cached, so that all budgets of a scope
+   * share one object.
+   */
   private termsOf(charge: LimitCharge): LimitCharge {
     let terms = this.lastTerms.get(charge.policy);
     if (terms?.scope === charge.scope) return terms;

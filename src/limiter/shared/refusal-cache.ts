@@ -6,12 +6,18 @@ import type { LastKnown } from './last-known.js';
 import type { LocalBudget, RememberedRefusal, Terms } from './local-budget.js';
 import type { LocalBudgets } from './local-budgets.js';
 
-/** The longest that a change made on another node can go unseen. */
+/**
+ * The longest that a refusal is repeated, which bounds how long a refund or reset by another process can go
+ * unnoticed.
+ */
 const MAX_AGE_MS = 1000;
 const MAX_BUDGETS = 10_000;
 const MAX_REFUSALS_PER_BUDGET = 8;
 
-/** Repeats a shared store's refusals for as long as they must still hold, so that a flood stays in the process. */
+/**
+ * Caches the shared store's refusals for a short time, so that a flood from a refused client does not reach the
+ * store.
+ */
 export class RefusalCache {
   private readonly holders = new Set<LocalBudget>();
 
@@ -20,7 +26,10 @@ export class RefusalCache {
     private readonly lastKnown: LastKnown,
   ) {}
 
-  /** What is remembered of each charge, if all are known and one of them refuses. It may be too old to repeat. */
+  /**
+   * Returns the cached answer for each charge, if every charge has one and at least one is a refusal. The
+   * caller must pass them to `replay`, which checks that they are still fresh.
+   */
   recall(charges: readonly LimitCharge[]): RememberedRefusal[] | undefined {
     if (this.holders.size === 0) return undefined;
     const found = [];
@@ -32,7 +41,10 @@ export class RefusalCache {
     return found.some(({ shadow, outcome }) => !outcome.fits && !shadow) ? found : undefined;
   }
 
-  /** Takes in an answer. It leaves out a budget that has changed since the question, which was asked at `version`. */
+  /**
+   * Caches the outcomes of a refused command, or clears the cache for the budgets of an admitted one. It does
+   * not cache a budget that has changed since `version`, the version of `LastKnown` when the command was sent.
+   */
   learn(charges: readonly LimitCharge[], result: StoreResult, askedAtMs: number, version: number): void {
     const { outcomes, nowMs } = result;
     let isRefused = false;
@@ -49,7 +61,8 @@ export class RefusalCache {
     if (this.holders.size >= MAX_BUDGETS) this.holders.forEach((budget) => this.forget(budget));
     const budget = this.budgets.findOrAdd(charge);
     const changesAtMs = Math.min(outcome.risesAtMs || Infinity, outcome.retryAtMs || Infinity);
-    // This refusal may have started a block, which makes the answers for other costs wrong unless they show it.
+    // If this refusal may have started a block, drop the cached answers for other costs that do not reflect
+    // that block.
     const mayBlock = charge.blockMs > 0 && !outcome.fits;
     const others = (budget.refusals ?? []).filter(
       (old) => !hasSameTerms(old, charge) && (!mayBlock || holdsInBlock(old.outcome, outcome.risesAtMs)),
@@ -57,8 +70,8 @@ export class RefusalCache {
     const { limit, cost, blockMs, shadow } = charge;
     const times = { decidedAtMs, changesAtMs, askedAtMs, answeredAtMs: performance.now() };
     const latest = { limit, cost, blockMs, shadow, outcome, ...times };
-    // Two refusals can change at a moment that no outcome tells: a cost that can never fit starts a new block
-    // once the last is forgotten, and a place comes free whenever some work ends.
+    // Do not cache a refusal that can change at an unknown time. A cost that can never fit starts a new block
+    // once the last one is forgotten, and a concurrency place is freed whenever some work ends.
     const isUnpredictable = (mayBlock && changesAtMs === Infinity) || (takesPlace(charge) && !outcome.fits);
     budget.refusals = isUnpredictable ? others : [latest, ...others].slice(0, MAX_REFUSALS_PER_BUDGET);
     this.holders.add(budget);
@@ -70,7 +83,10 @@ export class RefusalCache {
   }
 }
 
-/** The store's answer as it would be now, unless time may have changed it. */
+/**
+ * Rebuilds the store's result from cached answers, with an estimate of the store's current time. Returns
+ * undefined if any answer is older than `MAX_AGE_MS`, or may have changed with time.
+ */
 export function replay(
   remembered: readonly RememberedRefusal[],
   command: LimitCommand,
@@ -90,7 +106,10 @@ export function replay(
   return { nowMs, outcomes: remembered.map(({ outcome }) => outcome) };
 }
 
-/** Whether a block that ends at `endMs` leaves this outcome as it is. */
+/**
+ * Whether this outcome already reflects a block that ends at `endMs`, and so is still correct during that
+ * block.
+ */
 function holdsInBlock({ remaining, risesAtMs, retryAtMs }: Outcome, endMs: number): boolean {
   return remaining === 0 && risesAtMs === endMs && retryAtMs >= endMs;
 }

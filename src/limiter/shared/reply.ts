@@ -4,10 +4,13 @@ import type { StoreResult } from '../../core/store.js';
 /** Node's codes for a connection that was never made. */
 const CONNECT_ERRORS: readonly unknown[] = ['ECONNREFUSED', 'ENOTFOUND', 'EAI_AGAIN'];
 
-/** How a command ended. A `StoreResult` means that it was applied. */
+/** The result of sending a command: a `StoreResult` if the store applied it, and otherwise a `Failure`. */
 export type Reply = StoreResult | Failure;
 
-/** A command that the store did not confirm. Either it was not applied, or that is unknown. */
+/**
+ * Describes a command that the store did not confirm. If `isUnknown` is true it may have been applied, and
+ * otherwise it was not.
+ */
 export class Failure {
   /** `call` is the store's own promise, and is given only if the command may have been applied. */
   constructor(
@@ -19,7 +22,10 @@ export class Failure {
     return this.call !== undefined;
   }
 
-  /** Calls `listener` if the store answers after all: with the result, or with nothing for "not applied". */
+  /**
+   * Calls `listener` if the store answers after the timeout: with the result if it applied the command, or with
+   * no argument if it certainly did not.
+   */
   onLateAnswer(listener: (result?: StoreResult) => void): void {
     void this.call?.then(listener, (error: unknown) => meansNotApplied(error) && listener());
   }

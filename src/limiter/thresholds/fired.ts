@@ -1,13 +1,16 @@
 import { ownCopy } from '../../core/own-copy.js';
 
-/** Forgetting a budget costs two store calls at its next request, and fires nothing twice. */
+/**
+ * The most budgets to remember, after which all are forgotten. That costs each of them two store calls at its
+ * next request, but fires nothing twice, because the store has the real record.
+ */
 const MAX_BUDGETS = 100_000;
 
 interface Entry {
-  /** Each as `maximum:share`. */
+  /** The thresholds that have fired, each written as `maximum:share`. */
   readonly shares: readonly string[];
   readonly untilMs: number;
-  /** What stood when the last of them was claimed. */
+  /** The budget's count when the last of these thresholds fired. `noteCount` compares with it to detect a reset. */
   readonly used: number;
 }
 
@@ -28,7 +31,10 @@ export class FiredThresholds {
     this.byBudget.set(ownCopy(key), { shares: [...earlier, ...added], untilMs, used });
   }
 
-  /** A count that has fallen may have been reset by another node. Only the store can tell, so forget the budget. */
+  /**
+   * Forgets the budget's fired thresholds if its count is lower than when they fired. Another process may have
+   * reset it, so the store must be asked again.
+   */
   noteCount(key: string, used: number): void {
     if (used < (this.byBudget.get(key)?.used ?? 0)) this.forget(key);
   }

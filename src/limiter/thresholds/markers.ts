@@ -1,8 +1,9 @@
-// The store decides which node fires a threshold, by two kinds of small budget beside the real one:
-//
-// - The *round* holds a random number for as long as the budget's window lasts. A `reset` clears it.
-// - A *marker* has room for one unit, and the node that spends it fires. Its scope has the round's number, the
-//   maximum and the share, so a new window, a reset or a new maximum each bring a fresh marker.
+// These functions make sure that only one process fires each threshold. They keep two kinds of small helper
+// budget in the store, beside the real one:
+// - The *round* holds a random number until the real budget's window ends. A `reset` clears it.
+// - A *marker* has room for one unit, and the process that spends that unit fires the threshold. Its scope
+//   includes the round's number, the maximum and the share, so a new window, a reset or a new maximum each lead
+//   to an unspent marker.
 import { randomInt } from 'node:crypto';
 import { budgetDigest } from '../../core/digest.js';
 import { MAX_REQUESTS } from '../../core/policy.js';
@@ -11,32 +12,38 @@ import { periodEndMs } from '../../strategies/periods.js';
 import { createCharge, type LimitCharge } from '../charges/charge.js';
 import type { Ledger } from '../ledger/ledger.js';
 
-/** A budget and its round, as the store had them at one moment. */
+/**
+ * The outcomes of one atomic peek at a budget and at its round, the helper budget that identifies its current
+ * window.
+ */
 export interface Reading {
   readonly nowMs: number;
   readonly budget: Outcome;
   readonly round: Outcome;
 }
 
-/** What came of claiming some shares. Every one of them has now fired, here or elsewhere. */
+/** The result of `claimShares`, which tries to win the right to fire each of some thresholds. */
 export interface Claims {
-  /** The shares that this node must fire. */
+  /** The thresholds whose markers this process spent first, and which it must therefore fire. */
   readonly won: readonly number[];
-  /** Whether the store answered for all of them. */
+  /** Whether the store answered for every threshold, so that each was won either here or by another process. */
   readonly isComplete: boolean;
-  /** When the markers lapse. */
+  /** When the markers expire, after which the thresholds can fire again. */
   readonly untilMs: number;
 }
 
 const UNANSWERED: Claims = { won: [], isComplete: false, untilMs: 0 };
 
-/** Reads a budget together with its round. Undefined if the store did not answer. */
+/** Peeks at a budget and at its round in one command. Returns undefined if the store did not answer. */
 export async function readBudget(ledger: Ledger, charge: LimitCharge): Promise<Reading | undefined> {
   const { degraded, nowMs, outcomes } = await ledger.peek([{ ...charge, cost: 0 }, roundOf(charge, 0)]);
   return degraded ? undefined : { nowMs, budget: outcomes[0], round: outcomes[1] };
 }
 
-/** Spends the marker of each share. `endMs` is when the budget's period ends, or 0 if that is not known. */
+/**
+ * Tries to spend the one-unit marker budget of each threshold in `shares`. Only the first process succeeds, and
+ * so only it fires that threshold. `endMs` is when the budget's period ends, or 0 if that is not known.
+ */
 export async function claimShares(
   ledger: Ledger,
   budget: LimitCharge,
@@ -45,32 +52,45 @@ export async function claimShares(
   endMs: number,
 ): Promise<Claims> {
   const charge = endingAt(budget, endMs, reading.nowMs);
-  const round = numberOf(reading.round) > 0 ? reading.round : await startRound(ledger, charge, reading.nowMs);
+  const round =
+    roundNumberOf(reading.round) > 0 ? reading.round : await startRound(ledger, charge, reading.nowMs);
   if (!round) return UNANSWERED;
-  const markers = shares.map((share) => besideBudget(charge, [numberOf(round), charge.limit, share], 1, 1));
+  const markers = shares.map((share) =>
+    helperCharge(charge, [roundNumberOf(round), charge.limit, share], 1, 1),
+  );
   const decisions = await Promise.all(markers.map(async (marker) => ledger.consume([marker])));
   return {
-    // After the round has ended, every marker is free again, and winning one means nothing.
+    // Ignore a marker that was spent after the window ended. Markers are empty again by then, so another
+    // process may already have fired that threshold.
     won: shares.filter((_, i) => decisions[i].allowed && decisions[i].nowMs < round.risesAtMs),
     isComplete: decisions.every(({ degraded }) => !degraded),
     untilMs: round.risesAtMs,
   };
 }
 
-/** Makes every threshold of the budget able to fire again. It rejects if the store does not confirm that. */
+/**
+ * Resets the budget's round, so that all its thresholds can fire again. It rejects if the store does not
+ * confirm that.
+ */
 export function endRound(ledger: Ledger, charge: LimitCharge): Promise<void> {
   return ledger.adjust('reset', [roundOf(charge, 0)]);
 }
 
-/** Each node proposes a number above half the round's maximum, so only the first fits, and all learn that one. */
+/**
+ * Stores a random number for the current window, by spending it from the round's budget, and returns the
+ * outcome that holds the stored number. Every process spends more than half of that budget's maximum, so only
+ * the first succeeds, and the others read its number. Returns undefined if the store did not answer, or the
+ * window has ended.
+ */
 async function startRound(
   ledger: Ledger,
   charge: LimitCharge,
   readAtMs: number,
 ): Promise<Outcome | undefined> {
-  const proposal = roundOf(charge, randomInt(MAX_REQUESTS / 2, MAX_REQUESTS) + 1);
-  const { authority, outcomes, nowMs } = await ledger.consume([proposal]);
-  // If the window has turned since the budget was read, this is the next window's round.
+  const candidate = roundOf(charge, randomInt(MAX_REQUESTS / 2, MAX_REQUESTS) + 1);
+  const { authority, outcomes, nowMs } = await ledger.consume([candidate]);
+  // If a new window has begun since the budget was read, this number belongs to the new window and must not be
+  // used.
   const isSameWindow = windowOf(charge, nowMs) === windowOf(charge, readAtMs);
   return authority === 'store' && isSameWindow ? outcomes[0] : undefined;
 }
@@ -79,19 +99,20 @@ function windowOf({ periodsMs, windowMs }: LimitCharge, timeMs: number): number 
   return periodsMs ? periodEndMs(periodsMs, timeMs) : Math.floor(timeMs / windowMs);
 }
 
-function numberOf(round: Outcome): number {
+function roundNumberOf(round: Outcome): number {
   return MAX_REQUESTS - round.remaining;
 }
 
 function roundOf(charge: LimitCharge, cost: number): LimitCharge {
-  return besideBudget(charge, [], MAX_REQUESTS, cost);
+  return helperCharge(charge, [], MAX_REQUESTS, cost);
 }
 
 /**
- * A fixed window as long as the budget's. Its client is the budget's digest, which the dashboard has even for a
- * key that it never saw. Under `'deny'` nothing is spent in an outage, so no write-back can use up a marker.
+ * Builds a charge on a helper budget (a round or a marker), which is a fixed window as long as the real
+ * budget's. Its client is the real budget's digest, because the dashboard may know only that. It has
+ * `onStoreError: 'deny'`, so that a marker is never spent during an outage and written back later.
  */
-function besideBudget(
+function helperCharge(
   charge: LimitCharge,
   name: readonly number[],
   limit: number,
@@ -114,7 +135,11 @@ function besideBudget(
   return periodsMs ? { ...beside, periodsMs, schedule } : beside;
 }
 
-/** After a change of anchor or zone, a period need not end at the next boundary. Its round must end with it. */
+/**
+ * Returns the charge with its period boundaries shifted so that the current period ends at `endMs`. After a
+ * change of anchor or time zone, the stored period can end between boundaries, and its helper budgets must end
+ * with it.
+ */
 function endingAt(charge: LimitCharge, endMs: number, nowMs: number): LimitCharge {
   if (!charge.periodsMs || endMs <= nowMs || endMs === periodEndMs(charge.periodsMs, nowMs)) return charge;
   const lengthMs = Math.max(charge.windowMs, endMs - nowMs);

@@ -10,20 +10,27 @@ import { FiredThresholds } from './fired.js';
 import { claimShares, endRound, readBudget } from './markers.js';
 import { hidesUsage, sharesCrossedBy, Watch } from './watch.js';
 
-/** Whether `Thresholds` needs to hear of this decision at all. */
+/**
+ * Whether any limit in the decision has `thresholds`. If none has, the decision need not be passed to
+ * `Thresholds`.
+ */
 export function hasThresholds({ charges }: Decision): boolean {
   for (let i = 0; i < charges.length; i++) if (charges[i].policy.thresholds.length > 0) return true;
   return false;
 }
 
-/** No usage is a share of a maximum of 0 or `Infinity`. */
+/**
+ * Whether the charge has thresholds that can be reached. They are shares of the maximum, so it must not be 0 or
+ * `Infinity`.
+ */
 function canFire({ policy, limit }: LimitCharge): boolean {
   return policy.thresholds.length > 0 && limit > 0 && limit < Infinity;
 }
 
 /**
- * Emits `threshold` events by what stands once a call has ended. It asks the store only when a call's own
- * outcome shows that a threshold may be due. No method rejects.
+ * Emits a `threshold` event when a budget's usage reaches one of its policy's `thresholds`. A call's cost
+ * counts only once the call has ended, since until then it may be refunded or settled. The store is asked only
+ * if a call's own outcome shows that a threshold may have been reached. No method rejects.
  */
 export class Thresholds {
   private readonly watches = new Map<string, Watch>();
@@ -37,16 +44,20 @@ export class Thresholds {
     this.fired = new FiredThresholds(() => ledger.now());
     events.on('spent', (charge, outcome) => this.addSpent(charge, outcome));
     events.on('adjusted', (kind, charges) => kind === 'reset' && charges.forEach((each) => this.rearm(each)));
-    events.on('storeUp', () => this.watches.forEach((watch) => this.judge(watch)));
+    events.on('storeUp', () => this.watches.forEach((watch) => this.queueCheck(watch)));
   }
 
-  /** A call has been decided. If it was admitted, its cost does not stand until `end` or `drop`. */
+  /**
+   * Records a new decision. An admitted cost is held as open, and does not count towards a threshold until
+   * `end`. A refusal is checked at once.
+   */
   begin(decision: Decision): void {
     if (!decision.allowed) return this.addRefusal(decision);
     for (const [line, outcome] of linesOf(decision)) {
       const { charge } = line;
       if (takesPlace(charge)) {
-        // A place is given back when its call ends, so it is judged while it is held.
+        // Fire a concurrency limit's thresholds now, because its place will have been released by the time the
+        // call ends.
         for (const share of outcome ? sharesCrossedBy(charge, outcome) : []) this.fire(charge, share);
         continue;
       }
@@ -55,26 +66,35 @@ export class Thresholds {
     }
   }
 
-  /** An admitted call has ended, and has been refunded if it is going to be. */
+  /**
+   * Counts what an admitted call finally cost, and fires any thresholds that are due. Call it after any refund
+   * is made.
+   */
   end(decision: Decision): void {
     for (const [line, outcome] of linesOf(decision)) {
       const watch = this.watches.get(budgetKey(line.charge));
       if (!watch?.open.delete(line)) continue;
       if (outcome) watch.addCost(line.charge, outcome, line.cost);
-      this.judge(watch);
+      this.queueCheck(watch);
     }
   }
 
-  /** An admitted call is going to be undone, though its refund has not been sent. */
+  /**
+   * Stops tracking an admitted call without counting its cost. Use it instead of `end` when the refund is sent
+   * later.
+   */
   drop(decision: Decision): void {
     for (const [line] of linesOf(decision)) {
       const watch = this.watches.get(budgetKey(line.charge));
-      if (watch?.open.delete(line)) this.judge(watch);
+      if (watch?.open.delete(line)) this.queueCheck(watch);
     }
   }
 
-  /** The work in progress on these budgets, or on all. Undefined if there is none. */
-  workOn(charges?: readonly LimitCharge[]): Promise<unknown> | undefined {
+  /**
+   * Returns a promise for the threshold checks in progress on these budgets, or on all budgets if none are
+   * given. Returns undefined if there are no such checks.
+   */
+  checksInProgress(charges?: readonly LimitCharge[]): Promise<unknown> | undefined {
     if (this.watches.size === 0) return undefined;
     const watches = charges?.map((charge) => this.watches.get(budgetKey(charge))) ?? [
       ...this.watches.values(),
@@ -83,9 +103,12 @@ export class Thresholds {
     return work.length > 0 ? Promise.all(work) : undefined;
   }
 
-  /** Finishes the work in progress. What comes due after this fires at the client's next request, on any node. */
+  /**
+   * Waits for the threshold checks in progress, and starts no more. A threshold that is reached later fires at
+   * the client's next request, in any process.
+   */
   async close(): Promise<void> {
-    await this.workOn();
+    await this.checksInProgress();
     this.isClosed = true;
   }
 
@@ -94,30 +117,36 @@ export class Thresholds {
       const outcome = outcomes[i];
       if (degraded || outcome.fits || charge.shadow || !canFire(charge) || takesPlace(charge)) return;
       const used = usedOf(charge, outcome);
-      // A block, a queue of waiting calls or a cost above the maximum can refuse a client that has budget left.
+      // Ignore a refusal that does not show that the budget is used up. A block, a queue of waiting calls, or a
+      // cost above the maximum can each refuse a client that has units left.
       if (used + charge.cost <= charge.limit || canNeverFit(charge) || hidesUsage(outcome)) return;
       this.fired.noteCount(budgetKey(charge), used);
       const watch = this.watchOf(charge);
       watch.refusedUntilMs = watch.isFixed ? outcome.retryAtMs : Infinity;
       watch.highest = Math.max(watch.highest, used);
-      this.judge(watch);
+      this.queueCheck(watch);
     });
   }
 
-  /** A write-back can have lost a long key, which the event needs. The client's next request then fires it. */
+  /**
+   * Counts a cost that the store recorded outside a check, from `settle` or after an outage. It skips a charge
+   * with no `key`, since the event needs one and long keys are not kept during an outage. The client's next
+   * request then fires the threshold.
+   */
   private addSpent(charge: LimitCharge, outcome: Outcome): void {
     if (!canFire(charge) || charge.key === undefined || outcome.lapsesAtMs === 0) return;
     if (takesPlace(charge))
       return sharesCrossedBy(charge, outcome).forEach((share) => this.fire(charge, share));
     const watch = this.watches.get(budgetKey(charge)) ?? this.watchOf(charge);
     watch.addCost(charge, outcome, charge.cost);
-    this.judge(watch);
+    this.queueCheck(watch);
   }
 
   private rearm(charge: LimitCharge): void {
     if (charge.policy.thresholds.length === 0 || takesPlace(charge)) return;
     const key = budgetKey(charge);
-    // The charge of a reset has no maximum, so it must not replace that of a call in progress.
+    // Do not call `watchOf` on an existing watch. It would replace the watch's charge with this one, which has
+    // no maximum.
     const watch = this.watches.get(key) ?? this.watchOf(charge);
     watch.highest = watch.refusedUntilMs = 0;
     this.fired.forget(key);
@@ -135,7 +164,7 @@ export class Thresholds {
     return watch;
   }
 
-  private judge(watch: Watch): void {
+  private queueCheck(watch: Watch): void {
     if (watch.isQueued) return;
     if (this.isClosed || !this.mayBeDue(watch)) return this.removeIfIdle(watch);
     watch.isQueued = true;
@@ -145,9 +174,13 @@ export class Thresholds {
     });
   }
 
-  /** Whether the store is worth asking. The open calls are added up only if a threshold would be due with them. */
+  /**
+   * Whether a threshold may be due on this budget, so that the store should be asked. It tests `highest` alone
+   * first, to avoid adding up the costs of unfinished calls on every request.
+   */
   private mayBeDue(watch: Watch): boolean {
-    // The charge of a write-back knows only its own period, and cannot be read once that is over.
+    // A charge that was written back after an outage has no `schedule` to compute later periods from, so its
+    // budget cannot be read once its own period has ended.
     const { periodsMs, schedule } = watch.charge;
     if (periodsMs && !schedule && this.ledger.now() >= periodsMs.at(-1)!) return false;
     return (
@@ -170,13 +203,14 @@ export class Thresholds {
     const reading = mustRead || mayUseMarkers ? await readBudget(this.ledger, charge) : undefined;
     if (!reading && (mustRead || mayUseMarkers)) return;
 
-    // A bucket refills even while it is being read, so its own outcomes are used where they are enough.
+    // Use the count from the store only if it is needed, and otherwise the highest count that the calls saw. A
+    // token bucket refills during the read, so the store's count could miss a threshold that was reached.
     const isRead = reading && mustRead && !hidesUsage(reading.budget);
     const used = isRead ? Math.min(highest, usedOf(charge, reading.budget)) : highest;
     const standing = used - Math.max(openCost, watch.openCost);
     if (watch.highest === highest) watch.highest = used;
     if (reading && reading.nowMs >= watch.refusedUntilMs) watch.refusedUntilMs = 0;
-    // The maximum has changed meanwhile. The call that brought the new one is judged next.
+    // Stop if the maximum changed during the read. The call that brought the new maximum triggers its own check.
     if (watch.charge.limit !== charge.limit) return;
 
     const due = this.dueAt(watch, standing);
@@ -186,7 +220,8 @@ export class Thresholds {
     for (const share of unmarked) this.fire(charge, share);
     if (!reading || marked.length === 0) return;
 
-    // The time at which a blocked budget next rises is the end of the block, and not of the period.
+    // Find the end of the period. If the budget is blocked, `risesAtMs` is the end of the block, so use
+    // `lapsesAtMs`.
     const endMs = reading.budget.fits ? reading.budget.risesAtMs : watch.lapsesAtMs;
     const { won, isComplete, untilMs } = await claimShares(this.ledger, charge, marked, reading, endMs);
     for (const share of won) this.fire(charge, share);
@@ -217,14 +252,20 @@ export class Thresholds {
     watch.work = work;
   }
 
-  /** A watch whose judgement an outage prevented is kept, and judged again when the store is back. */
+  /**
+   * Deletes a watch that has no unfinished calls and no work queued. During an outage it keeps one whose
+   * threshold may be due, so that it is checked again when the store is back.
+   */
   private removeIfIdle(watch: Watch): void {
     if (watch.open.size > 0 || watch.work || (this.ledger.outage && this.mayBeDue(watch))) return;
     this.watches.delete(budgetKey(watch.charge));
   }
 }
 
-/** What a decision paid to limits with thresholds. What was counted without the store has no outcome yet. */
+/**
+ * Returns the decision's receipt lines for limits with thresholds, each with its outcome. The outcome is
+ * undefined if the decision was made without the store, since the true count is then unknown.
+ */
 function linesOf({ receipt, charges, outcomes, degraded }: Decision): [ReceiptLine, Outcome | undefined][] {
   return (receipt?.lines ?? [])
     .filter(({ charge }) => canFire(charge))

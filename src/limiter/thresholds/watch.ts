@@ -4,43 +4,68 @@ import type { LimitCharge } from '../charges/charge.js';
 import { usedOf } from '../charges/decision.js';
 import type { ReceiptLine } from '../charges/receipt.js';
 
-/** The shares that a cost took its budget to, from below. */
+/**
+ * Returns the thresholds that this charge crossed: the usage was below them before its cost, and is now at or
+ * above them.
+ */
 export function sharesCrossedBy(charge: LimitCharge, outcome: Outcome): number[] {
   const used = usedOf(charge, outcome);
-  // Dividing keeps 7 of 100 at a share of 0.07, where 0.07 * 100 is above 7.
+  // Divide the usage instead of multiplying the share. In floating point 0.07 * 100 is above 7, so 7 of 100
+  // would miss 0.07.
   return charge.policy.thresholds.filter(
     (share) => (used - charge.cost) / charge.limit < share && share <= used / charge.limit,
   );
 }
 
-/** A store without the feature `usage` reports a blocked client as having nothing left, whatever it has used. */
+/**
+ * Whether the true usage cannot be told from this outcome. A store without the feature `usage` reports only
+ * `remaining`, which is 0 for a blocked client whatever it has used.
+ */
 export function hidesUsage({ used, fits, remaining }: Outcome): boolean {
   return used === undefined && !fits && remaining === 0;
 }
 
-/** What this process has seen of one budget with thresholds, for as long as it has calls on it to judge. */
+/**
+ * Tracks this process's calls on one budget with thresholds. It exists only while calls or checks on it are
+ * unfinished.
+ */
 export class Watch {
-  /** The requests that have not ended. What they cost may yet change, so it does not stand. */
+  /**
+   * The receipt lines of the calls that have not ended. They may yet be refunded or settled, so they do not
+   * count yet.
+   */
   readonly open = new Set<ReceiptLine>();
-  /** The highest count that could stand, going by the calls that have ended. */
+  /**
+   * The highest usage that the outcomes of ended calls have shown. It is an upper bound, which the store may
+   * lower.
+   */
   highest = 0;
-  /** The shares that those calls crossed. Only a sliding window or a token bucket needs them. */
+  /** The thresholds that ended calls have crossed. It is used only for a sliding window or a token bucket. */
   readonly crossed = new Set<number>();
-  /** Whether one of those calls gave something back, so that only the store knows the count. */
+  /**
+   * Whether an ended call was refunded or settled lower. `highest` may then be too high, so the store must be
+   * read.
+   */
   hasGivenBack = false;
-  /** If the client has been refused for want of budget: when that refusal stops holding. Otherwise 0. */
+  /** If the client was refused because its budget is used up, the time until which that holds. Otherwise 0. */
   refusedUntilMs = 0;
   /** When the latest cost stops counting. */
   lapsesAtMs = 0;
-  /** The last piece of work that is queued for this budget. They run one at a time. */
+  /**
+   * The last task that was queued for this budget. Each new task is chained to it, so that they run one at a
+   * time.
+   */
   work: Promise<void> | undefined;
-  /** Whether a judgement is queued and has not begun. */
+  /** Whether a check of the thresholds is queued and has not begun, so that another need not be queued. */
   isQueued = false;
 
-  /** `charge` is the latest, whose maximum holds. */
+  /** `charge` is the latest charge on the budget. The thresholds are shares of its maximum. */
   constructor(public charge: LimitCharge) {}
 
-  /** A fixed window or period fires by its level. The other strategies drain by themselves, and fire by crossings. */
+  /**
+   * Whether the budget is a fixed window or period, whose thresholds fire once in each window. Under other
+   * strategies the usage falls gradually, and a threshold fires whenever a call crosses it from below.
+   */
   get isFixed(): boolean {
     return TRAITS[this.charge.strategy].resetsAtWindowEnd;
   }
@@ -51,26 +76,32 @@ export class Watch {
     return cost;
   }
 
-  /** Notes a cost that the store has recorded, of which `standing` is left now that its call has ended. */
-  addCost(charge: LimitCharge, outcome: Outcome, standing: number): void {
+  /**
+   * Records the usage that an ended call's outcome showed. `finalCost` is what is left of its cost after any
+   * refund or settlement.
+   */
+  addCost(charge: LimitCharge, outcome: Outcome, finalCost: number): void {
     const used = usedOf(charge, outcome);
     this.lapsesAtMs = outcome.lapsesAtMs || this.lapsesAtMs;
     if (this.isFixed) {
-      this.highest = Math.max(this.highest, used - charge.cost + standing);
+      this.highest = Math.max(this.highest, used - charge.cost + finalCost);
       return;
     }
     this.highest = this.crossed.size > 0 ? Math.max(this.highest, used) : used;
     for (const share of sharesCrossedBy(charge, outcome)) this.crossed.add(share);
-    this.hasGivenBack ||= standing < charge.cost;
+    this.hasGivenBack ||= finalCost < charge.cost;
   }
 
-  /** The shares that would fire if `standing` units stood, and had not fired before. */
-  sharesAt(standing: number): number[] {
+  /**
+   * Returns the thresholds that are reached at a usage of `usage`, whether or not they have already fired. The
+   * threshold 1 is also reached if the client was refused because its budget is used up.
+   */
+  sharesAt(usage: number): number[] {
     const { limit, policy } = this.charge;
     return policy.thresholds.filter(
       (share) =>
         (share === 1 && this.refusedUntilMs > 0) ||
-        (share <= standing / limit && (this.isFixed || this.crossed.has(share))),
+        (share <= usage / limit && (this.isFixed || this.crossed.has(share))),
     );
   }
 }

@@ -5,7 +5,10 @@ import type { Waiter } from './waiter.js';
 const MAX_PER_BUDGET = 1000;
 const MAX_IN_ALL = 10_000;
 
-/** The least time from serving a cost of `first` to having served `total`, that one included. */
+/**
+ * Returns the shortest time between admitting a queue's first call, which costs `first`, and having admitted
+ * `total` units, including that call's.
+ */
 type Pace = (charge: LimitCharge, total: number, first: number) => number;
 
 const byWindows: Pace = ({ limit, windowMs }, total) => (Math.ceil(total / limit) - 1) * windowMs;
@@ -17,7 +20,7 @@ const PACES: Record<RateLimitStrategy, Pace> = {
   concurrency: () => 0,
 };
 
-/** A charge that cannot be served yet, and the least that it has to wait. */
+/** A charge that cannot be admitted yet, and the shortest time that it will have to wait. */
 export interface Obstacle {
   readonly charge: LimitCharge;
   readonly waitMs: number;
@@ -28,18 +31,24 @@ interface Claim {
   readonly cost: number;
 }
 
-/** The waiters on each budget, in the order of their arrival. That order is the same in all, so none deadlock. */
+/**
+ * Keeps a queue of waiting calls for each budget. Every queue is sorted by arrival, so two calls that wait on
+ * several budgets can never each be ahead of the other.
+ */
 export class Queues {
   private readonly byBudget = new Map<string, Claim[]>();
   /** The budgets on which each waiter has been queued. */
   private readonly budgetsOf = new Map<Waiter, Set<string>>();
 
-  /** How many wait. */
+  /** How many calls are waiting. */
   get size(): number {
     return this.budgetsOf.size;
   }
 
-  /** Of the charges that would jump an earlier waiter, the one with the longest wait. */
+  /**
+   * Finds the charges whose budgets have a waiter that arrived before `ticket`, and returns the one with the
+   * longest wait. Returns undefined if no such waiter is ahead.
+   */
   obstacleTo(charges: readonly LimitCharge[], ticket: number): Obstacle | undefined {
     let longest: Obstacle | undefined;
     for (const charge of charges) {
@@ -51,7 +60,10 @@ export class Queues {
     return longest;
   }
 
-  /** Queues a waiter on the budgets of these charges, and on no others. Returns false if there is no room. */
+  /**
+   * Queues a waiter on the budgets of these charges, and removes it from any others. Returns false if a queue
+   * is full.
+   */
   join(waiter: Waiter, charges: readonly LimitCharge[]): boolean {
     const before = this.budgetsOf.get(waiter);
     if (!before && this.size >= MAX_IN_ALL) return false;
@@ -67,8 +79,9 @@ export class Queues {
   }
 
   /**
-   * A waiter was admitted, and left `room`. Those next in line that fit in it go together, so that a queue is
-   * not served at one round trip each. One that is refused after all takes its place again.
+   * Removes an admitted waiter from a budget's queue, and wakes together all the next waiters whose costs fit
+   * in the `room` that is left, so that they need not ask the store one by one. Any that is then refused
+   * rejoins the queue at its old position.
    */
   passOn(admitted: Waiter, charge: LimitCharge, room: number): void {
     const queue = this.byBudget.get(budgetKey(charge));
@@ -78,7 +91,7 @@ export class Queues {
     this.wakeFirst(budgetKey(charge));
   }
 
-  /** The first in a queue is the one that asks the store. */
+  /** Wakes the first waiter on a budget, so that it asks the store again. Deletes the queue if it is empty. */
   wakeFirst(key: string): void {
     const first = this.byBudget.get(key)?.[0];
     if (first) first.waiter.wake();

@@ -1,10 +1,10 @@
 import type { Timers } from '../../core/timers.js';
 import type { LimitCharge } from '../charges/charge.js';
 
-/** An app's own clock can jump at any moment, and tells nobody. Reading it costs no store call. */
+/** How often a sleeping waiter reads the app's `clock`, if there is one, since a test can move it at any moment. */
 const APP_CLOCK_POLL_MS = 20;
 
-/** Measures from its creation. Time passes by the real clock or the app's, whichever has moved more. */
+/** Measures the time since it was created, by the real clock or the app's `clock`, whichever has advanced more. */
 class Stopwatch {
   private readonly realMs = performance.now();
   private readonly appMs: number;
@@ -20,8 +20,8 @@ class Stopwatch {
 
 /** One call that waits for room. */
 export class Waiter {
-  /** The charges for which it has been queued. */
-  claims: readonly LimitCharge[] = [];
+  /** The charges on whose budgets this waiter is queued. */
+  queuedCharges: readonly LimitCharge[] = [];
 
   private readonly sinceArrival: Stopwatch;
   private nap: { readonly since: Stopwatch; readonly lengthMs: number; readonly end: () => void } | undefined;
@@ -29,7 +29,7 @@ export class Waiter {
   private wasWoken = false;
 
   constructor(
-    /** Its place in the order of arrival. */
+    /** The waiter's number in the order of arrival. Lower numbers are served first. */
     readonly ticket: number,
     private readonly timers: Timers,
     private readonly clock: (() => number) | undefined,
@@ -41,12 +41,15 @@ export class Waiter {
     return this.sinceArrival.elapsedMs;
   }
 
-  /** How long until it next asks. */
+  /** How long until this waiter wakes by itself, or 0 if it is awake. */
   get asleepForMs(): number {
     return this.nap ? Math.max(0, this.nap.lengthMs - this.nap.since.elapsedMs) : 0;
   }
 
-  /** Resolves after `lengthMs`, or on `wake`: at once if that came while it was asking the store. */
+  /**
+   * Resolves after `lengthMs`, or when `wake` is called. If `wake` was called since the last sleep, it resolves
+   * at once.
+   */
   async sleep(lengthMs: number): Promise<void> {
     if (!this.wasWoken) {
       await new Promise<void>((end) => {
@@ -64,7 +67,10 @@ export class Waiter {
     this.nap = undefined;
   }
 
-  /** The timer keeps the process alive, as any awaited work does. */
+  /**
+   * Sets a timer that wakes the waiter when its sleep is over. The timer is `ref`ed, because a caller is
+   * awaiting the result and the process must not exit first.
+   */
   private setAlarm(): void {
     const delayMs = Math.min(this.asleepForMs, this.clock ? APP_CLOCK_POLL_MS : Infinity);
     this.timer = this.timers

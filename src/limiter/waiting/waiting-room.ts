@@ -8,30 +8,43 @@ import type { Overrides } from '../overrides/overrides.js';
 import { type Obstacle, Queues } from './queues.js';
 import { Waiter } from './waiter.js';
 
-/** Nobody knows when a place comes free. This process tells of its own, and others' are found by asking. */
+/**
+ * How often the first waiter for a concurrency place asks the store again. A release in this process wakes it
+ * at once, but a release in another process can be found only by polling.
+ */
 const PLACE_POLL_MS = 100;
-/** What a refusal quotes when the wait is not known. */
+/** The wait that a refusal reports for a concurrency limit, where the real wait cannot be known. */
 const UNKNOWN_WAIT_MS = 1000;
-/** A waiter whose turn comes at its very deadline gets this long for those ahead of it to be answered. */
+/**
+ * Extra time for a waiter whose turn comes exactly at its deadline, so that the store can first answer those
+ * ahead of it.
+ */
 const GRACE_MS = 25;
 /**
- * A waiter keeps its place on one budget while it waits for another, or later calls could take them in turn
- * for ever. It does so only for a wait this short, because nobody else gets the first budget meanwhile.
+ * The longest wait for one budget during which a waiter also keeps its position in other budgets' queues.
+ * Without those positions, later calls could use up its budgets in turn and starve it. The time is short
+ * because it holds up everyone behind it in those queues.
  */
 const MAX_HOLD_MS = 1000;
 
-/** How one call waits. */
+/** The options of one call that control its wait for room. */
 export interface WaitOptions {
-  /** In place of each limit's own. */
+  /** How long the call may wait, instead of each limit's own `maxWaitMs`. */
   readonly maxWaitMs?: number;
   readonly signal?: AbortSignal;
 }
 
-/** Lets calls wait for room, in order. Only those at the front ask the store, and only when their time has come. */
+/**
+ * Lets calls wait for room in a budget, in order of arrival. Only the calls at the front of a queue ask the
+ * store, and they sleep until it is expected to have room.
+ */
 export class WaitingRoom {
   private readonly queues = new Queues();
   private readonly timers = new Timers();
-  /** One listener for each signal, however many calls share it. */
+  /**
+   * The waiters that use each `AbortSignal`, so that a signal needs only one listener however many calls share
+   * it.
+   */
   private readonly bySignal = new WeakMap<AbortSignal, Set<Waiter>>();
   private tickets = 0;
   private isClosed = false;
@@ -53,7 +66,11 @@ export class WaitingRoom {
     return this.queues.size;
   }
 
-  /** Rejects with the signal's reason, having spent nothing. */
+  /**
+   * Spends the charges, first waiting for room if `maxWaitMs` allows. A call that may not wait is refused if
+   * others are waiting on its budget. If the signal aborts, it rejects with the signal's reason and spends
+   * nothing.
+   */
   consume(charges: readonly LimitCharge[], options?: WaitOptions): Decision | Promise<Decision> {
     let mayWait = options?.signal !== undefined;
     for (let i = 0; i < charges.length; i++) mayWait ||= maxWaitMsOf(charges[i], options) > 0;
@@ -62,13 +79,13 @@ export class WaitingRoom {
     return obstacle ? this.refuseBehind(obstacle, charges) : this.ledger.consume(charges);
   }
 
-  /** As a `consume` that does not wait would be answered. */
+  /** Returns the decision that a `consume` with no waiting would get, and spends nothing. */
   peek(charges: readonly LimitCharge[]): Decision | Promise<Decision> {
     const obstacle = this.queues.obstacleTo(charges, Infinity);
     return obstacle ? this.refuseBehind(obstacle, charges) : this.ledger.peek(charges);
   }
 
-  /** Refuses the waiters, and those to come. */
+  /** Ends all waiting. Each waiter is woken and is refused unless it fits at once, and later calls do not wait. */
   close(): void {
     this.isClosed = true;
     this.queues.wakeAll();
@@ -76,12 +93,12 @@ export class WaitingRoom {
 
   private async wait(charges: readonly LimitCharge[], options: WaitOptions = {}): Promise<Decision> {
     const waiter = new Waiter(++this.tickets, this.timers, this.clock);
-    const sharers = options.signal && this.sharersOf(options.signal).add(waiter);
+    const waiters = options.signal && this.waitersOn(options.signal).add(waiter);
     try {
       return await this.serve(waiter, charges, options);
     } finally {
       this.queues.leave(waiter);
-      sharers?.delete(waiter);
+      waiters?.delete(waiter);
     }
   }
 
@@ -90,7 +107,8 @@ export class WaitingRoom {
     charges: readonly LimitCharge[],
     options: WaitOptions,
   ): Promise<Decision> {
-    // Asking whether there is room yet is no offence, so only the final refusal starts a block.
+    // Set `blockMs` to 0 while waiting, so that these attempts do not get the client blocked. Only the final
+    // refusal, in `giveUp`, can start a block.
     const asking = charges.map((charge) => ({
       ...charge,
       blockMs: maxWaitMsOf(charge, options) > 0 ? 0 : charge.blockMs,
@@ -101,7 +119,7 @@ export class WaitingRoom {
       let refusal: Decision | undefined;
       if (!obstacle) {
         const answer = this.ledger.consume(asking);
-        // On memory it must take its place in the queue before the next call comes.
+        // Do not await a synchronous answer, so that this call joins the queue before any later call runs.
         const decision = answer instanceof Decision ? answer : await answer;
         if (options.signal?.aborted) await this.ledger.refund(decision);
         options.signal?.throwIfAborted();
@@ -122,7 +140,10 @@ export class WaitingRoom {
     }
   }
 
-  /** An override may have been set or cleared, or have ended, since the charge was made. */
+  /**
+   * Returns the charge's current maximum. An override may have been set, cleared or ended while the call was
+   * waiting.
+   */
   private maximumNow({ policy, client, limit, computeMaximum }: LimitCharge): number | Promise<number> {
     const override = this.overrides.maximumOf(policy, client);
     if (override !== undefined) return override;
@@ -130,14 +151,18 @@ export class WaitingRoom {
   }
 
   private passOn(waiter: Waiter, admission: Decision): Decision {
-    if (waiter.claims.length === 0) return admission;
+    if (waiter.queuedCharges.length === 0) return admission;
     admission.charges.forEach((charge, i) =>
       this.queues.passOn(waiter, charge, admission.limits[i].remaining),
     );
     return admission;
   }
 
-  /** Takes a place behind the obstacle, or at the front. Returns how long to sleep, or nothing if that is no use. */
+  /**
+   * Queues the waiter for a budget that has earlier waiters (`obstacle`) or that refused it (`refusal`).
+   * Returns how long it should sleep. Returns undefined if it should give up, because it cannot be admitted
+   * within `maxWaitMs` or cannot be queued.
+   */
   private queueUp(
     waiter: Waiter,
     obstacle: Obstacle | undefined,
@@ -154,14 +179,17 @@ export class WaitingRoom {
     );
     const leftMs = maxWaitMs - waiter.waitedMs;
     const isTooLate = waitMs > 0 ? waitMs > leftMs : leftMs <= (takesPlace(charge) ? 0 : -GRACE_MS);
-    waiter.claims = waitMs <= MAX_HOLD_MS ? [...new Set([...waiter.claims, charge])] : [charge];
-    if (isTooLate || !this.queues.join(waiter, waiter.claims)) return undefined;
-    // Behind others, it is woken when its turn comes.
+    waiter.queuedCharges = waitMs <= MAX_HOLD_MS ? [...new Set([...waiter.queuedCharges, charge])] : [charge];
+    if (isTooLate || !this.queues.join(waiter, waiter.queuedCharges)) return undefined;
+    // A waiter that is behind others sleeps until its deadline, because `Queues` wakes it when its turn comes.
     if (charge === obstacle?.charge) return leftMs > 0 ? leftMs : GRACE_MS;
     return waitMs || Math.min(leftMs, PLACE_POLL_MS);
   }
 
-  /** Asks once more, with the blocks that waiting left out. */
+  /**
+   * Returns the final decision for a call that stops waiting. If a limit has `blockSeconds`, it asks the store
+   * once more with the original `blockMs`, so that the refusal starts its block.
+   */
   private giveUp(refusal: Decision, original: readonly LimitCharge[]): Decision | Promise<Decision> {
     if (refusal.charges.every(({ blockMs }, i) => blockMs === original[i].blockMs)) return refusal;
     return this.ledger.consume(
@@ -169,7 +197,10 @@ export class WaitingRoom {
     );
   }
 
-  /** Whatever room the budget has belongs to those ahead, so the store is not asked. */
+  /**
+   * Refuses a call because earlier calls are waiting on its budget. It does not ask the store, since any room
+   * goes to them.
+   */
   private refuseBehind({ charge, waitMs }: Obstacle, charges: readonly LimitCharge[]): Decision {
     const { outcomes, nowMs, authority } = this.ledger.recall(charges);
     const index = charges.indexOf(charge);
@@ -179,13 +210,13 @@ export class WaitingRoom {
     return new Decision(charges, { nowMs, outcomes: outcomes.with(index, refused) }, authority);
   }
 
-  private sharersOf(signal: AbortSignal): Set<Waiter> {
+  private waitersOn(signal: AbortSignal): Set<Waiter> {
     const known = this.bySignal.get(signal);
     if (known) return known;
-    const sharers = new Set<Waiter>();
-    signal.addEventListener('abort', () => sharers.forEach((waiter) => waiter.wake()), { once: true });
-    this.bySignal.set(signal, sharers);
-    return sharers;
+    const waiters = new Set<Waiter>();
+    signal.addEventListener('abort', () => waiters.forEach((waiter) => waiter.wake()), { once: true });
+    this.bySignal.set(signal, waiters);
+    return waiters;
   }
 }
 
@@ -193,7 +224,10 @@ function maxWaitMsOf({ policy }: LimitCharge, options: WaitOptions | undefined):
   return options?.maxWaitMs ?? policy.maxWaitMs;
 }
 
-/** The charges that refuse. The known wait for a place is 0, unless its client is blocked. */
+/**
+ * Returns the charges that caused a refusal, each with its known wait. For a concurrency limit that wait is the
+ * rest of any block, and otherwise 0, because nobody knows when a place will be released.
+ */
 function obstaclesIn({ charges, limits, outcomes, nowMs }: Decision): Obstacle[] {
   return charges.flatMap((charge, index) => {
     if (charge.shadow || limits[index].allowed) return [];

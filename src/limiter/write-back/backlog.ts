@@ -8,12 +8,16 @@ import type { LocalBudgets } from '../shared/local-budgets.js';
 import type { Failure } from '../shared/reply.js';
 
 const OVERFLOW_REPORT_INTERVAL_MS = 10_000;
-/** Carries a cost that found no room in the backlog. Its `lapsesAtMs` of 0 tells a refund that the store lacks it. */
+/**
+ * A placeholder operation for a cost that was dropped because the backlog is full. Its `lapsesAtMs` of 0 tells
+ * `takeRefunds` that the store never got the cost, so that no refund is sent.
+ */
 const DROPPED: Operation = { cost: 0, lapsesAtMs: 0, next: undefined, attempt: { deadlineMs: 0 } };
 
 /**
- * Turns what the store missed into pending operations. When a command's fate is unknown, it takes the side that
- * counts more: a cost is added again, and a refund is not repeated. A late answer then corrects that.
+ * Records the costs, refunds and blocks that the store did not confirm, as pending operations to write later.
+ * If it is unknown whether a command was applied, it errs towards counting too much: a cost is written again,
+ * and a refund is not. If the store answers late after all, that is corrected.
  */
 export class Backlog {
   private readonly dropped = { changes: 0, units: 0 };
@@ -31,39 +35,52 @@ export class Backlog {
     private readonly onAdd: (charge: LimitCharge) => void,
   ) {}
 
-  /** Keeps what was spent here in place of a command that failed. Returns the outcomes, with their operations. */
+  /**
+   * Queues the costs that this process admitted without the store. Returns the outcomes, each with the
+   * operation that holds its cost. If the failed command later proves to have been applied, `undo` reverses it.
+   */
   keep(charges: readonly LimitCharge[], outcomes: readonly Outcome[], failure?: Failure): LimitOutcome[] {
     failure?.onLateAnswer((result) => result && this.undo(charges, result));
     return charges.map((charge, i) => {
       const { lapsesAtMs } = outcomes[i];
-      const isPlaceInDoubt = charge.leaseId !== undefined && failure?.isUnknown;
-      if (lapsesAtMs === 0 && !isPlaceInDoubt) return outcomes[i];
+      const mayHoldPlace = charge.leaseId !== undefined && failure?.isUnknown;
+      if (lapsesAtMs === 0 && !mayHoldPlace) return outcomes[i];
       const operation = this.add(charge, (budget) => budget.spend({ ...charge, lapsesAtMs })) ?? DROPPED;
-      if (isPlaceInDoubt && operation !== DROPPED)
-        this.doubtPlace(charge, operation, failure, lapsesAtMs > 0);
+      if (mayHoldPlace && operation !== DROPPED)
+        this.handleUnconfirmedPlace(charge, operation, failure, lapsesAtMs > 0);
       return { ...outcomes[i], operation };
     });
   }
 
-  /** Reverses a command that the store applied, although it was given up for lost. */
+  /**
+   * Queues the reverse of a command that the store applied after this process had stopped waiting for it. Its
+   * effect has been queued or sent a second time, and would otherwise count twice.
+   */
   undo(charges: readonly LimitCharge[], { outcomes }: StoreResult): void {
     charges.forEach((charge, i) => {
-      // Only a refund has no outcome.
+      // A command with no outcomes was a refund, so spend its cost again. A repeated release of a place does no
+      // harm.
       if (!outcomes[i]) return void (charge.leaseId ?? this.add(charge, (budget) => budget.spend(charge)));
       const { lapsesAtMs } = outcomes[i];
-      // The store takes a place only once, however often it is told.
+      // Skip a charge that spent nothing. Also skip a place that is still in use, since the store counts each
+      // `leaseId` once.
       if (lapsesAtMs === 0 || (charge.leaseId && this.holds(charge))) return;
-      // Without `spend` a bucket takes only what fits, so this cost may be standing in for one that did not.
+      // Refund the cost, except for a token bucket on a store without `spend`. There the write-back can add
+      // only what fits, so the second copy of this cost may never have been counted.
       if (this.canSpend || !TRAITS[charge.strategy].refills) this.addRefund({ ...charge, lapsesAtMs });
     });
   }
 
-  /** Keeps the refunds that concern pending units, or `all`. Returns the others, as the store must be sent them. */
+  /**
+   * Queues each refund whose units still have a pending operation, or every refund if `all` is true. Returns
+   * the other refunds, for the caller to send to the store. A refund of a cost that was dropped is left out.
+   */
   takeRefunds(refunds: readonly LimitCharge[], all: boolean): LimitCharge[] {
     return refunds.flatMap((made) => {
       const { operation, strategy } = made;
       if (operation?.lapsesAtMs === 0 && !made.leaseId) return [];
-      // A bucket's operation joins many costs, each of which has refilled at its own time.
+      // Use the operation's `lapsesAtMs`, which is the time that the store knows the cost by. A token bucket's
+      // refund keeps its own time, because there one operation merges many costs.
       const refund =
         operation && !TRAITS[strategy].refills ? { ...made, lapsesAtMs: operation.lapsesAtMs } : made;
       if (!all && !this.budgets.find(refund)?.isChanging(refund)) return refund;
@@ -72,7 +89,11 @@ export class Backlog {
     });
   }
 
-  /** Keeps the refunds of a command that failed. One that may have arrived waits to be sure, unless it names a place. */
+  /**
+   * Queues the refunds of a command that failed. If the command may have been applied, a refund is queued only
+   * once the store says that it was not. The release of a concurrency place is always queued, since it is safe
+   * to repeat.
+   */
   keepRefunds(refunds: readonly LimitCharge[], failure: Failure): void {
     for (const refund of refunds) {
       if (refund.leaseId || !failure.isUnknown) this.addRefund(refund);
@@ -80,7 +101,10 @@ export class Backlog {
     }
   }
 
-  /** Has the store take a place again, unless it has been released meanwhile. */
+  /**
+   * Queues an operation that takes a concurrency place in the store again, unless it has been released
+   * meanwhile.
+   */
   keepPlace(place: LimitCharge): void {
     if (this.holds(place)) this.add(place, (budget) => (budget.spend(place).mayBeStored = true));
   }
@@ -94,13 +118,19 @@ export class Backlog {
     if (budget) this.budgets.change(budget, () => budget.clear());
   }
 
-  /** Returns whether anything is still pending on the budget. */
+  /**
+   * Drops the budget's pending operations that have stopped counting. Returns whether anything is still pending
+   * on it.
+   */
   dropLapsed(budget: LocalBudget): boolean {
     this.budgets.change(budget, () => budget.dropLapsed(this.lastKnown.now()));
     return budget.isPending;
   }
 
-  /** Logs what has not fitted in the backlog so far, if there is news. */
+  /**
+   * Logs how much was dropped because the backlog is full, if more was dropped since the last report and
+   * `intervalMs` has passed.
+   */
   reportOverflow(intervalMs: number = OVERFLOW_REPORT_INTERVAL_MS): void {
     const { changes, units } = this.dropped;
     if (changes === this.lastReport.changes || performance.now() < this.lastReport.atMs + intervalMs) return;
@@ -109,7 +139,7 @@ export class Backlog {
     this.events.emit('fault', `The backlog is full at maxKeys (${this.maxKeys}), so ${loss}. Raise maxKeys.`);
   }
 
-  /** Takes nothing more, and logs what is lost. */
+  /** Stops accepting operations, and logs how many pending units will never reach the store. */
   close(): void {
     if (this.isClosed) return;
     this.isClosed = true;
@@ -122,8 +152,17 @@ export class Backlog {
       this.events.emit('fault', `The limiter has closed, so ${describeLoss(units, lost.length)}.`);
   }
 
-  /** The store may have taken this place, so it must be told of the release, unless it answers that it has not. */
-  private doubtPlace(place: LimitCharge, operation: Operation, failure: Failure, isAdmitted: boolean): void {
+  /**
+   * Handles a concurrency place that a failed command may have taken in the store. It marks the operation so
+   * that the release is sent to the store, and queues that release now if the call was not admitted. If a late
+   * answer shows that the place was not taken, an unsent release is dropped.
+   */
+  private handleUnconfirmedPlace(
+    place: LimitCharge,
+    operation: Operation,
+    failure: Failure,
+    isAdmitted: boolean,
+  ): void {
     operation.mayBeStored = true;
     if (!isAdmitted) this.addRefund(place);
     failure.onLateAnswer((result) => {

@@ -14,20 +14,29 @@ import type { LocalBudget } from '../shared/local-budget.js';
 import { Failure, type Reply } from '../shared/reply.js';
 
 const MARKER = createLimit('marker', { ...DEFAULT_POLICY, strategy: 'slidingWindow' }, 'named', 'a marker');
-/** A marker is set when it holds this many units. Reading it adds one, so the gap leaves room for any retries. */
+/**
+ * A marker budget counts as set when it holds this many units. `hasArrived` may add one unit each time that it
+ * reads the marker, so the number is large enough that no amount of retries sets it by accident.
+ */
 const SET_UNITS = MAX_LOG_ENTRIES / 2;
-/** A marker outlives its operation by this much, in case the clocks differ. */
-const MARKER_SPARE_MS = 60_000;
+/** How much longer a marker lasts than its operation, in case the store's clock differs from this process's. */
+const MARKER_MARGIN_MS = 60_000;
 const MAX_MARKER_LIFE_MS = 366 * 86_400_000;
-/** A marker that would stay in the store for longer than this is removed once it has served. */
+/**
+ * A marker that would last longer than this is deleted once its operation is written, to save space in the
+ * store.
+ */
 const LONG_MARKER_LIFE_MS = 2 * 3_600_000;
 
-const IN_DOUBT = new Failure(new CommandSkippedError('locked', 'an earlier write to it may still arrive'));
+const MAY_STILL_ARRIVE = new Failure(
+  new CommandSkippedError('locked', 'an earlier write to it may still arrive'),
+);
 
 /**
- * Writes one pending operation to the store, exactly once. A command is atomic, so a marker budget that changes
- * in the same command shows afterwards whether it arrived. A spend sets its marker. A refund cannot create
- * anything, so its marker is set first and the refund clears it. A place has a name, and needs no marker.
+ * Writes one pending operation to the store, exactly once. Each write also changes a small marker budget in the
+ * same atomic command, so if the reply is lost, the marker shows whether the write was applied. A spend sets
+ * its marker. A refund can only subtract, so its marker is set beforehand and the refund clears it. A
+ * concurrency place needs no marker, because its `leaseId` makes a repeat harmless.
  */
 export class OperationWriter {
   private readonly timers = new Timers();
@@ -39,7 +48,10 @@ export class OperationWriter {
     private readonly context: StoreContext,
   ) {}
 
-  /** Resolves to the failure that left the operation pending, if any. */
+  /**
+   * Writes an operation, unless an earlier attempt proves to have arrived. Resolves to undefined once it is
+   * written, or to the failure that left it pending.
+   */
   async write(budget: LocalBudget, operation: Operation, sender: Sender): Promise<Failure | undefined> {
     const earlier = operation.attempt;
     const hasArrived = earlier && (await this.hasArrived(operation, earlier, sender));
@@ -57,7 +69,8 @@ export class OperationWriter {
     if (reply.isUnknown) {
       attempt.deadlineMs = performance.now() + this.context.timeoutMs;
       operation.mayBeStored = true;
-      // A store that keeps no deadline can apply the command after it was found missing and sent again.
+      // A store that ignores deadlines can apply this attempt after it has been given up and replaced. If so,
+      // undo it.
       reply.onLateAnswer(
         (late) => late && operation.attempt !== attempt && this.backlog.undo([charge], late),
       );
@@ -65,7 +78,7 @@ export class OperationWriter {
     return reply;
   }
 
-  /** A block never shortens another, so it is safe to repeat. */
+  /** Writes the budget's pending block to the store. It needs no marker, since repeating a block does no harm. */
   async writeBlock(budget: LocalBudget, sender: Sender): Promise<Failure | undefined> {
     const { terms, client, limit, blockedUntilMs = 0 } = budget;
     const blockMs = blockedUntilMs - this.now();
@@ -75,7 +88,10 @@ export class OperationWriter {
       this.backlog.budgets.change(budget, () => (budget.blockedUntilMs = 0));
   }
 
-  /** Resolves once no command that is in doubt on these budgets can still arrive. */
+  /**
+   * Waits until the deadline of every unconfirmed write on these budgets has passed, so that none can still be
+   * applied.
+   */
   async deadlinesPassed(budgets: readonly LocalBudget[]): Promise<void> {
     const attempts = budgets.flatMap(({ operations }) => operations.flatMap(({ attempt }) => attempt ?? []));
     const lastMs = attempts.reduce((last, { deadlineMs }) => Math.max(last, deadlineMs), -Infinity);
@@ -83,7 +99,10 @@ export class OperationWriter {
     if (waitMs >= 0) await new Promise<void>((resolve) => this.timers.after(waitMs + 1, resolve).ref());
   }
 
-  /** Finds out what became of an attempt whose fate was unknown. False means that it is safe to send it again. */
+  /**
+   * Finds out whether an attempt whose reply was lost was applied. Resolves to true if it was, to false if it
+   * is safe to send again, and to a `Failure` if that cannot be told yet.
+   */
   private async hasArrived(
     operation: Operation,
     attempt: Attempt,
@@ -91,9 +110,11 @@ export class OperationWriter {
   ): Promise<boolean | Failure> {
     const { marker, deadlineMs } = attempt;
     const isPastDeadline = performance.now() >= deadlineMs;
-    // A release can be repeated at once. A place that is taken late could outlive the release that follows it.
-    if (!marker) return operation.cost < 0 || isPastDeadline ? false : IN_DOUBT;
-    // The last look is a write, which waits for any transaction that still holds the marker.
+    // With no marker, this is a concurrency place. A release is safe to repeat at once. Taking a place must
+    // wait for the deadline, or the first attempt could arrive after the release and take the place again.
+    if (!marker) return operation.cost < 0 || isPastDeadline ? false : MAY_STILL_ARRIVE;
+    // After the deadline, read the marker with `consume` instead of `peek`. A write waits for any transaction
+    // that still locks the marker, so it cannot miss a late commit.
     const reply = await this.send(
       isPastDeadline ? 'consume' : 'peek',
       [{ ...marker, cost: 1, lapsesAtMs: 0 }],
@@ -101,16 +122,17 @@ export class OperationWriter {
     );
     if (reply instanceof Failure) return reply;
     const isSet = usedOf(marker, reply.outcomes[0]) >= SET_UNITS;
-    return isSet === operation.cost > 0 || (isPastDeadline ? false : IN_DOUBT);
+    return isSet === operation.cost > 0 || (isPastDeadline ? false : MAY_STILL_ARRIVE);
   }
 
   private async spend(charge: LimitCharge, { marker }: Attempt, sender: Sender): Promise<Reply> {
-    // A place is taken for a whole lease from now.
+    // With no marker, this takes a concurrency place. A `lapsesAtMs` of 0 gives it a whole lease from now.
     if (!marker) return this.send('spend', [{ ...charge, lapsesAtMs: 0 }], sender);
     if (this.backlog.canSpend) return this.send('spend', [{ ...charge, keepsItsTime: true }, marker], sender);
 
-    // With only `consume`, a window takes any cost under a higher maximum. A bucket would then refill faster,
-    // so it gets what fits, of the tokens that have not refilled yet.
+    // The store has no `spend`, so use `consume`, which refuses a cost that does not fit. For a window, raise
+    // the maximum so that it fits. That would make a token bucket refill faster, so there lower the cost
+    // instead, to the tokens that have not refilled yet and that fit.
     const fitting = { ...charge, lapsesAtMs: 0 };
     if (!TRAITS[charge.strategy].refills)
       fitting.limit = Math.min(Math.max(MAX_REQUESTS, 2 * charge.limit), Number.MAX_SAFE_INTEGER);
@@ -126,13 +148,16 @@ export class OperationWriter {
   private async refund(charge: LimitCharge, attempt: Attempt, sender: Sender): Promise<Reply> {
     if (!attempt.marker) return this.send('refund', [charge], sender);
     const set = await this.send('consume', [attempt.marker], sender);
-    // The refund itself has not been sent, whatever became of the marker.
+    // Report the failure as "not applied". Even if the marker was set, the refund itself has not been sent.
     if (set instanceof Failure) return new Failure(set.error);
     attempt.marker = { ...attempt.marker, lapsesAtMs: set.outcomes[0].lapsesAtMs };
     return this.send('refund', [charge, attempt.marker], sender);
   }
 
-  /** `reply` is missing if the marker alone showed that the operation arrived. */
+  /**
+   * Removes a written operation from its budget, reports its cost for thresholds, and deletes a long-lived
+   * marker. `reply` is undefined if it was lost, and only the marker showed that the write was applied.
+   */
   private async complete(
     budget: LocalBudget,
     operation: Operation,
@@ -149,7 +174,10 @@ export class OperationWriter {
     if (marker && marker.windowMs > LONG_MARKER_LIFE_MS) await this.send('reset', [marker], sender);
   }
 
-  /** Tells the thresholds of a cost that was written. If its outcome was lost, the budget is read for one. */
+  /**
+   * Emits `spent` for a written cost, so that thresholds are checked. If the write's outcome was lost, it peeks
+   * for one.
+   */
   private async report(charge: LimitCharge, outcome: Outcome | undefined, sender: Sender): Promise<void> {
     if (outcome) return void this.events.emit('spent', charge, outcome);
     const reply = await this.send('peek', [{ ...charge, cost: 0 }], sender);
@@ -157,9 +185,12 @@ export class OperationWriter {
     this.events.emit('spent', charge, { ...reply.outcomes[0], lapsesAtMs: charge.lapsesAtMs });
   }
 
-  /** A new budget of the same client, so that it is in the same slot of a cluster. */
+  /**
+   * Makes the charge that sets a new marker budget. It has the same client as the real budget, so that Redis
+   * Cluster keeps both on one node and can change them atomically.
+   */
   private markerFor({ client, lapsesAtMs }: LimitCharge): LimitCharge {
-    const windowMs = Math.min(lapsesAtMs - this.now() + MARKER_SPARE_MS, MAX_MARKER_LIFE_MS);
+    const windowMs = Math.min(lapsesAtMs - this.now() + MARKER_MARGIN_MS, MAX_MARKER_LIFE_MS);
     const scope = JSON.stringify([MARKER.strategy, 'marker', randomUUID()]);
     return { ...createCharge(MARKER, client, MAX_LOG_ENTRIES, SET_UNITS), scope, windowMs };
   }

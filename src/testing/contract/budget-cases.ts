@@ -2,7 +2,10 @@ import { deepStrictEqual, strictEqual } from 'node:assert';
 import type { RateLimitStrategy } from '../../core/strategy.js';
 import { assertFields, countAdmitted, type Trial } from './trial.js';
 
-/** What holds for one budget, whatever its strategy. Windows are a minute long unless a case says otherwise. */
+/**
+ * The tests of a single budget, which are run for each strategy. Windows are a minute long unless a test says
+ * otherwise.
+ */
 export const BUDGET_CASES: Record<string, (trial: Trial, strategy: RateLimitStrategy) => Promise<void>> = {
   async 'hands out each unit once to requests that arrive together, over 30 days'(trial, strategy) {
     const decisions = await trial.consumeAtOnce(20, trial.budget(strategy, 3, 30 * 86_400));

@@ -3,13 +3,16 @@ import type { Charge, StoreResult } from '../../core/store.js';
 import { STRATEGY_NAMES } from '../../core/strategy.js';
 import { assertFields, type Cases, countAdmitted, type Trial } from './trial.js';
 
-/** Pairs that a collation, a length limit or an encoding would merge, and text that a query might obey. */
+/**
+ * Client keys that a store must keep apart, although a collation, a length limit or an encoding could merge
+ * them. Some also contain characters that are special in queries.
+ */
 const AWKWARD_KEYS = [
   ...['abc', 'Abc', 'abc ', 'ábc', 'a\u0301bc', '', ' ', 'a', 'a\0', '\ud800', '\ud801', '😀', '😁'],
   ...["'; --", '%', '{a}', '__proto__', `${'k'.repeat(10_000)}1`, `${'k'.repeat(10_000)}2`],
 ];
 
-/** What holds across budgets: commands are atomic, and budgets are apart. */
+/** The tests that involve several budgets: a command is atomic, and different budgets never affect each other. */
 export const COMMAND_CASES: Cases = {
   async 'charges several limits together or not at all'(trial) {
     const burst = trial.budget('tokenBucket', 10, 1);
@@ -76,7 +79,7 @@ export const COMMAND_CASES: Cases = {
   },
 };
 
-/** For a store that was opened without a clock. */
+/** Tests that a store which was opened without an app's `clock` uses its own time. */
 export async function readOwnClock(trial: Trial): Promise<void> {
   const consume = (charge: Charge): Promise<StoreResult> =>
     trial.store.execute({ kind: 'consume', charges: [charge], nowMs: undefined, abandoned: false });

@@ -2,13 +2,16 @@ import { deepStrictEqual, strictEqual } from 'node:assert';
 import type { LimitCharge } from '../../limiter/charges/charge.js';
 import { type Cases, countAdmitted, type Trial } from './trial.js';
 
-/** Gives the charges on a new budget of places, whose leases last 30 seconds. */
+/**
+ * Creates a concurrency budget with 30-second leases, and returns a function that makes a charge on it for a
+ * `leaseId`.
+ */
 function placesOf(trial: Trial, maximum: number): (leaseId: number, cost?: number) => LimitCharge {
   const charge = trial.places(maximum, 30);
   return (leaseId, cost = 1) => ({ ...charge, leaseId, cost });
 }
 
-/** What holds for limits on work in progress. */
+/** The tests for a store with the feature `concurrency`. */
 export const CONCURRENCY_CASES: Cases = {
   async 'hands out each place once to requests that arrive together'(trial) {
     const place = placesOf(trial, 3);

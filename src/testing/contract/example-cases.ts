@@ -11,7 +11,7 @@ async function lastOf(trial: Trial, charge: LimitCharge, times: readonly number[
   return decision;
 }
 
-/** What sets each strategy apart, in numbers that can be checked by hand. */
+/** Worked examples of each strategy, with numbers that can be checked by hand. */
 export const EXAMPLE_CASES: Cases = {
   async 'a fixed window is aligned to the epoch'(trial) {
     const refused = await lastOf(trial, trial.budget('fixedWindow', 2), [10_000, 11_000, 13_000]);
@@ -50,13 +50,13 @@ export const EXAMPLE_CASES: Cases = {
   },
 
   async 'a token bucket is exact at the largest sizes'(trial) {
-    // A token every 259.2 ms.
+    // This bucket refills one token every 259.2 ms.
     const monthly = trial.budget('tokenBucket', 1e7, 30 * DAY_SECONDS);
     await trial.consume({ ...monthly, cost: 1e7 });
     assertFields(await trial.consume(monthly), { allowed: false, retryAfterMs: 260 });
     assertFields(await trial.consume({ ...monthly, cost: 5 }), { allowed: false, retryAfterMs: 1296 });
 
-    // A token every 31.6224 ms.
+    // This bucket refills one token every 31.6224 ms.
     const yearly = trial.budget('tokenBucket', 1e9, 366 * DAY_SECONDS);
     await trial.consume({ ...yearly, cost: 1e9 });
     const almostAll = { ...yearly, cost: 1e9 - 1 };

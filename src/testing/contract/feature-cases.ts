@@ -105,10 +105,11 @@ const CALENDAR_CASES: Cases = {
     });
     await trial.at(1000).expect('consume', shiftedBy(0), { lapsesAtMs: 60_000 });
 
-    // A store with a calendar of its own may keep to the stored end. A changed anchor then starts a quota early.
+    // Skip the rest for a store that keeps the stored end when the boundaries shift. That is allowed, although
+    // a changed anchor then starts a new quota early.
     if ((await trial.peek(shiftedBy(29_999))).resetAtMs === trial.startMs + 60_000) return;
 
-    // Before the stored end, a change can be taken back.
+    // Shifting the boundaries extends the period. Shifting them back before its original end restores that end.
     const { lapsesAtMs } = await trial.expect('consume', shiftedBy(29_999), { lapsesAtMs: 89_999 });
     await trial.expect('peek', shiftedBy(0), { remaining: 1, risesAtMs: 60_000 });
     await trial.expect('peek', shiftedBy(30_000), { remaining: 1, risesAtMs: 60_000 });
@@ -120,7 +121,8 @@ const CALENDAR_CASES: Cases = {
     await trial.expect('peek', shiftedBy(0), { remaining: 3 });
     await trial.expect('consume', shiftedBy(20_000), { remaining: 1, lapsesAtMs: 80_000 });
     await trial.at(80_000).expect('consume', { ...shiftedBy(45_000), cost: 2 }, { retryAtMs: 105_000 });
-    // That refusal moved the stored end, so this period too lies mostly within it.
+    // The refusal above moved the stored end into the second half of this shifted period, so the budget is
+    // extended again.
     await trial.at(110_000).expect('consume', shiftedBy(59_000), { remaining: 0, lapsesAtMs: 119_000 });
     await trial.at(119_000).expect('consume', shiftedBy(59_000), { remaining: 2, lapsesAtMs: 179_000 });
   },
@@ -181,7 +183,7 @@ const BLOCK_STEP_CASES: Cases = {
   },
 };
 
-/** What holds for a store that declares each feature. */
+/** For each optional feature, the tests that a store which declares it must pass. */
 export const FEATURE_CASES: Record<StoreFeature, Cases> = {
   usage: USAGE_CASES,
   spend: SPEND_CASES,

@@ -13,7 +13,7 @@ const PAUSES_MS = [0, 0, 0, 1, 33, 250, 999, 1000, 4321];
 const COSTS = [0, 1, 1, 1, 2, 3, 5];
 const PERIOD_MS = 7777;
 
-/** How often each kind of command is drawn. */
+/** The relative frequency of each kind of command in a random trace. */
 const WEIGHTS: Record<CommandKind, number> = {
   peek: 1,
   refund: 2,
@@ -25,7 +25,7 @@ const WEIGHTS: Record<CommandKind, number> = {
   renew: 2,
 };
 
-/** The budgets that each feature adds to a trace. */
+/** For each feature, a function that makes the extra budgets with which a random trace tests that feature. */
 const BUDGETS: Record<StoreFeature, (trial: Trial) => LimitCharge[]> = {
   usage: (trial) => [{ ...trial.budget('fixedWindow', 1, 10), limit: Infinity }],
   spend: () => [],
@@ -39,8 +39,8 @@ const BUDGETS: Record<StoreFeature, (trial: Trial) => LimitCharge[]> = {
 };
 
 /**
- * Sends the same mix of commands on every run, which needs no more than `features`, and compares each answer
- * with the strategies' own.
+ * Sends the store a pseudo-random series of commands, the same on every run, and asserts that each answer
+ * equals that of `applyCommand`. It uses only the basic commands and those of `features`.
  */
 export async function playRandomTrace(trial: Trial, features: readonly StoreFeature[]): Promise<void> {
   let draws = 0;

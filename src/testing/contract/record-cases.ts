@@ -8,12 +8,15 @@ const PRINTABLE_ASCII = String.fromCharCode(...Array.from({ length: 95 }, (_, i)
 
 const newId = (): string => randomBytes(16).toString('hex');
 
-/** The texts that start with a case's own mark, in order. */
+/**
+ * Lists the collection's texts that start with `mark`, sorted. Each test has its own mark, so it sees only its
+ * own records.
+ */
 async function listed(records: RecordStore, collection: RecordCollection, mark: string): Promise<string[]> {
   return (await records.list(collection)).filter((text) => text.startsWith(mark)).sort();
 }
 
-/** What holds for a store that has `records`. A case that passes removes those that it made. */
+/** The tests for a store that has `records`. A test that passes removes the records that it made. */
 export const RECORD_CASES: Record<string, (records: RecordStore, trial: Trial) => Promise<void>> = {
   async 'keeps a record until it is replaced or removed, apart in each collection'(records) {
     const id = newId();

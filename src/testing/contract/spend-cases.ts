@@ -2,7 +2,7 @@ import { deepStrictEqual } from 'node:assert';
 import { STRATEGY_NAMES } from '../../core/strategy.js';
 import type { Cases } from './trial.js';
 
-/** What holds for the command that records a cost whether or not it fits. */
+/** The tests of the `spend` command, which records a cost whether or not it fits. */
 export const SPEND_CASES: Cases = {
   async 'records every cost, and neither starts nor lifts a block'(trial) {
     const charges = STRATEGY_NAMES.map((strategy) => trial.budget(strategy, 5, 60, { blockSeconds: 900 }));

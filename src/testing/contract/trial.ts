@@ -10,10 +10,16 @@ import { ManualClock } from '../manual-clock.js';
 
 const TIMEOUT_MS = 30_000;
 
-/** One case's hold on a store. It goes straight to the store, past the limiter's cache and fallback. */
+/**
+ * Gives one contract test a manual clock and helpers that send commands directly to the store, with no limiter
+ * between.
+ */
 export class Trial {
   readonly clock = new ManualClock();
-  /** A boundary of every window that divides a day. */
+  /**
+   * The clock's time when the test starts. It is a UTC midnight, so every window that divides a day starts
+   * then.
+   */
   readonly startMs = this.clock.now();
   private readonly id = randomUUID();
   private limits = 0;
@@ -40,7 +46,10 @@ export class Trial {
     deepStrictEqual(warnings, []);
   }
 
-  /** A charge of one unit on a new budget. Spread it to vary the cost, the client or the maximum. */
+  /**
+   * Returns a charge of one unit on a new budget. Copy it with a spread to change the cost, the client or the
+   * maximum.
+   */
   budget(
     strategy: RateLimitStrategy,
     maximum: number,
@@ -56,7 +65,7 @@ export class Trial {
     );
   }
 
-  /** The same for a budget of places. Spread it to give the `leaseId`. */
+  /** Returns a charge of one place on a new concurrency budget. Copy it with a spread to add the `leaseId`. */
   places(maximum: number, leaseSeconds: number): LimitCharge {
     return { ...this.budget('fixedWindow', maximum, leaseSeconds), strategy: 'concurrency' };
   }
@@ -76,8 +85,9 @@ export class Trial {
   }
 
   /**
-   * Sends one charge, and asserts the fields of its outcome that `expected` has. Its times are in ms after the
-   * start, except that 0 is none. `used` is asserted only of a store that offers it.
+   * Sends one charge, and asserts that its outcome has the fields in `expected`. Times in `expected` are ms
+   * after `startMs`, except that 0 means "no time". `used` is checked only if the store has the feature
+   * `usage`.
    */
   async expect(kind: CommandKind, charge: LimitCharge, expected: Partial<Outcome>): Promise<Outcome> {
     const [outcome] = (await this.execute(kind, charge)).outcomes;
@@ -106,10 +116,10 @@ export class Trial {
   }
 }
 
-/** Cases by what the store must do. */
+/** Contract tests by name. Each name says what the store must do. */
 export type Cases = Record<string, (trial: Trial) => Promise<void>>;
 
-/** Asserts the fields that `expected` has. */
+/** Asserts that `actual` equals `expected` in every field that `expected` has, and ignores the other fields. */
 export function assertFields<T extends object>(actual: T, expected: Partial<T>): void {
   const fields = Object.keys(expected) as (keyof T)[];
   deepStrictEqual(Object.fromEntries(fields.map((field) => [field, actual[field]])), expected);
