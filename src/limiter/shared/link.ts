@@ -13,20 +13,27 @@ import { Failure, meansNotApplied, type Reply } from './reply.js';
 
 const FAILURES_TO_STOP_SENDING = 3;
 const PROBE_INTERVAL_MS = 250;
-/** Start-up may have a table to create, so it waits longer than a check does. */
+/**
+ * The least time that start-up waits for the store. It is longer than a check waits, since a table may have to
+ * be created.
+ */
 const MIN_START_UP_WAIT_MS = 3000;
 /**
- * A store that fails again this soon after an outage (plus the timeout) must then go as long without a failure
- * before it is reported as back, so that one which half works does not fill the log. It is used meanwhile.
+ * If the store fails again within this time (plus the timeout) after an outage, it must then work for that long
+ * before it is reported as back. This stops an unstable store from filling the log. Commands still go to it
+ * meanwhile.
  */
-const CALM_MS = 3000;
+const STABLE_MS = 3000;
 
 const PROBE = createLimit('probe', { ...DEFAULT_POLICY, windowSeconds: 1 }, 'route', 'the probe');
 
-/** Who waits for a command. One of the `background` may fail again and again on one budget, so that is no outage. */
+/**
+ * Who sent a command: a `caller` that awaits it, a health `probe`, or the `background` write-back. A background
+ * failure does not start an outage by itself, because it may concern only one budget.
+ */
 export type Sender = 'caller' | 'probe' | 'background';
 
-/** A command that has been sent, and the promise of what was made of its reply. */
+/** A command in flight. `ended` is the promise that `Link.send` returned for it. */
 interface CommandWait extends Wait {
   readonly sender: Sender;
   ended?: Promise<unknown>;
@@ -38,9 +45,15 @@ interface CommandWait extends Wait {
  */
 export class Link {
   readonly deadlines: Deadlines;
-  /** Set for as long as the store is down. Its `cause` is the first failure. */
+  /**
+   * The error that describes the current outage, or undefined while the store is up. Its `cause` is the first
+   * failure.
+   */
   outage: StoreUnavailableError | undefined;
-  /** Set after a few failures in a row. It is then the reply to every command but a probe, and none is sent. */
+  /**
+   * Set after `FAILURES_TO_STOP_SENDING` failures in a row. Until the store answers a probe, every other
+   * command then gets this failure at once, without being sent.
+   */
   standingFailure: Failure | undefined;
   /** How many commands the store has answered. */
   answers = 0;
@@ -76,8 +89,9 @@ export class Link {
   }
 
   /**
-   * Sends a command, and resolves to what `onReply` makes of its reply. `onReply` runs the moment that the
-   * reply is known. A caller that has already waited gives the `deadlines.nowMs` at which it began.
+   * Sends a command with a timeout, and resolves to what `onReply` returns. `onReply` is called synchronously
+   * as soon as the result or failure is known. A caller that has already used up part of its timeout passes the
+   * `deadlines.nowMs` at which it began as `sinceMs`.
    */
   send<T>(
     command: StoreCommand,
@@ -87,7 +101,8 @@ export class Link {
   ): T | Promise<T> {
     if (this.standingFailure && (sender !== 'probe' || this.isClosed)) return onReply(this.standingFailure);
     const { deadlines, answers, context } = this;
-    // Reading the clock is not free, so it is left out unless somebody measures.
+    // Measure the latency only if something listens for it, since reading the clock adds to the cost of every
+    // check.
     const startMs = this.events.listenerCount('storeAnswered') > 0 ? performance.now() : undefined;
     let wait!: CommandWait;
     const ended = new Promise<T>((resolve, reject) => {
@@ -97,7 +112,8 @@ export class Link {
         try {
           if (result) this.recordAnswer(startMs);
           else command.abandoned = true;
-          // A command that first waited elsewhere has not given the store a whole timeout.
+          // The store was silent if it answered nothing for a whole timeout. With `sinceMs`, it had less time
+          // than that.
           const wasSilent = this.answers === answers && sinceMs === undefined;
           resolve(onReply(result ?? this.failureOf(error, call, sender, wasSilent)));
         } catch (fault) {
@@ -119,8 +135,9 @@ export class Link {
   }
 
   /**
-   * Tries a small write, so that a store which is read-only or full does not pass for healthy. Each probe has
-   * a new key, so that no one locked row or lost cluster node can keep the whole store out of use.
+   * Tests the store with a small write, and ends the outage if that succeeds. Resolves to the failure if it
+   * does not. It writes, so that a read-only or full store fails the test. Each probe uses a new key, so that
+   * one locked row or lost cluster node cannot make every probe fail.
    */
   async probe(sinceMs?: number): Promise<Failure | undefined> {
     const command = commandOf('consume', [createCharge(PROBE, randomUUID(), 1, 1)], this.context.clock);
@@ -132,12 +149,16 @@ export class Link {
     this.events.emit('storeUp');
   }
 
-  /** The store's records, where each call ends within the timeout and rejects with a `StoreUnavailableError`. */
+  /**
+   * Wraps the store's `records`, so that each call settles within the timeout, and fails with a
+   * `StoreUnavailableError`.
+   */
   timed(records: RecordStore): RecordStore {
     const call = async <T>(work: () => Promise<T>): Promise<T> => {
       if (this.standingFailure) throw this.standingFailure.error;
       return this.deadlines.limit(work()).catch((cause: unknown) => {
-        // A process with no traffic learns of an outage in this way.
+        // Probe the store, so that a process with no requests also notices an outage, when its poll for
+        // overrides fails.
         this.scheduleProbe();
         if (cause instanceof StoreUnavailableError) throw cause;
         throw new StoreUnavailableError(`The rate limit store failed: ${describeError(cause)}`, { cause });
@@ -156,7 +177,10 @@ export class Link {
     await Promise.allSettled(waits.flatMap(({ sender, ended }) => (sender === 'caller' ? ended! : [])));
   }
 
-  /** Sends nothing more, and closes the store. One that is failing has had its timeout, and is not waited for. */
+  /**
+   * Stops sending commands, waits for those in flight, and closes the store. If the store is failing, it does
+   * not wait for the close to finish.
+   */
   async close(): Promise<void> {
     if (this.isClosed) return;
     this.isClosed = true;
@@ -174,7 +198,10 @@ export class Link {
     this.deadlines.close();
   }
 
-  /** `wasSilent` tells that the store answered nothing else during the command's whole timeout. */
+  /**
+   * Turns a command's error into a `Failure`, and starts an outage if the error shows that the store is down.
+   * `wasSilent` is true if the store answered no other command during this one's whole timeout.
+   */
   private failureOf(
     error: unknown,
     call: Promise<StoreResult> | undefined,
@@ -186,12 +213,13 @@ export class Link {
     if (this.isClosed || error instanceof UnreadableBudgetError || skipped?.reason === 'locked')
       return new Failure(error, unknownCall);
     if (skipped && skipped.reason !== 'down') {
-      // A store that hangs sheds its queue too, so during an outage that counts against it.
+      // The store dropped the command from its queue, which normally means only that it is busy. A store that
+      // hangs does that too, so count it as a failure if there is an outage and nothing else was answered.
       if (this.outage && wasSilent) this.recordFailure(error);
       return new Failure(error);
     }
     if (sender === 'background' || (error instanceof StoreTimeoutError && !wasSilent)) {
-      // The store may be busy with others, or may have only just stopped. A probe tells which.
+      // Do not start an outage yet, since the store may only be busy with other commands. A probe will tell.
       this.scheduleProbe();
       return new Failure(error, unknownCall);
     }
@@ -208,9 +236,9 @@ export class Link {
 
   private recordFailure(cause: unknown): StoreUnavailableError {
     const nowMs = performance.now();
-    const calmMs = CALM_MS + this.context.timeoutMs;
-    if (nowMs < Math.max(this.outageEndedAtMs + calmMs, this.outageLastsUntilMs))
-      this.outageLastsUntilMs = nowMs + calmMs;
+    const stableMs = STABLE_MS + this.context.timeoutMs;
+    if (nowMs < Math.max(this.outageEndedAtMs + stableMs, this.outageLastsUntilMs))
+      this.outageLastsUntilMs = nowMs + stableMs;
     const isNew = !this.outage;
     const message = `The rate limit store is down: ${describeError(cause)}`;
     const outage = (this.outage ??= new StoreUnavailableError(message, { cause }));
@@ -224,7 +252,7 @@ export class Link {
     return outage;
   }
 
-  /** Probes after a pause, and again for as long as the outage lasts. */
+  /** Probes the store after `PROBE_INTERVAL_MS`, and repeats that for as long as there is an outage. */
   private scheduleProbe(): void {
     if (this.isClosed) return;
     this.probeTimer ??= this.timers.after(PROBE_INTERVAL_MS, async () => {

@@ -1,16 +1,16 @@
-/** An item that a `Ring` can hold. Both fields are undefined while it is in none. */
+/** An item that a `Ring` can hold. Both fields are undefined while it is not in a ring. */
 export interface Linked {
   previous: Linked | undefined;
   next: Linked | undefined;
 }
 
 /**
- * A set of short-lived items, as a doubly linked list. A `Set` that items pass through quickly keeps replacing its
- * table, and each old table points to the next. The young generation's collector must then keep them all, with
- * the requests that they held.
+ * A set of short-lived items, kept as a circular doubly linked list. It is used instead of a `Set`, which keeps
+ * replacing its internal table when items pass through quickly. Each old table points to the next, so V8's
+ * minor garbage collection retains them all, and the requests that they held.
  */
 export class Ring<Item extends Linked> {
-  /** It closes the ring, and is no item itself. */
+  /** A sentinel node, which comes before the first item and after the last. */
   private readonly head: Linked = { previous: undefined, next: undefined };
 
   constructor() {
@@ -29,7 +29,7 @@ export class Ring<Item extends Linked> {
     head.previous = item;
   }
 
-  /** Returns false if the item was not in the ring. */
+  /** Removes the item. Returns false if it was not in the ring. */
   delete(item: Item): boolean {
     const { previous, next } = item;
     if (!previous || !next) return false;

@@ -30,14 +30,20 @@ export interface SharedStoreOptions {
   readonly storeTimeoutMs: number;
 }
 
-/** A shared store, and what this process does when that cannot answer. Only `adjust` ever rejects. */
+/**
+ * Sends the limiter's commands to a shared store. When the store cannot answer, it decides by `onStoreError`
+ * and queues the changes for later. Only `adjust` ever rejects.
+ */
 export class SharedStore {
   readonly records: RecordStore | undefined;
   private readonly link: Link;
   private readonly refusals: RefusalCache;
   private readonly backlog: Backlog;
   private readonly writeBack: WriteBack;
-  /** When the shutdown began, and how many answers the store had given by then. */
+  /**
+   * When the shutdown began, and how many answers the store had given by then. `flush` uses it to tell that the
+   * store has been silent since.
+   */
   private shutdown: { readonly answers: number; readonly sinceMs: number } | undefined;
 
   constructor(
@@ -62,12 +68,15 @@ export class SharedStore {
     this.writeBack = new WriteBack(link, this.backlog, writer);
   }
 
-  /** Set for as long as the store is down. */
+  /** The error that describes the current outage, or undefined while the store is up. */
   get outage(): StoreUnavailableError | undefined {
     return this.link.outage;
   }
 
-  /** The time in which timeouts are counted, to pass as `sinceMs`. */
+  /**
+   * The current time on the clock that measures timeouts. Pass it as `sinceMs` to make several steps share one
+   * timeout.
+   */
   get timeoutClockMs(): number {
     return this.link.deadlines.nowMs;
   }
@@ -76,7 +85,10 @@ export class SharedStore {
     return this.link.open();
   }
 
-  /** Decides by the store if it answers, or else by `onStoreError`. The timeout counts from `sinceMs`. */
+  /**
+   * Decides a check from a cached refusal, or else by the store, or by `onStoreError` if the store does not
+   * answer. The timeout counts from `sinceMs`, if that is given.
+   */
   decide(
     kind: 'consume' | 'peek',
     charges: readonly LimitCharge[],
@@ -89,7 +101,7 @@ export class SharedStore {
     if (refusal) return new Decision(charges, refusal, 'cache');
     if (sinceMs !== undefined) return this.decideByStore(command, sinceMs);
 
-    // The refusal has grown old. One request of the flood asks again, and the others wait for what it learns.
+    // The cached refusal has expired. Let one request ask the store again, and have the others wait for its answer.
     const budget = this.budgets.find(charges[0])!;
     const startMs = this.timeoutClockMs;
     const after = ({ degraded }: Decision): Decision | Promise<Decision> =>
@@ -99,7 +111,10 @@ export class SharedStore {
     return (budget.renewal = decision.finally(() => (budget.renewal = undefined)));
   }
 
-  /** Spends for `prefetch`, which needs the store's own word. Gives nothing if the store did not answer. */
+  /**
+   * Spends units in advance for `prefetch`. Resolves to undefined if the store did not answer, with no fallback
+   * to `onStoreError`. If the store proves to have applied the command after all, the units are refunded.
+   */
   async takeAhead(charge: LimitCharge): Promise<StoreResult | undefined> {
     return this.ask(this.commandOf('consume', [charge]), (reply) => {
       if (!(reply instanceof Failure)) return reply;
@@ -107,16 +122,20 @@ export class SharedStore {
     });
   }
 
-  /** Records a cost whether or not it fits. While the store is failing, the write-back sends it, exactly once. */
+  /**
+   * Records a cost whether or not it fits. While the store is failing, the cost is queued for the write-back
+   * instead.
+   */
   spend(charge: LimitCharge): Decision | Promise<Decision> {
     const command = this.commandOf('spend', [charge]);
     return this.link.isFailing ? decideAlone(this.backlog, command) : this.decideByStore(command);
   }
 
-  /** Each refund is on a budget of its own. */
+  /** Sends refunds to the store, and queues them for the write-back if that fails. No two may share a budget. */
   async refund(refunds: readonly LimitCharge[]): Promise<void> {
     this.lastKnown.execute('refund', refunds);
-    // The write-back sends a refund exactly once, so it gets those whose own command would be at risk.
+    // Leave a refund to the write-back if its cost is still pending, or the store is failing. Only the
+    // write-back can tell afterwards whether a refund with no reply was applied.
     const direct = this.backlog.takeRefunds(refunds, this.link.isFailing);
     if (direct.length === 0) return;
     await this.change('refund', direct, (reply) => {
@@ -124,22 +143,29 @@ export class SharedStore {
     });
   }
 
-  /** Whether the place is still held. Only the store can say that it is not. */
+  /**
+   * Renews the lease on a concurrency place. Resolves to false only if the store answers that the lease has
+   * lapsed.
+   */
   async renew(place: LimitCharge): Promise<boolean> {
     this.lastKnown.execute('renew', [place]);
     if (this.budgets.find(place)?.isChanging(place)) return true;
     return this.link.send(this.commandOf('renew', [place]), (reply) => {
-      // The lease may lapse in the store meanwhile, so the write-back takes the place again.
+      // If the renewal failed, the lease may lapse in the store, so queue an operation that takes the place again.
       if (reply instanceof Failure) this.backlog.keepPlace(place);
       return reply instanceof Failure || reply.outcomes[0].fits;
     });
   }
 
-  /** Applies a reset or a block after what is pending on its budget. It rejects unless the store confirms it. */
+  /**
+   * Applies a reset, block or unblock, after writing what is pending on its budget. It rejects unless the store
+   * confirms it.
+   */
   async adjust(kind: Adjustment, charge: LimitCharge): Promise<void> {
     const sinceMs = this.budgets.find(charge)?.isPending ? this.timeoutClockMs : undefined;
     const failure = sinceMs === undefined ? undefined : await this.writePending([charge], sinceMs);
-    // A reset is the way to heal an unreadable budget, which nothing can be written to.
+    // Give up if the pending writes failed, except for a reset of an unreadable budget, which is how one is
+    // repaired.
     if (failure && !(kind === 'reset' && failure.error instanceof UnreadableBudgetError)) {
       const { error: cause } = failure;
       throw cause instanceof CommandSkippedError
@@ -153,7 +179,10 @@ export class SharedStore {
     await this.change(kind, [charge], confirm, sinceMs);
   }
 
-  /** The store is not told later, because by then a reset could wipe out what others have spent since. */
+  /**
+   * Resets budgets in this process only, when the store has failed to. The reset is never sent later, because
+   * by then it could erase what other processes have spent since.
+   */
   resetAlone(charges: readonly LimitCharge[]): void {
     this.lastKnown.execute('reset', charges);
     for (const charge of charges) this.backlog.forget(charge);
@@ -196,7 +225,10 @@ export class SharedStore {
     return this.ask(command, decide, sinceMs);
   }
 
-  /** Sends a command that has outcomes. What is pending on its budgets goes first, so that they are true. */
+  /**
+   * Sends a `consume`, `peek` or `spend`, and updates `lastKnown` and the refusal cache from the reply. It
+   * first writes any pending operations on the same budgets, so that the store decides on complete counts.
+   */
   private ask<T>(command: LimitCommand, onReply: (reply: Reply) => T, sinceMs?: number): T | Promise<T> {
     const { link, lastKnown, budgets } = this;
     const { kind, charges } = command;
@@ -229,7 +261,10 @@ export class SharedStore {
     return link.send(command, take, 'caller', sinceMs);
   }
 
-  /** Sends a command that has no outcomes. A check that is in flight with it may be answered from before it. */
+  /**
+   * Sends a refund, reset, block or unblock. It calls `noteChange` both before and after, because the answer to
+   * any check that is in flight at the same time may not include this change.
+   */
   private async change(
     kind: CommandKind,
     charges: readonly LimitCharge[],
@@ -240,7 +275,7 @@ export class SharedStore {
     const command = this.commandOf(kind, charges);
     const version = this.lastKnown.begin(command);
     const take = (reply: Reply): void => {
-      // A refund was applied here as it was made.
+      // Apply the confirmed change to `lastKnown` too. `refund` has already done so for a refund.
       if (kind !== 'refund' && !(reply instanceof Failure)) this.lastKnown.learn(command, reply, version);
       for (const charge of charges) this.noteChange(charge);
       onReply(reply);
@@ -253,7 +288,10 @@ export class SharedStore {
     this.refusals.forget(this.budgets.find(charge));
   }
 
-  /** Waits for the write-back of these budgets, within the caller's timeout. The caller's own command is not sent. */
+  /**
+   * Writes the pending operations of these budgets, within the caller's timeout. Resolves to a failure if it
+   * could not. That failure always means "not applied", since the caller's own command has not been sent.
+   */
   private async writePending(charges: readonly LimitCharge[], sinceMs: number): Promise<Failure | undefined> {
     if (this.link.standingFailure) return this.link.standingFailure;
     const pending = charges
