@@ -1,9 +1,5 @@
-import {
-  CommandSkippedError,
-  describeError,
-  type StoreUnavailableError,
-  UnreadableBudgetError,
-} from '../../core/errors.js';
+import { CommandSkippedError, describeError, UnreadableBudgetError } from '../../core/errors.js';
+import type { StoreUnavailableError } from '../../core/errors.js';
 import type { RecordStore } from '../../core/records.js';
 import type { CommandKind, RateLimitStore, StoreResult } from '../../core/store.js';
 import type { LimitCharge } from '../charges/charge.js';
@@ -40,10 +36,7 @@ export class SharedStore {
   private readonly refusals: RefusalCache;
   private readonly backlog: Backlog;
   private readonly writeBack: WriteBack;
-  /**
-   * When the shutdown began, and how many answers the store had given by then. `flush` uses it to tell that the
-   * store has been silent since.
-   */
+  /** When the shutdown began, and the store's count of answers then, so that `flush` can tell if it is silent. */
   private shutdown: { readonly answers: number; readonly sinceMs: number } | undefined;
 
   constructor(
@@ -73,10 +66,7 @@ export class SharedStore {
     return this.link.outage;
   }
 
-  /**
-   * The current time on the clock that measures timeouts. Pass it as `sinceMs` to make several steps share one
-   * timeout.
-   */
+  /** The time on the clock that measures timeouts. Pass it as `sinceMs` so that several steps share one timeout. */
   get timeoutClockMs(): number {
     return this.link.deadlines.nowMs;
   }
@@ -122,10 +112,7 @@ export class SharedStore {
     });
   }
 
-  /**
-   * Records a cost whether or not it fits. While the store is failing, the cost is queued for the write-back
-   * instead.
-   */
+  /** Records a cost whether or not it fits. While the store is failing, it queues the cost for the write-back. */
   spend(charge: LimitCharge): Decision | Promise<Decision> {
     const command = this.commandOf('spend', [charge]);
     return this.link.isFailing ? decideAlone(this.backlog, command) : this.decideByStore(command);
@@ -157,10 +144,7 @@ export class SharedStore {
     });
   }
 
-  /**
-   * Applies a reset, block or unblock, after writing what is pending on its budget. It rejects unless the store
-   * confirms it.
-   */
+  /** Writes what is pending on a budget, then resets, blocks or unblocks it. Rejects unless the store confirms. */
   async adjust(kind: Adjustment, charge: LimitCharge): Promise<void> {
     const sinceMs = this.budgets.find(charge)?.isPending ? this.timeoutClockMs : undefined;
     const failure = sinceMs === undefined ? undefined : await this.writePending([charge], sinceMs);
