@@ -45,8 +45,8 @@ export interface Operation {
    * were dropped and never reached the store.
    */
   lapsesAtMs: number;
-  /** The next pending operation on the same budget, in a linked list. */
-  next: Operation | undefined;
+  /** The pending operation before this one on the same budget. */
+  previous: Operation | undefined;
   /** Under a `concurrency` limit, the id of the place to take or release. */
   leaseId?: number;
   /**

@@ -45,7 +45,7 @@ export interface RememberedRefusal extends Terms {
  * fields are added only when they are set.
  */
 export class LocalBudget {
-  first: Operation | undefined = undefined;
+  newest: Operation | undefined = undefined;
   /** The end of a block that this process started without the store, and has not yet written to it. */
   blockedUntilMs?: number;
   /** The client's key as the app gave it, for a `threshold` event. It is set only if it differs from `client`. */
@@ -78,7 +78,7 @@ export class LocalBudget {
 
   /** Whether this budget has an operation or a block that has not been written to the store. */
   get isPending(): boolean {
-    return this.first !== undefined || !!this.blockedUntilMs;
+    return this.newest !== undefined || !!this.blockedUntilMs;
   }
 
   get isIdle(): boolean {
@@ -88,8 +88,8 @@ export class LocalBudget {
   /** The pending operations, oldest first. */
   get operations(): Operation[] {
     const operations = [];
-    for (let operation = this.first; operation; operation = operation.next) operations.push(operation);
-    return operations;
+    for (let each = this.newest; each; each = each.previous) operations.push(each);
+    return operations.reverse();
   }
 
   /**
@@ -103,7 +103,7 @@ export class LocalBudget {
 
   /** Whether a pending operation affects the same place, log entry, window or bucket as this charge. */
   isChanging(charge: LimitCharge): boolean {
-    return this.operations.some((each) => this.unitsOf(each) === this.unitsOf(charge));
+    return this.findNewest((each) => this.unitsOf(each) === this.unitsOf(charge)) !== undefined;
   }
 
   /**
@@ -187,7 +187,7 @@ export class LocalBudget {
       spent.lapsesAtMs -= savedMs;
       return void this.change(spent, -cost);
     }
-    const refunded = this.findUnsent((each) => each.cost < 0 && !each.next) ?? this.append(0, 0);
+    const refunded = this.findUnsent((each) => each.cost < 0 && each === this.newest) ?? this.append(0, 0);
     refunded.lapsesAtMs = Math.max(lapsesAtMs, refunded.lapsesAtMs + savedMs);
     this.change(refunded, -cost);
   }
@@ -222,14 +222,14 @@ export class LocalBudget {
    */
   clear(): void {
     for (const operation of this.operations) if (!operation.attempt) operation.lapsesAtMs = 0;
-    this.first = undefined;
+    this.newest = undefined;
     this.blockedUntilMs &&= 0;
   }
 
   remove(operation: Operation): void {
-    const before = this.operations.find(({ next }) => next === operation);
-    if (before) before.next = operation.next;
-    else if (this.first === operation) this.first = operation.next;
+    if (this.newest === operation) return void (this.newest = operation.previous);
+    const after = this.findNewest(({ previous }) => previous === operation);
+    if (after) after.previous = operation.previous;
   }
 
   /**
@@ -256,12 +256,16 @@ export class LocalBudget {
   }
 
   private findUnsent(isWanted: (operation: Operation) => boolean): Operation | undefined {
-    return this.operations.findLast((each) => !each.attempt && isWanted(each));
+    return this.findNewest((each) => !each.attempt && isWanted(each));
+  }
+
+  private findNewest(isWanted: (operation: Operation) => boolean): Operation | undefined {
+    let operation = this.newest;
+    while (operation && !isWanted(operation)) operation = operation.previous;
+    return operation;
   }
 
   private append(cost: number, lapsesAtMs: number): Operation {
-    const operation = { cost, lapsesAtMs, next: undefined };
-    const last = this.operations.at(-1);
-    return last ? (last.next = operation) : (this.first = operation);
+    return (this.newest = { cost, lapsesAtMs, previous: this.newest });
   }
 }

@@ -12,7 +12,7 @@ const OVERFLOW_REPORT_INTERVAL_MS = 10_000;
  * A placeholder operation for a cost that was dropped because the backlog is full. Its `lapsesAtMs` of 0 tells
  * `takeRefunds` that the store never got the cost, so that no refund is sent.
  */
-const DROPPED: Operation = { cost: 0, lapsesAtMs: 0, next: undefined, attempt: { deadlineMs: 0 } };
+const DROPPED: Operation = { cost: 0, lapsesAtMs: 0, previous: undefined, attempt: { deadlineMs: 0 } };
 
 /**
  * Records the costs, refunds and blocks that the store did not confirm, as pending operations to write later.
@@ -191,7 +191,8 @@ export class Backlog {
     }
     return budgets.change(budgets.findOrAdd(charge), (budget) => {
       budget.follow(charge);
-      if (!budget.writing) budget.dropLapsed(this.lastKnown.now());
+      // A new cost must not be joined with a lapsed one. Places are never joined, and there can be thousands.
+      if (!budget.writing && !charge.leaseId) budget.dropLapsed(this.lastKnown.now());
       return change(budget);
     });
   }

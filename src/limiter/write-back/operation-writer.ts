@@ -69,11 +69,12 @@ export class OperationWriter {
     if (reply.isUnknown) {
       attempt.deadlineMs = performance.now() + this.context.timeoutMs;
       operation.mayBeStored = true;
-      // A store that ignores deadlines can apply this attempt after it has been given up and replaced. If so,
-      // undo it.
-      reply.onLateAnswer(
-        (late) => late && operation.attempt !== attempt && this.backlog.undo([charge], late),
-      );
+      reply.onLateAnswer((late) => {
+        // A store that ignores deadlines can apply this attempt after it has been given up and replaced.
+        if (operation.attempt !== attempt) return late && this.backlog.undo([charge], late);
+        // The store says that it never applied the attempt, so there is no need to read the marker.
+        if (!late && !budget.writing) operation.attempt = undefined;
+      });
     } else operation.attempt = undefined;
     return reply;
   }
