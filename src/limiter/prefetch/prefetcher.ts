@@ -188,6 +188,8 @@ export class Prefetcher {
     );
     const cost = Math.floor(room) - stock.units;
     if (cost >= 2 * charge.cost && !this.isClosed && !this.shared.outage && stock.pauses === 0) {
+      // A bucket's refund goes by the maximum, which an override or a new plan may have changed.
+      stock.charge = { ...stock.charge, limit: charge.limit };
       const askedAtMs = performance.now();
       const result = await this.shared.takeAhead({ ...charge, cost, blockMs: 0, shadow: false });
       const { lapsesAtMs = 0 } = result?.outcomes[0] ?? {};
