@@ -18,7 +18,8 @@ const NODES = 4;
 /** Each round has one fault, and this many calls from each process. */
 const CALLS_PER_ROUND = 50;
 const ROUNDS = Math.ceil(CALLS / NODES / CALLS_PER_ROUND);
-const TIMEOUT_MS = 500;
+/** The processes' `storeTimeoutMs`. A fault lasts up to three times as long. */
+const TIMEOUT_MS = Number(process.env.TEST_DRIFT_TIMEOUT_MS ?? 500);
 
 /** Nothing of so long a window lapses during a run, and a bucket needs over an hour to refill one token. */
 const YEAR = { maxRequests: 5000, windowSeconds: 366 * 86_400 };
