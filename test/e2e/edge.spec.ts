@@ -52,6 +52,11 @@ describe.each(PLATFORMS)('edgeLimits on %s', (platform) => {
     return { ...started, events: eventsOf(started.service) };
   }
 
+  it('sees a malformed URL on Express, while Fastify answers it first', async () => {
+    const { http } = await start(flood({ maxRequests: 0 }));
+    await http.get('/%E0%A4').expect(platform === 'fastify' ? 400 : 429);
+  });
+
   it('refuses unmatched routes with the standard 429', async () => {
     const { http, events } = await start(flood({ message: 'Slow down.' }));
     expect(await statusesOf(2, (i) => http.get(`/nowhere/${i}`))).toEqual([404, 404]);
