@@ -2,8 +2,6 @@ import { type Limit, MAX_REQUESTS, scopeWithMaximum } from '../../core/policy.js
 import type { Charge, Outcome } from '../../core/store.js';
 import type { Scheduled } from './schedule.js';
 
-export { takesPlace } from '../../core/strategy.js';
-
 /**
  * A `Charge` with the extra fields that the limiter needs and stores ignore, such as the limit that it was
  * built from.
@@ -45,7 +43,7 @@ export interface Operation {
    * were dropped and never reached the store.
    */
   lapsesAtMs: number;
-  /** The pending operation before this one on the same budget. */
+  /** The pending operation before this one on the same budget, in a linked list. */
   previous: Operation | undefined;
   /** Under a `concurrency` limit, the id of the place to take or release. */
   leaseId?: number;

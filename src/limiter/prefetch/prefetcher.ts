@@ -1,6 +1,7 @@
 import type { Outcome } from '../../core/store.js';
+import { takesPlace, TRAITS } from '../../core/strategy.js';
 import { Timers } from '../../core/timers.js';
-import { type LimitCharge, type LimitOutcome, type Lot, takesPlace } from '../charges/charge.js';
+import type { LimitCharge, LimitOutcome, Lot } from '../charges/charge.js';
 import { Decision, usedOf } from '../charges/decision.js';
 import type { LastKnown } from '../shared/last-known.js';
 import type { LocalBudget } from '../shared/local-budget.js';
@@ -8,22 +9,26 @@ import type { LocalBudgets } from '../shared/local-budgets.js';
 import type { SharedStore } from '../shared/shared-store.js';
 import { Stock } from './stock.js';
 
-/** With the sweep, what is unused is on its way back within a second. */
+/**
+ * How long prefetched units may be used. With `SWEEP_INTERVAL_MS` added, unused ones are refunded within a
+ * second.
+ */
 const LOT_LIFE_MS = 850;
-/** The life of units that were kept from a refund. */
+/** How long the units that `keepUnits` holds back from a refund may be used. */
 const KEPT_LOT_LIFE_MS = 250;
 const SWEEP_INTERVAL_MS = 50;
-/** A client is busy once it has made so many requests in a second. */
+/** Units are prefetched only for a client that has made at least this many requests in a second. */
 const BUSY_REQUESTS = 5;
-/** A process takes at most this share of what a budget has left. */
+/** A process prefetches at most this share of a budget's remaining units, to leave room for other processes. */
 const SHARE_OF_REMAINING = 0.1;
 
 /**
- * Admits requests on units that this process has already recorded in the store, and so makes no call for them.
- * It takes those units ahead for a policy with `prefetch`, and keeps them from refunds during a flood.
+ * Admits requests with no store call, by using units that this process has already spent in the store. It gets
+ * them in two ways: it takes them in advance for a policy with `prefetch`, and it holds back refunds in
+ * `keepUnits`.
  */
 export class Prefetcher {
-  /** The budgets that have a stock. */
+  /** The budgets that have a `Stock` of prefetched units, which the sweep visits. */
   private readonly stocked = new Set<LocalBudget>();
   private readonly timers = new Timers();
   private timer: NodeJS.Timeout | undefined;
@@ -38,7 +43,10 @@ export class Prefetcher {
     private readonly refund: (refunds: readonly LimitCharge[]) => Promise<void>,
   ) {}
 
-  /** Pays each charge from its stock if it can, and asks the store for the others. It is all or nothing. */
+  /**
+   * Pays each charge from prefetched units if it can, and asks the store for the rest. If the store refuses,
+   * nothing is spent.
+   */
   consume(charges: readonly LimitCharge[]): Decision | Promise<Decision> {
     let isConcerned = this.stocked.size > 0;
     for (let i = 0; i < charges.length; i++) isConcerned ||= charges[i].policy.prefetch > 0;
@@ -53,7 +61,8 @@ export class Prefetcher {
       return stock;
     });
     if (!takes) return this.pay(charges, stocks, clockMs, realMs);
-    // The store would count the units in flight against this request, so it waits for them, once.
+    // A prefetch is in flight, so wait for it once and then try to pay from it. Asking the store now could get
+    // this request refused, because the store would count the prefetched units as spent.
     const sinceMs = this.shared.timeoutClockMs;
     return Promise.all(takes).then(() =>
       this.pay(charges, stocks, this.clock?.() ?? 0, performance.now(), sinceMs),
@@ -61,11 +70,12 @@ export class Prefetcher {
   }
 
   /**
-   * In a flood that a late stage refuses, each request would cost the store a charge for the early stage, and its
-   * refund. So this keeps a decision's units for the client's next request. Returns false if they must be refunded.
+   * Keeps a decision's units for the client's next request, instead of refunding them. When a later stage keeps
+   * refusing a flood, that saves a charge and a refund in the store for each request. Returns false if the
+   * caller must refund the units after all.
    */
   keepUnits(decision: Decision): boolean {
-    // A place would shut out other work meanwhile.
+    // Never keep a concurrency place, since other work could use it, or units that the store has not recorded.
     if (this.isClosed || decision.degraded || decision.charges.some(takesPlace)) return false;
     const askedAtMs = performance.now() - Math.max(0, this.lastKnown.now() - decision.nowMs);
     for (const line of decision.receipt?.lines ?? []) {
@@ -78,7 +88,10 @@ export class Prefetcher {
     return true;
   }
 
-  /** Runs `work` while these budgets have no units here, so that it finds or changes their true counts. */
+  /**
+   * Refunds the prefetched units of these budgets, and runs `work` while prefetching is paused for them. A
+   * peek, reset or block then acts on the true count.
+   */
   withoutStock<T>(
     charges: readonly LimitCharge[],
     work: (sinceMs?: number) => T | Promise<T>,
@@ -94,18 +107,18 @@ export class Prefetcher {
       .finally(() => stocks.forEach((stock) => stock.pauses--));
   }
 
-  /** An outcome of the store's, with this process's unused units counted as unspent. */
+  /** Returns the store's outcome with this process's unused prefetched units subtracted from the usage. */
   realUse(charge: LimitCharge, outcome: Outcome): Outcome {
     const units = this.budgets.find(charge)?.stock?.units;
     return units ? withUse(charge, outcome, usedOf(charge, outcome) - units, outcome.lapsesAtMs) : outcome;
   }
 
-  /** Gives back all that is unused. */
+  /** Refunds all unused prefetched units to the store. */
   async flush(): Promise<void> {
     await Promise.all([...this.stocked].map(({ stock }) => this.returnAll(stock!)));
   }
 
-  /** Takes nothing more. */
+  /** Stops prefetching, and stops the sweep. `flush` refunds the units that are still held. */
   close(): void {
     this.isClosed = true;
     clearTimeout(this.timer);
@@ -148,7 +161,10 @@ export class Prefetcher {
     return decision;
   }
 
-  /** Takes a cost out of a stock. If it cannot, the stock goes back first, so that the store decides on real use. */
+  /**
+   * Pays a charge from prefetched units, and returns its outcome. If it cannot, it refunds all the stock and
+   * returns undefined, so that the store decides on the true usage.
+   */
   private payFrom(
     stock: Stock,
     charge: LimitCharge,
@@ -158,7 +174,8 @@ export class Prefetcher {
   ): LimitOutcome | undefined {
     const lot =
       charge.cost > 0 && stock.pauses === 0 ? stock.lotFor(charge.cost, clockMs, realMs) : undefined;
-    // The known count includes the stock. It shows a block or a lower maximum as soon as this process knows of one.
+    // Check the last known count, which includes the stock, in case the client has been blocked or its maximum
+    // lowered.
     const known = lot && this.lastKnown.outcomeOf(charge, nowMs);
     const isBlocked = known?.remaining === 0 && this.lastKnown.memory.blockedUntilMs(charge) > nowMs;
     if (!known || isBlocked || known.used! > charge.limit)
@@ -167,7 +184,7 @@ export class Prefetcher {
     return withUse(charge, known, Math.max(known.used! - stock.units, charge.cost), lot.lapsesAtMs, lot);
   }
 
-  /** Starts to take more for each busy client whose stock is half empty. */
+  /** Starts another prefetch for each busy client whose stock is less than half of what it needs. */
   private restock(charges: readonly LimitCharge[], stocks: readonly (Stock | undefined)[]): void {
     for (let i = 0; i < charges.length; i++) {
       const [stock, { policy, cost }] = [stocks[i], charges[i]];
@@ -178,7 +195,8 @@ export class Prefetcher {
   }
 
   private async take(stock: Stock, charge: LimitCharge): Promise<void> {
-    // Checks that were waiting for the last lot and found it too small ask the store first.
+    // Yield first, so that checks which waited for the previous prefetch and could not use it reach the store
+    // before this one.
     await Promise.resolve();
     const left = this.lastKnown.outcomeOf(charge).remaining - this.lastKnown.costInFlightOn(charge);
     const room = Math.min(
@@ -188,7 +206,8 @@ export class Prefetcher {
     );
     const cost = Math.floor(room) - stock.units;
     if (cost >= 2 * charge.cost && !this.isClosed && !this.shared.outage && stock.pauses === 0) {
-      // A bucket's refund goes by the maximum, which an override or a new plan may have changed.
+      // Keep the latest maximum for refunds. A token bucket's refund depends on it, and an override may have
+      // changed it.
       stock.charge = { ...stock.charge, limit: charge.limit };
       const askedAtMs = performance.now();
       const result = await this.shared.takeAhead({ ...charge, cost, blockMs: 0, shadow: false });
@@ -204,7 +223,7 @@ export class Prefetcher {
     await this.giveBack(stock, Infinity, Infinity);
   }
 
-  /** Gives back the lots that cannot be used at these times. */
+  /** Refunds the lots that have expired by these times. Pass `Infinity` for both to refund all of them. */
   private giveBack(stock: Stock, clockMs: number, realMs: number): Promise<unknown> | undefined {
     const before = stock.units;
     const refunds = before > 0 ? stock.removeUnusable(clockMs, realMs) : [];
@@ -239,8 +258,9 @@ export class Prefetcher {
 }
 
 /**
- * An empty lot for units that the store recorded at its `storeMs`, which was no earlier than `askedAtMs` by
- * `performance.now()`. A window's units can be used only in that window. A bucket has none.
+ * Makes an empty lot for units that the store recorded at its own time `storeMs`, in a command sent at
+ * `askedAtMs` by `performance.now()`. The lot expires after `lifeMs`, or when its units stop counting if that
+ * is sooner. A token bucket has no window, so only `lifeMs` applies to it.
  */
 function lotOf(
   { strategy, lapsesAtMs }: LimitCharge,
@@ -248,8 +268,8 @@ function lotOf(
   askedAtMs: number,
   lifeMs: number,
 ): Lot {
-  const usableMs = strategy === 'tokenBucket' ? lifeMs : Math.min(lifeMs, lapsesAtMs - storeMs);
-  // The store's time is rounded down, so its window may end up to a millisecond sooner than it seems.
+  const usableMs = TRAITS[strategy].refills ? lifeMs : Math.min(lifeMs, lapsesAtMs - storeMs);
+  // Subtract 1 ms from the real deadline. The store's time is rounded down, so its window may end that much sooner.
   return {
     units: 0,
     lapsesAtMs,
@@ -258,7 +278,10 @@ function lotOf(
   };
 }
 
-/** The outcome of a charge that fits, with `used` units counted. `lot` is where its cost came from. */
+/**
+ * Builds the outcome of an admitted charge, with `used` as the usage. `lot` is the prefetched lot that paid its
+ * cost.
+ */
 function withUse(
   { limit }: LimitCharge,
   { risesAtMs }: Outcome,

@@ -2,36 +2,51 @@ import type { LimitCharge, Lot } from '../charges/charge.js';
 
 const RATE_WINDOW_MS = 1000;
 
-/** The units of one budget that this process has taken ahead, and how fast the client uses them. It does no I/O. */
+/**
+ * Holds the units of one budget that this process has prefetched, and measures how fast the client uses them.
+ * It does no I/O.
+ */
 export class Stock {
-  /** The sum of the lots. */
+  /** How many prefetched units are unused, in all lots together. */
   units = 0;
-  /** Units in no lot: on their way back to the store, or set aside for a request that other limits may yet refuse. */
+  /**
+   * Units that have left their lot but are not settled: they are being refunded to the store, or are reserved
+   * for a request that another limit may still refuse.
+   */
   unitsAway = 0;
-  /** The command in flight that takes more. */
+  /** The prefetch command that is in flight for this budget, if any. */
   taking: Promise<void> | undefined = undefined;
-  /** How many peeks, resets and blocks of this budget are under way. Nothing is taken or used meanwhile. */
+  /**
+   * How many peeks, resets and blocks of this budget are under way. While any is, no units are prefetched or
+   * used.
+   */
   pauses = 0;
 
-  /** The undecided requests for which units are set aside. A refusal puts those back. */
+  /**
+   * The decisions still awaited by requests that have reserved units here. A refusal returns its units to the
+   * stock.
+   */
   readonly borrowers = new Set<Promise<unknown>>();
 
-  /** Oldest first. */
+  /** The lots that have units left, oldest first. A lot is the units that one command took from the store. */
   private lots: Lot[] = [];
   private usedThisSecond = 0;
   private usedLastSecond = 0;
   private secondStartMs = -Infinity;
   private secondStartRealMs = -Infinity;
 
-  /** `charge` is the latest on the budget, and gives the terms on which units are taken and given back. */
+  /** `charge` is a charge on this budget, which is copied to make the refunds of unused units. */
   constructor(public charge: LimitCharge) {}
 
-  /** About what the client has used in the last second. */
+  /** An estimate of how many units the client has used in the last second. */
   get recentUse(): number {
     return Math.max(this.usedThisSecond, this.usedLastSecond);
   }
 
-  /** `clockMs` is the time by the app's clock, or 0 if it has none. */
+  /**
+   * Adds a cost to the count behind `recentUse`. `clockMs` is the time by the app's `clock`, or 0 if it has
+   * none, and `realMs` is `performance.now()`.
+   */
   noteUse(cost: number, clockMs: number, realMs: number): void {
     const elapsedMs = Math.max(clockMs - this.secondStartMs, realMs - this.secondStartRealMs);
     if (elapsedMs >= RATE_WINDOW_MS) {
@@ -44,20 +59,26 @@ export class Stock {
     this.usedThisSecond += cost;
   }
 
-  /** Lists a request among the `borrowers` until it is decided. */
+  /** Keeps a request's `decision` in `borrowers` until it settles. */
   lendUntil(decision: Promise<unknown>): void {
     const end = (): void => void this.borrowers.delete(decision);
     this.borrowers.add(decision);
     decision.then(end, end);
   }
 
-  /** Whether it holds nothing, and remembers no use that matters. */
+  /**
+   * Whether the stock can be deleted: it has no units and nothing in flight, and the client has been quiet for
+   * a while.
+   */
   isIdle(realMs: number): boolean {
     const isBusy = this.units > 0 || this.unitsAway > 0 || this.taking !== undefined || this.pauses > 0;
     return !isBusy && realMs - this.secondStartRealMs >= 2 * RATE_WINDOW_MS;
   }
 
-  /** The oldest lot that can pay a whole cost. One request draws on one lot, so that its refund names one charge. */
+  /**
+   * Returns the oldest unexpired lot that can pay the whole cost. A cost is never split between lots, so that a
+   * refund of it has a single `lapsesAtMs`.
+   */
   lotFor(cost: number, clockMs: number, realMs: number): Lot | undefined {
     for (const lot of this.lots) if (lot.units >= cost && isUsable(lot, clockMs, realMs)) return lot;
     return undefined;
@@ -71,7 +92,7 @@ export class Stock {
     if (lot.units === 0) this.lots = this.lots.filter((other) => other !== lot);
   }
 
-  /** Empties the lots that cannot be used at these times, and returns the refunds for them. */
+  /** Empties the lots that have expired by these times, and returns the charges that refund their units. */
   removeUnusable(clockMs: number, realMs: number): LimitCharge[] {
     const unusable = this.lots.filter((lot) => !isUsable(lot, clockMs, realMs));
     return unusable.map((lot) => {

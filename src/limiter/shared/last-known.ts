@@ -1,29 +1,35 @@
 import { type BudgetState, emptyState } from '../../core/state.js';
 import { type Charge, type CommandKind, COMMANDS, type Outcome, type StoreResult } from '../../core/store.js';
+import { takesPlace } from '../../core/strategy.js';
 import { hashOf, ScopeIds } from '../../stores/memory/hashing.js';
 import { MemoryStore } from '../../stores/memory/memory-store.js';
 import { spend } from '../../strategies/apply-command.js';
 import { concurrency } from '../../strategies/concurrency.js';
 import { setPeriodEnd } from '../../strategies/periods.js';
-import { type LimitCharge, takesPlace } from '../charges/charge.js';
+import type { LimitCharge } from '../charges/charge.js';
 import { usedOf } from '../charges/decision.js';
 import { executeInMemory, type LimitCommand } from '../ledger/command.js';
 import { catchUpWith } from '../charges/schedule.js';
 
-/** Stands for the places that other processes hold. No lease of this process has it. */
+/**
+ * The `leaseId` under which the local copy records all the places that other processes hold. No real lease has
+ * this id.
+ */
 const OTHERS_LEASE_ID = 2 ** 48;
 const SLOT_BITS = 12;
 
 /**
- * What this process last knew of each budget in the shared store, plus what it has done alone since. Checks go
- * on from here when the store cannot decide. It never counts less than this process has standing.
+ * A copy in memory of each budget as the shared store last reported it, plus what this process has done without
+ * the store since. Checks are decided on this copy when the store cannot answer. It always counts at least what
+ * this process has admitted and not refunded.
  */
 export class LastKnown {
   readonly memory: MemoryStore;
 
-  // Answers can come out of order, so each change to a budget is numbered, and a command notes the number when
-  // it is sent. These tables go by a hash of the budget, so they cost a check no allocation. Budgets that share
-  // a slot only look busier than they are.
+  // Answers can arrive out of order, so `version` numbers every change, and a command notes the number when it
+  // is sent. The first three arrays hold the version of a budget's last answer, last local change and last
+  // local spend. All four are indexed by a hash of the budget, so a check allocates nothing. A hash collision
+  // only makes an answer seem out of date, which is safe.
   private version = 0;
   private readonly answeredAt = new Float64Array(2 ** SLOT_BITS);
   private readonly changedAt = new Float64Array(2 ** SLOT_BITS);
@@ -31,7 +37,7 @@ export class LastKnown {
   private readonly costInFlight = new Float64Array(2 ** SLOT_BITS);
   private readonly scopeIds = new ScopeIds();
 
-  /** The store's clock less this process's. */
+  /** How far the store's clock is ahead of this process's. */
   private clockOffsetMs = 0;
   private lastStoreMs = 0;
 
@@ -43,12 +49,12 @@ export class LastKnown {
     this.memory = new MemoryStore(maxKeys, () => this.now(), warn);
   }
 
-  /** The store's time, as well as it is known. */
+  /** Returns the app's `clock` if it has one, and otherwise an estimate of the store's current time. */
   now(): number {
     return this.clock ? this.clock() : Date.now() + this.clockOffsetMs;
   }
 
-  /** Applies a command without the store. */
+  /** Applies a command to the local copy only, and records that its budgets have changed. */
   execute(kind: CommandKind, charges: readonly LimitCharge[]): StoreResult {
     const result = executeInMemory(this.memory, kind, charges, this.now());
     if (COMMANDS[kind].writes) for (const charge of charges) this.noteChange(charge);
@@ -56,28 +62,37 @@ export class LastKnown {
     return result;
   }
 
-  /** How a budget stands, but for the checks in flight. */
+  /**
+   * Peeks at the local copy of a budget. The result does not include checks that the store has not answered
+   * yet.
+   */
   outcomeOf(charge: LimitCharge, nowMs: number = this.now()): Outcome {
     if (charge.periodsMs) catchUpWith(nowMs, [charge]);
     return this.memory.peek(charge, nowMs);
   }
 
-  /** What the checks in flight on a budget will spend, if they are admitted. */
+  /** Returns the total cost of the commands on this budget that the store has not answered yet. */
   costInFlightOn(charge: Charge): number {
     return this.costInFlight[this.slotOf(charge)];
   }
 
-  /** Marks the answers that are still to come for this budget as possibly out of date. */
+  /**
+   * Records that this process has changed the budget, so that answers to commands already sent are treated as
+   * out of date.
+   */
   noteChange(charge: Charge): void {
     this.changedAt[this.slotOf(charge)] = ++this.version;
   }
 
-  /** Whether this process has refunded, reset or otherwise changed the budget since, other than by a check. */
+  /** Whether `noteChange` has been called for this budget since `version`, as it is for a refund or a reset. */
   hasChangedSince(version: number, charge: Charge): boolean {
     return this.changedAt[this.slotOf(charge)] > version;
   }
 
-  /** Call it as a command is sent, and `end` when it ends. Returns the version to judge its answer by. */
+  /**
+   * Records that a command is being sent. Call `end` when it is answered or fails. Returns the current version,
+   * to pass to `learn` with the answer.
+   */
   begin(command: LimitCommand): number {
     this.countInFlight(command, 1);
     return this.version;
@@ -87,7 +102,10 @@ export class LastKnown {
     this.countInFlight(command, -1);
   }
 
-  /** Whether the store's admission is too much on top of what this process admitted alone while it waited. */
+  /**
+   * Whether the store has admitted a cost that no longer fits, because this process admitted other calls
+   * without the store while it waited for that answer.
+   */
   isOvertaken({ charges }: LimitCommand, { outcomes }: StoreResult, version: number): boolean {
     for (let i = 0; i < charges.length; i++) {
       const charge = charges[i];
@@ -98,30 +116,35 @@ export class LastKnown {
   }
 
   /**
-   * The store read `storeMs` at some moment between the question and now. The offset stays if it agrees with that.
-   * Otherwise it goes to the least that is possible, so that nothing lapses here before it does in the store.
+   * Updates the estimate of the store's clock, which read `storeMs` at some moment between `askedAtMs` and now.
+   * The current offset is kept if it agrees with that. Otherwise it becomes the smallest that does, so that no
+   * cost lapses in the local copy before it does in the store.
    */
   setClock(storeMs: number, askedAtMs: number): void {
-    // The answers of a batch all have one time.
+    // Skip a time that was just seen, since all the answers of one batch have the same time.
     if (storeMs === this.lastStoreMs) return;
     const leastMs = (this.lastStoreMs = storeMs) - Date.now();
     const aheadMs = this.clockOffsetMs - leastMs;
     if (aheadMs < 0 || aheadMs > performance.now() - askedAtMs) this.clockOffsetMs = leastMs;
   }
 
-  /** Takes in the store's answer to a command that was sent at `version`. */
+  /**
+   * Updates the local copy from the store's answer. `version` is what `begin` returned when the command was
+   * sent.
+   */
   learn({ kind, charges }: LimitCommand, result: StoreResult, version: number): void {
     for (let i = 0; i < charges.length; i++) {
       const charge = charges[i];
       const slot = this.slotOf(charge);
       const isLatest = Math.max(this.answeredAt[slot], this.changedAt[slot]) <= version;
       if (!COMMANDS[kind].hasOutcomes) {
-        // A later answer has already told how the budget stands after a reset.
+        // Repeat the change on the local copy. Skip a reset if the budget has changed since, so as not to erase
+        // newer costs.
         if (kind !== 'reset' || isLatest) this.execute(kind, [charge]);
         continue;
       }
       const outcome = result.outcomes[i];
-      // A peek may have asked on other terms, such as another maximum, so it lowers nothing.
+      // Only the latest answer may lower the count. A peek never does, because it may have used another maximum.
       const mayLower = isLatest && kind !== 'peek';
       this.memory.update(charge, result.nowMs, (state) => {
         const { blockedUntilMs } = state;
@@ -135,7 +158,7 @@ export class LastKnown {
 
   private countInFlight({ kind, charges }: LimitCommand, sign: number): void {
     if (!spends(kind)) return;
-    // Costs are capped so that the sums stay exact, and so return to 0.
+    // Cap each cost, so that the sum stays an exact integer and returns to 0 when all the commands have ended.
     for (let i = 0; i < charges.length; i++)
       this.costInFlight[this.slotOf(charges[i])] += sign * Math.min(charges[i].cost, 2 ** 32);
   }
@@ -150,9 +173,10 @@ function spends(kind: CommandKind): boolean {
 }
 
 /**
- * Brings a state into line with the store's outcome. That tells how much counts, but not when each unit was
- * spent, so the units of other processes count from now. Up to `costInFlight` of them may be this process's own
- * checks, which are counted when they end. Only with `mayLower` is a count lowered or a block lifted.
+ * Changes a local state to agree with the store's outcome. The outcome says how many units count but not when
+ * they were spent, so any that the state lacks are added as spent now. Up to `costInFlight` of them are left
+ * out, since they may be this process's own checks, which are added when they are answered. The count is
+ * lowered, or a block lifted, only if `mayLower` is true.
  */
 function adopt(
   state: BudgetState,
@@ -178,17 +202,18 @@ function adopt(
     Object.assign(state, emptyState());
     known = spend(state, { ...charge, cost: used }, nowMs);
   }
-  // A period keeps its end when its anchor changes.
+  // Use the store's end of the period if it is later, as it can be after a change of anchor.
   if (charge.periodsMs && outcome.lapsesAtMs > state.untilMs) setPeriodEnd(state, charge, outcome.lapsesAtMs);
   state.blockedUntilMs = Math.max(knownBlockMs, outcome.fits ? 0 : blockEndIn(outcome, known, charge, nowMs));
 }
 
 /**
- * When the block ends that a refusal shows. It shows one if the count alone does not explain it. Otherwise any
- * block that the client earned is over, which `nowMs` records, so that the same excess earns no second one.
+ * Works out a `blockedUntilMs` from a refusal, since outcomes do not report blocks. The client is blocked if
+ * the refusal is stricter than `known`, the outcome from the count alone. Otherwise, for a limit that blocks,
+ * it returns `nowMs` to record a block that has ended, so that the same excess does not start another.
  */
 function blockEndIn(refusal: Outcome, known: Outcome, charge: Charge, nowMs: number): number {
-  // Under `resetsAfterBlock`, every refusal is part of a block.
+  // With `resetsAfterBlock`, a client is only ever refused while it is blocked, so `risesAtMs` is the block's end.
   if (charge.resetsAfterBlock) return refusal.risesAtMs;
   const isBlocked = refusal.remaining === 0 && (known.remaining > 0 || refusal.risesAtMs > known.risesAtMs);
   if (isBlocked) return refusal.risesAtMs;

@@ -191,7 +191,8 @@ export class Backlog {
     }
     return budgets.change(budgets.findOrAdd(charge), (budget) => {
       budget.follow(charge);
-      // A new cost must not be joined with a lapsed one. Places are never joined, and there can be thousands.
+      // Drop lapsed operations first, so that a new cost is not merged into one. Skip that for concurrency
+      // places, which are never merged, and of which there can be thousands.
       if (!budget.writing && !charge.leaseId) budget.dropLapsed(this.lastKnown.now());
       return change(budget);
     });

@@ -70,7 +70,7 @@ export class OperationWriter {
       attempt.deadlineMs = performance.now() + this.context.timeoutMs;
       operation.mayBeStored = true;
       reply.onLateAnswer((late) => {
-        // A store that ignores deadlines can apply this attempt after it has been given up and replaced.
+        // If this attempt was already given up and replaced, but the store has applied it after all, undo it.
         if (operation.attempt !== attempt) return late && this.backlog.undo([charge], late);
         // The store says that it never applied the attempt, so there is no need to read the marker.
         if (!late && !budget.writing) operation.attempt = undefined;

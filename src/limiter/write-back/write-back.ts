@@ -6,21 +6,30 @@ import type { LocalBudget } from '../shared/local-budget.js';
 import type { OperationWriter } from './operation-writer.js';
 import type { Failure } from '../shared/reply.js';
 
-/** A round ends before the pause begins, so a slow store gets fewer than these 2,000 operations a second. */
+/** The most operations in one round of writes. With `PAUSE_MS` between rounds, that is at most 2,000 a second. */
 const OPERATIONS_PER_ROUND = 100;
 const PAUSE_MS = 50;
 /** The pause after a round in which nothing could be written. */
 const LONG_PAUSE_MS = 500;
-/** While the store is failing, a round only drops what has lapsed, and so can look at more. */
+/**
+ * How many operations a round visits while the store is failing. It can be large, since it then only drops
+ * lapsed ones.
+ */
 const OPERATIONS_PER_SWEEP = 2000;
 /** `flush` gives up after this many passes in a row that write nothing. */
 const MAX_FRUITLESS_PASSES = 3;
 
-/** Decides when pending operations go to the store: in paced rounds, before a check on their budget, and at `flush`. */
+/**
+ * Decides when pending operations are written to the store: in background rounds at a limited rate, at once
+ * when a check needs their budget, and all together on `flush`.
+ */
 export class WriteBack {
   private readonly timers = new Timers();
   private timer: NodeJS.Timeout | undefined;
-  /** Goes round the budgets, so that one which keeps failing holds up no other. */
+  /**
+   * Where the next round continues among the pending budgets, so that one which keeps failing does not hold up
+   * the others.
+   */
   private cursor: Iterator<LocalBudget, undefined> = [].values();
   /** How many operations are sent at once. It shrinks when the store cannot answer that many in time. */
   private roundSize = OPERATIONS_PER_ROUND;
@@ -33,7 +42,10 @@ export class WriteBack {
     private readonly writer: OperationWriter,
   ) {}
 
-  /** Starts the rounds, which go on until nothing is pending. */
+  /**
+   * Schedules the next background round of writes, unless one is scheduled. Rounds repeat until nothing is
+   * pending.
+   */
   wake(pauseMs: number = PAUSE_MS): void {
     if (this.isClosed) return;
     this.timer ??= this.timers.after(pauseMs, async () => {
@@ -52,11 +64,12 @@ export class WriteBack {
   }
 
   /**
-   * Writes the pending budgets with no pause, for as long as that makes progress and the store passes its
-   * probes. The first probe's timeout counts from `sinceMs`.
+   * Writes all pending operations now, with no pauses. It gives up if the store fails a probe, or several
+   * passes write nothing. The first probe's timeout counts from `sinceMs`.
    */
   async flush(sinceMs?: number): Promise<void> {
-    // A store that is back answers its old commands first, and those late answers can add operations.
+    // Probe a failing store before listing the pending budgets. When it recovers it answers its old commands
+    // first, and those late answers can add operations.
     if (this.link.isFailing && (await this.link.probe(sinceMs))) return;
     if (await this.writeNow([...this.backlog.budgets.pending()]))
       await this.writeNow([...this.backlog.budgets.pending()]);
@@ -67,10 +80,13 @@ export class WriteBack {
     clearTimeout(this.timer);
   }
 
-  /** Resolves to whether all of these budgets were written. */
+  /**
+   * Writes these budgets, retrying those that fail for as long as there is progress. Resolves to whether all
+   * were written.
+   */
   private async writeNow(left: LocalBudget[]): Promise<boolean> {
     const { link } = this;
-    for (let fruitless = 0; left.length > 0; ) {
+    for (let fruitless = 0; left.length > 0;) {
       if (fruitless === MAX_FRUITLESS_PASSES) return false;
       if ((link.isFailing || fruitless > 0) && (await link.probe())) return false;
       if (fruitless > 1) await this.writer.deadlinesPassed(left);
@@ -80,14 +96,18 @@ export class WriteBack {
       for (let round; failed.length < roundSize && (round = takeRound(queue, this.roundSize)).length > 0;)
         failed.push(...(await this.writeRound(round)));
       left = [...queue, ...failed];
-      // If several operations timed out together, a smaller round is a new chance.
-      const isSmaller = this.roundSize < roundSize && (failed.length > 1 || failed[0]?.operations.length > this.roundSize);
+      // Count the pass as progress if timeouts have shrunk `roundSize`, since sending fewer at once may succeed.
+      const isSmaller =
+        this.roundSize < roundSize && (failed.length > 1 || failed[0]?.operations.length > this.roundSize);
       fruitless = this.writtenCount > writtenCount || isSmaller ? 0 : fruitless + 1;
     }
     return true;
   }
 
-  /** The next budgets to write. While the store is failing there are none, and lapsed operations are dropped. */
+  /**
+   * Returns the budgets for the next round. While the store is failing, it returns none, and only drops lapsed
+   * operations.
+   */
   private nextRound(): LocalBudget[] {
     const size = this.link.isFailing ? OPERATIONS_PER_SWEEP : this.roundSize;
     let round = takeRound(this.cursor, size);
@@ -97,23 +117,32 @@ export class WriteBack {
     return [];
   }
 
-  /** Resolves to the budgets that could not be written. */
+  /**
+   * Writes these budgets at the same time, and resolves to those that failed. It shrinks `roundSize` if most of
+   * them timed out, and otherwise lets it grow back.
+   */
   private async writeRound(round: readonly LocalBudget[]): Promise<LocalBudget[]> {
     const failures = await Promise.all(round.map((budget) => this.write(budget, 'background')));
     const timeouts = failures.filter((failure) => failure?.error instanceof StoreTimeoutError).length;
     if (timeouts > round.length / 2) this.roundSize = Math.ceil(this.roundSize / 4);
-    else if (round.length > 0) this.roundSize = Math.min(Math.ceil(this.roundSize * 1.1), OPERATIONS_PER_ROUND);
+    else if (round.length > 0)
+      this.roundSize = Math.min(Math.ceil(this.roundSize * 1.1), OPERATIONS_PER_ROUND);
     return round.filter((_, index) => failures[index]);
   }
 
-  /** Checks that are decided alone meanwhile add operations, so this goes on until none is left. */
+  /**
+   * Writes a budget's operations, and then any block, until nothing is pending or a write fails. It loops,
+   * because checks that are decided without the store meanwhile can add operations.
+   */
   private async writeAll(budget: LocalBudget, sender: Sender): Promise<Failure | undefined> {
     const { link, writer } = this;
-    // A write that meets a failing store can be in doubt for a whole timeout, so a probe goes first.
+    // If the store is failing, probe it first. A write with no reply could not be retried until its whole
+    // timeout had passed.
     let failure = await (link.isFailing ? (link.standingFailure ?? link.probe()) : undefined);
     while (!failure && this.backlog.dropLapsed(budget)) {
       const operations = budget.independentOperations.slice(0, this.roundSize);
-      // Writes that fail together count as one failure of the store.
+      // Send all but the first write as `background`, so that if they fail together, `Link` counts only one
+      // failure.
       const writes = operations.map((each, i) => writer.write(budget, each, i === 0 ? sender : 'background'));
       const failures = await Promise.all(writes.length > 0 ? writes : [writer.writeBlock(budget, sender)]);
       this.writtenCount += failures.filter((each) => !each).length;
