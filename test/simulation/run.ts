@@ -13,7 +13,7 @@ const { values } = parseArgs({
     from: { type: 'string', default: '1' },
     /** The built entry point `./limiter` of another release, to run that. */
     library: { type: 'string' },
-    /** Counts the runs that fail, rather than stop at the first. */
+    /** Lists the runs that fail, rather than stop at the first. */
     count: { type: 'boolean' },
   },
 });
@@ -42,10 +42,14 @@ async function main() {
   let failed = 0;
   for (let seed = Number(values.from); seed < Number(values.from) + Number(values.runs); seed++) {
     const scenario = scenarioOf(seed, { prefetches: !values.library });
-    if (!(await play(library, scenario))) continue;
+    const violation = await play(library, scenario);
+    if (!violation) continue;
     failed++;
     process.exitCode = 1;
-    if (values.count) continue;
+    if (values.count) {
+      console.log(`Seed ${seed}: ${violation}`);
+      continue;
+    }
     const shortest = await shrink(library, scenario);
     console.log(`Seed ${seed}: ${await play(library, shortest)}`);
     return console.log(inspect(shortest, { depth: 4, breakLength: 160, compact: 3 }));

@@ -118,7 +118,8 @@ export class SimulatedStore {
     });
     if (command.kind === 'consume' || command.kind === 'spend') command.charges.forEach(this.onCharge);
     if (command.kind === 'reset') command.charges.forEach(this.onReset);
-    return applyCommand(command, states, command.nowMs ?? time.nowMs);
+    // A write-back that is held up past the end of a window would, by the app's clock, turn the store's time back.
+    return applyCommand(command, states, (!isWriteBack(command) && command.nowMs) || time.nowMs);
   }
 }
 
