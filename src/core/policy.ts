@@ -25,7 +25,7 @@ export interface PolicyFields {
   perRoute: boolean;
   count: 'all' | 'failures' | 'successes' | CountFunction;
   resetOnSuccess: boolean;
-  /** A list has at least two entries. */
+  /** The length of a block, or a list of at least two lengths for successive blocks. 0 means that none starts. */
   blockSeconds: number | readonly number[];
   maxWaitMs: number;
   prefetch: number;

@@ -1,4 +1,4 @@
-/** Sweeps, purges and TTLs remove a budget no sooner than this after it expires. */
+/** How long after a budget expires a store must wait before it deletes the budget, whether by a purge or a TTL. */
 export const HOUSEKEEPING_GRACE_MS = 1000;
 
 /** The stored state of one budget. All its numbers are integers. */

@@ -112,7 +112,10 @@ export interface Outcome {
 export interface StoreResult {
   /** The time at which the command was applied. */
   readonly nowMs: number;
-  /** One for each charge of a `consume`, `peek`, `spend` or `renew`, in order. Otherwise empty. */
+  /**
+   * An outcome for each charge of a `consume`, `peek`, `spend` or `renew`, in order. It is empty for other
+   * commands.
+   */
   readonly outcomes: readonly Outcome[];
 }
 

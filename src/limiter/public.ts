@@ -15,7 +15,7 @@ export type { RateLimitOverride, RateLimitOverrideOptions } from './overrides/ov
 export type { RateLimitDecisionEvent, RateLimitEvent } from './reporting/subscriptions.js';
 export type { RateLimitLeaseLostEvent, RateLimitThresholdEvent } from './reporting/subscriptions.js';
 
-// For writing a store.
+// The exports below are for writing a custom store.
 export type { RecordCollection, RecordStore, StoredRecord } from '../core/records.js';
 export type { Charge, CommandKind, Outcome, RateLimitStore } from '../core/store.js';
 export {

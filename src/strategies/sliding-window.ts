@@ -8,7 +8,10 @@ const LAPSES_AT = 0;
 const SPENT_BEFORE = 1;
 const ENTRY = 2;
 
-/** The offset of the first entry whose `field` is at least `value`, or the log's length. */
+/**
+ * Returns the offset of the first entry whose `field` is at least `value`, or the log's length if there is
+ * none.
+ */
 function seek(log: readonly number[], field: number, value: number): number {
   let low = 0;
   let high = log.length / ENTRY;

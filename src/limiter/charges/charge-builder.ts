@@ -21,7 +21,7 @@ import type { StoreOffer } from '../ledger/offer.js';
 export interface Caller {
   /** The string that identifies the client in a store, from `clientOfKey` or `clientOfAddress`. */
   readonly client: string;
-  /** The key that was given, or else the address. */
+  /** The client's key if a manual check gave one, and otherwise its address. */
   readonly key: string | number;
   /** The client's IP address, or for IPv6 its prefix. Undefined if a manual check was given only a key. */
   readonly address: string | undefined;

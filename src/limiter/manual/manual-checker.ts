@@ -24,7 +24,7 @@ const CHECK_PARSERS: Parsers<RateLimitCheckOptions> = {
 interface Check {
   readonly kind: 'consume' | 'peek';
   readonly limits: readonly Limit[];
-  /** Undefined if the client is exempt, or the limiter is disabled. */
+  /** Who the check is for. It is undefined if the client is exempt, or the limiter is disabled. */
   readonly caller: Caller | undefined;
   readonly options: RateLimitCheckOptions | undefined;
   readonly req: object | undefined;

@@ -94,9 +94,9 @@ export function replay(
   const realMs = performance.now();
   let nowMs = 0;
   for (const { decidedAtMs, changesAtMs, askedAtMs, answeredAtMs } of remembered) {
-    // The store decided at some moment between the question and the answer, so its time now is known only
-    // between two bounds. The later tells when to stop repeating. Waits are quoted from the earlier, so that
-    // none is too short.
+    // The store decided at some moment between `askedAtMs` and `answeredAtMs`, so its time now is between two
+    // bounds. Use `latestMs` to decide whether the answer has expired, and report `earliestMs`, so that the
+    // client's wait is never too short.
     const earliestMs = command.nowMs ?? decidedAtMs + Math.floor(realMs - answeredAtMs);
     const latestMs = command.nowMs ?? decidedAtMs + Math.ceil(realMs - askedAtMs);
     const ageMs = Math.max(realMs - askedAtMs, latestMs - decidedAtMs);

@@ -173,8 +173,9 @@ export class SharedStore {
   }
 
   /**
-   * Waits for `work` and the commands in flight, for a timeout at most, and then writes all that is pending.
-   * At shutdown, a store that has been silent for a timeout since the first such call is not waited for again.
+   * Waits up to one timeout for `work` and the commands in flight, and then writes all that is pending. A
+   * shutdown flushes several times, and those flushes share one timeout for as long as the store answers
+   * nothing.
    */
   async flush(work: Promise<unknown>, isShutdown: boolean): Promise<void> {
     const { link } = this;
