@@ -5,14 +5,20 @@ import type { StoreCommand, StoreResult } from '../core/store.js';
 import { takeIndependent, takeRelated } from './independent.js';
 import { type Queued, shed } from './shedding.js';
 
-/** Bounds memory, whatever the rate and the timeout. */
+/** The most commands that may wait for a store. It bounds memory, whatever the rate and the timeout. */
 export const MAX_QUEUE_LENGTH = 20_000;
 /** A command should be answered within this share of the timeout. The rest allows for a slow batch. */
 export const TIMEOUT_SHARE = 0.8;
-/** Shedding reads the whole queue, so it keeps only this share of what would fit, and is seldom needed. */
+/**
+ * Shedding keeps only this share of the commands that would fit, so that its scan of the whole queue is seldom
+ * repeated.
+ */
 const KEPT_SHARE = 0.8;
 
-/** Moves queued commands of a batch's own clients to the end of that batch, and returns them. It must answer them too. */
+/**
+ * Lets a running batch take over queued commands of its own clients that pass `accepts`. The batch must answer them
+ * too, after its own.
+ */
 export type TakeQueued<Command = StoreCommand> = (accepts: (command: StoreCommand) => boolean) => Command[];
 
 /** Applies commands in order. An `Error` in the answer fails its own command; a rejection fails them all. */
@@ -21,20 +27,20 @@ export type BatchRunner<Command = StoreCommand> = (
   takeQueued: TakeQueued<Command>,
 ) => Promise<readonly (StoreResult | Error)[]>;
 
-/** Each is read when it is needed, so it can be a getter. */
+/** The options of a `Batcher`. Each is read every time that it is needed, so it can be a getter. */
 export interface BatcherOptions {
   /** The most commands in one batch. */
   readonly maxBatchSize: number;
   /** The most batches in flight. */
   readonly maxInFlight: number;
   /**
-   * With this, and room for several in flight, a load that goes on is halved if each half has so many commands.
-   * The process then works on one half while the store has the other.
+   * Under sustained load, the commands are split into two batches if each gets at least this many and `maxInFlight`
+   * allows. Node then works on one half while the store has the other.
    */
   readonly minBatchSize?: number;
-  /** The store may run batches in any order, so two in flight must not have the same client. */
+  /** Set this if the store may run batches in any order. Two batches in flight then never share a client. */
   readonly isUnordered?: boolean;
-  /** How long a caller waits. Without it, only a full queue is shed. */
+  /** How long a caller waits for an answer. Without it, commands are shed only when the queue is full. */
   readonly timeoutMs?: number;
 }
 
@@ -45,8 +51,8 @@ interface Waiting<Command extends StoreCommand> extends Queued {
 }
 
 /**
- * Group commit: commands that arrive while the store is busy travel together in its next call, in the order
- * that they came. Those that it could not answer in time are shed.
+ * Sends commands to a store in batches (group commit). Those that arrive while the store is busy go together in its
+ * next call, in order of arrival. Those that it could not answer in time are rejected.
  */
 export class Batcher<Command extends StoreCommand = StoreCommand> {
   private queue: Waiting<Command>[] = [];
@@ -56,10 +62,10 @@ export class Batcher<Command extends StoreCommand = StoreCommand> {
   /** How many commands were in flight when a batch last started. */
   private lastLoad = 0;
   private lastBatchMs = 0;
-  /** How long a batch takes: the quicker of the last two, so that one hiccup sheds nothing. */
+  /** The estimated duration of a batch. It is the shorter of the last two, so that one slow batch sheds nothing. */
   private batchMs = 0;
   private readonly onIdle: (() => void)[] = [];
-  /** A batch serves many requests, so it runs in the async context of none of them. */
+  /** The async context in which batches run. A batch serves many requests, so it must not run in any one request's. */
   private readonly context = new AsyncResource('RateLimitBatch');
 
   constructor(
@@ -74,7 +80,7 @@ export class Batcher<Command extends StoreCommand = StoreCommand> {
 
   submit(command: Command): Promise<StoreResult> {
     return new Promise((resolve, reject) => {
-      // Commands time out in the order that they came, so the first shows whether any has.
+      // Drop commands whose callers have timed out. They time out in order, so only the first needs checking.
       if (this.queue[0]?.command.abandoned) this.queue = this.queue.filter(isAwaited);
       this.queue.push({ command, sinceMs: performance.now(), resolve, reject });
       if (this.queue.length > MAX_QUEUE_LENGTH) this.shedTo(MAX_QUEUE_LENGTH * KEPT_SHARE);
@@ -93,12 +99,15 @@ export class Batcher<Command extends StoreCommand = StoreCommand> {
     return this.inFlight.reduce((count, { length }) => count + length, 0);
   }
 
-  /** How many batches can run at once whatever is queued. Any further one is tried only when another has ended. */
+  /**
+   * How many batches can always be in flight. An unordered store gets a second only if it shares no client with the
+   * first.
+   */
   private get guaranteedInFlight(): number {
     return this.options.isUnordered ? 1 : this.options.maxInFlight;
   }
 
-  /** Waits a tick, so that callers that were just answered, and those of the same tick, join the batch. */
+  /** Starts batches on the next tick, so that other commands submitted in this tick can join them. */
   private schedule(): void {
     this.isScheduled = true;
     process.nextTick(this.startBatches);
@@ -171,7 +180,10 @@ export class Batcher<Command extends StoreCommand = StoreCommand> {
     });
   }
 
-  /** The store serves `roundSize` commands in each `batchMs`. The first round is sent whatever its age. */
+  /**
+   * Sheds the commands that would time out in the queue, given that the store serves `roundSize` in each `batchMs`. It
+   * always keeps at least one round.
+   */
   private shedLate(roundSize: number): void {
     const { queue, batchMs } = this;
     if (queue.length <= roundSize || batchMs === 0) return;
@@ -190,13 +202,13 @@ export class Batcher<Command extends StoreCommand = StoreCommand> {
   }
 }
 
-/** Whether the caller still waits for a command. If not, this rejects it. */
+/** Returns whether the caller still waits for a command. If not, it also rejects the command. */
 function isAwaited({ command, reject }: Queued): boolean {
   if (command.abandoned) reject(abandonedError());
   return !command.abandoned;
 }
 
-/** The answer to a command that was dropped because its caller had stopped waiting. */
+/** Creates the error for a command that was dropped because its caller had stopped waiting. */
 export function abandonedError(): Error {
   return new CommandSkippedError('abandoned', 'the check timed out before it reached the store');
 }

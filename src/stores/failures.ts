@@ -1,12 +1,12 @@
 import { CommandSkippedError, describeError, StoreUnavailableError } from '../core/errors.js';
 
-/** The answer to a command that had no effect because the store failed with `cause`. */
+/** Wraps a store's failure in a `CommandSkippedError`, which tells the limiter that the command had no effect. */
 export function notApplied(cause: unknown): CommandSkippedError {
   if (cause instanceof CommandSkippedError) return cause;
   return new CommandSkippedError('down', describeError(cause), { cause });
 }
 
-/** A write was sent, and `cause` leaves open whether the server applied it. */
+/** The error for a write that was sent, but of which it is unknown whether the server applied it. */
 export class UnconfirmedWriteError extends StoreUnavailableError {
   constructor(cause: unknown) {
     super(describeError(cause), { cause });

@@ -1,14 +1,15 @@
 import type { StoreCommand } from '../core/store.js';
 
-/** How many commands a batch should have, and how many it may. */
+/** The `wanted` number of commands in a batch, and the `max` that it may grow to. */
 export interface BatchSize {
   readonly wanted: number;
   readonly max: number;
 }
 
 /**
- * Splits a queue into a batch that can run beside the `running` commands, and the rest. No client is in both, and
- * each client's commands stay in order. A full batch still takes those of its own clients, which no other could.
+ * Takes from the queue a batch that can run at the same time as the `running` commands, because it shares no client
+ * with them. Each client's commands stay in order. Beyond `wanted`, it adds only commands of clients that it already
+ * has, since no other batch could run those meanwhile.
  */
 export function takeIndependent<T extends { readonly command: StoreCommand }>(
   queue: readonly T[],
@@ -34,8 +35,8 @@ export function takeIndependent<T extends { readonly command: StoreCommand }>(
 }
 
 /**
- * Splits a queue into the commands that can join the `running` batch, and the rest. One that joins has only
- * clients of that batch, and overtakes no command of those clients.
+ * Takes from the queue the commands that can join the `running` batch. Such a command passes `accepts`, has only
+ * clients of that batch, and overtakes no queued command of those clients.
  */
 export function takeRelated<T extends { readonly command: StoreCommand }>(
   queue: readonly T[],

@@ -1,23 +1,24 @@
 import { CommandSkippedError } from '../core/errors.js';
 import type { StoreCommand } from '../core/store.js';
 
-/** A command that waits for a store. */
+/** A command in a store's queue, and the function that fails it. */
 export interface Queued {
   readonly command: StoreCommand;
   readonly reject: (error: unknown) => void;
 }
 
 /**
- * Rejects all but `room` of the commands, and returns the others in their order. Each set of limits gets an
- * equal share of the room, so a flood that changes its keys crowds out no other route. Within a share,
- * the clients with the most commands waiting lose theirs first.
+ * Rejects all but `room` of the commands, and returns the rest in their order. Each set of limits gets an equal share
+ * of the room, so that a flood on one route cannot crowd out the others. Within a share, the clients with the most
+ * waiting commands lose theirs first.
  */
 export function shed<T extends Queued>(queue: readonly T[], room: number): T[] {
   const error = overloadError();
   const dropped = new Set<T>();
   const groups = groupByLimits(queue).sort((a, b) => a.length - b.length);
   groups.forEach((group, index) => {
-    // Short groups come first, so that what they leave of their share goes to the long ones.
+    // Give this group its equal share of the room that is left. Short groups come first, and leave their surplus to
+    // long ones.
     const share = Math.min(group.length, Math.ceil(room / (groups.length - index)));
     room -= share;
     if (share === group.length) return;
@@ -29,12 +30,14 @@ export function shed<T extends Queued>(queue: readonly T[], room: number): T[] {
   return queue.filter((queued) => !dropped.has(queued));
 }
 
-/** The answer to a command that was shed. */
+/** Creates the error for a command that was dropped because the store is overloaded. */
 export function overloadError(): Error {
   return new CommandSkippedError('overload', 'more checks are waiting than the store can serve in time');
 }
 
-/** Each kind of command is a group of its own, so that a flood of checks does not cost a refund its place. */
+/**
+ * Groups commands by their kind and limits. Kinds are kept apart so that a flood of checks cannot crowd out refunds.
+ */
 function groupByLimits<T extends Queued>(queue: readonly T[]): T[][] {
   const groups = new Map<string, T[]>();
   for (const queued of queue) {
@@ -47,7 +50,10 @@ function groupByLimits<T extends Queued>(queue: readonly T[]): T[][] {
   return [...groups.values()];
 }
 
-/** Among equals the oldest come first, as they have the least time left. */
+/**
+ * Sorts commands so that those of the busiest clients come first. Among equals the oldest do, having the least time
+ * left.
+ */
 function busiestFirst<T extends Queued>(group: readonly T[]): T[] {
   const counts = new Map<string, number>();
   for (const { command } of group) {

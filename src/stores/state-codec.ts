@@ -2,19 +2,19 @@ import { UnreadableBudgetError } from '../core/errors.js';
 import type { BudgetState } from '../core/state.js';
 import { LEASE } from '../strategies/concurrency.js';
 
-/** The format of a state that has no leases and no strikes. Every release reads it. */
+/** The storage format of a state that has no leases and no strikes. Every release can read it. */
 export const FORMAT_VERSION = 1;
-/** The format of the other states, and the newest that this release reads. */
+/** The storage format of a state with leases or strikes. It is the newest that this release can read. */
 export const LATEST_FORMAT_VERSION = 2;
-/** How many numbers every state starts with. */
+/** How many numbers every serialized state starts with: version, spent, untilMs, blockedUntilMs and credit. */
 const HEAD = 5;
 
-/** The oldest format that can hold a state, which is the one to write. */
+/** Returns the format in which to write a state: the oldest that can hold it. */
 export function formatOf({ leases, strikes }: BudgetState): number {
   return leases?.length || strikes ? LATEST_FORMAT_VERSION : FORMAT_VERSION;
 }
 
-/** Refuses a stored value that this release does not know how to read. */
+/** Throws an `UnreadableBudgetError` unless this release can read the format `version`. */
 export function assertKnownFormat(version: unknown): void {
   if (version === FORMAT_VERSION || version === LATEST_FORMAT_VERSION) return;
   throw new UnreadableBudgetError(
@@ -25,9 +25,9 @@ export function assertKnownFormat(version: unknown): void {
 }
 
 /**
- * A state as text: a JSON array of version, spent, untilMs, blockedUntilMs and credit, then the sliding
- * log. Each entry is the distance of its time from the one before, and minus its cost unless that is 1.
- * Before the log, format 2 has the count and the end of the strikes, the number of leases, and the leases.
+ * Writes a state as a JSON array: version, spent, untilMs, blockedUntilMs and credit, and then the sliding log. Each
+ * log entry is its time minus the previous entry's, followed by its negated cost unless that is 1. Format 2 adds,
+ * before the log, the count and the end of the strikes, the number of leases, and the leases.
  */
 export function serializeState(state: BudgetState): string {
   const { spent, untilMs, blockedUntilMs, credit, log = [], leases = [], strikes } = state;
@@ -61,7 +61,7 @@ export function parseState(text: string): BudgetState {
   return state;
 }
 
-/** Adds the strikes and leases to a state, and returns where they end. */
+/** Reads the strikes and leases into `state`, and returns the index in `numbers` at which the log starts. */
 function parseFormat2(numbers: readonly number[], state: BudgetState): number {
   const leasesStart = HEAD + 3;
   assertCounts(numbers, HEAD, leasesStart);

@@ -1,6 +1,9 @@
 import { invalid } from '../core/errors.js';
 
-/** The error for an argument that is not the client it should be. URLs and options hold passwords, so only its kind is shown. */
+/**
+ * Creates the error for an argument that is not the expected client. It shows only the value's type, because a URL or
+ * options may hold a password.
+ */
 export function wrongClient(name: string, client: unknown, location: string, fix: string): Error {
   return invalid(name, client && (Object(client).constructor?.name ?? typeof client), location, fix);
 }

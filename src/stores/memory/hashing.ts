@@ -1,13 +1,13 @@
 import { randomInt } from 'node:crypto';
 
-/** Secret, so that nobody can choose keys that collide. */
+/** Random seeds for the hashes, so that nobody can choose keys that collide. */
 const SEEDS = [randomInt(2 ** 31), randomInt(2 ** 31)];
-/** More than an app declares. Scopes that are made for each client only pass through. */
+/** The cache of scope ids is cleared at this size. That happens only in an app that makes up scopes for each client. */
 const MAX_CACHED_SCOPES = 4096;
 
 /**
- * A hash that is never 0. For a client, seeded with its scope's id, the high bits choose a shard and the low
- * bits a row.
+ * Hashes text to a 32-bit integer that is never 0, which marks an empty row. In a client's hash, the high bits choose a
+ * shard and the low bits a row.
  */
 export function hashOf(text: string, seed: number): number {
   let hash = seed | 0;
@@ -19,8 +19,8 @@ export function hashOf(text: string, seed: number): number {
 }
 
 /**
- * Stands for each scope with a 53-bit hash, so that a budget takes the same room however many scopes there
- * are. Two scopes have one chance in 10^16 of getting the same.
+ * Maps each scope to a 53-bit hash, so that a budget takes the same memory however many scopes there are. Two scopes
+ * have one chance in 10^16 of colliding.
  */
 export class ScopeIds {
   private readonly cache = new Map<string, number>();

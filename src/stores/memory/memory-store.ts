@@ -15,24 +15,24 @@ import { Sweeper } from './sweeper.js';
 import { Table } from './table.js';
 
 /** Where a budget of the call in progress is kept. */
-interface Place {
+interface RowRef {
   shard: Shard;
   /** -1 for a budget that is not held. */
   slot: number;
 }
 
-/** Budgets in this process's memory. It answers at once, and never holds more than `maxKeys`. */
+/** Keeps budgets in this process's memory. It answers synchronously, and never holds more than `maxKeys`. */
 export class MemoryStore {
   private readonly scopeIds = new ScopeIds();
   private readonly table: Table;
   private readonly sweeper: Sweeper;
   private hasWarned = false;
 
-  // Scratch space for each charge of the call in progress, which is never more than one.
+  // Scratch space that every call reuses, with one entry for each charge. Calls are synchronous, so they never overlap.
   private readonly states: BudgetState[] = [];
-  private readonly places: Place[] = [];
+  private readonly rowRefs: RowRef[] = [];
 
-  /** Its timers run in the async context of this call, so it must be made outside any request. */
+  /** Create the store outside any request, because its timers keep the async context of this call. */
   constructor(
     private readonly maxKeys: number,
     private readonly clock: () => number = () => Date.now(),
@@ -48,7 +48,7 @@ export class MemoryStore {
   }
 
   execute(command: StoreCommand): StoreResult {
-    const { states, places } = this;
+    const { states, rowRefs } = this;
     const { kind, charges } = command;
     const nowMs = command.nowMs ?? this.clock();
     for (let i = 0; i < charges.length; i++) this.load(charges[i], i);
@@ -57,7 +57,7 @@ export class MemoryStore {
 
     let newcomers = 0;
     for (let i = 0; i < charges.length; i++) {
-      const { shard, slot } = places[i];
+      const { shard, slot } = rowRefs[i];
       if (slot >= 0) shard.save(slot, states[i], rankAfter(command, result, states[i], i));
       else if (expiresAtMs(states[i]) > 0) newcomers++;
     }
@@ -66,11 +66,14 @@ export class MemoryStore {
     return result;
   }
 
-  /** The commonest command, without the lists of `execute`. Any periods of the charge must reach `nowMs`. */
+  /**
+   * A fast path for a `consume` of one charge, which avoids the arrays of `execute`. Any `periodsMs` must cover
+   * `nowMs`.
+   */
   consume(charge: Charge, nowMs: number): StoreResult {
-    const place = this.load(charge, 0);
+    const rowRef = this.load(charge, 0);
     const outcome = checkOne(this.states[0], charge, nowMs, true, true);
-    this.keep(place, charge, rankByOutcome(outcome), nowMs);
+    this.keep(rowRef, charge, rankByOutcome(outcome), nowMs);
     return { nowMs, outcomes: [outcome] };
   }
 
@@ -80,42 +83,42 @@ export class MemoryStore {
     return checkOne(this.states[0], charge, nowMs, false, false);
   }
 
-  /** When a budget's last block ends, or 0. */
+  /** Returns when the budget's latest block ends or ended, or 0 if it has none. */
   blockedUntilMs(budget: Pick<Charge, 'scope' | 'client'>): number {
     this.load(budget, 0);
     return this.states[0].blockedUntilMs;
   }
 
   /**
-   * Changes a budget's state in place. `change` must neither keep the state nor call this store. A block made
-   * on command stays one for as long as the state is blocked.
+   * Loads a budget's state, lets `change` modify it, and saves it. `change` must neither keep the state nor call this
+   * store. A banned budget keeps that rank for as long as it stays blocked.
    */
   update(charge: Charge, nowMs: number, change: (state: BudgetState) => void): void {
-    const place = this.load(charge, 0);
+    const rowRef = this.load(charge, 0);
     const state = this.states[0];
     change(state);
     const isUsedUp = state.spent - (state.log?.[1] ?? 0) >= charge.limit;
-    this.keep(place, charge, isUsedUp ? Rank.Exhausted : Rank.Open, nowMs);
+    this.keep(rowRef, charge, isUsedUp ? Rank.Exhausted : Rank.Open, nowMs);
   }
 
   close(): void {
     this.sweeper.stop();
   }
 
-  /** Fills the scratch space at `index`. */
-  private load({ scope, client }: Pick<Charge, 'scope' | 'client'>, index: number): Place {
+  /** Loads a budget into `states[index]`, and returns where it is stored. */
+  private load({ scope, client }: Pick<Charge, 'scope' | 'client'>, index: number): RowRef {
     const scopeId = this.scopeIds.of(scope);
     const hash = hashOf(client, scopeId);
     const shard = this.table.shardOf(hash);
     const state = (this.states[index] ??= emptyState());
-    const place = (this.places[index] ??= { shard, slot: -1 });
-    place.shard = shard;
-    place.slot = shard.load(client, scopeId, hash, state);
-    return place;
+    const rowRef = (this.rowRefs[index] ??= { shard, slot: -1 });
+    rowRef.shard = shard;
+    rowRef.slot = shard.load(client, scopeId, hash, state);
+    return rowRef;
   }
 
-  /** Saves the first state of the scratch space. */
-  private keep({ shard, slot }: Place, charge: Charge, byAnswer: Rank, nowMs: number): void {
+  /** Saves `states[0]` as the charge's budget. If the budget is new, it makes room for it first. */
+  private keep({ shard, slot }: RowRef, charge: Charge, byAnswer: Rank, nowMs: number): void {
     const state = this.states[0];
     const rank = rankOf(state, byAnswer, nowMs);
     this.sweeper.noteWrite();
@@ -126,13 +129,16 @@ export class MemoryStore {
     if (hasEvicted) this.warnOnce();
   }
 
-  /** Room is made first: a newcomer that could evict itself would never be limited. */
+  /**
+   * Adds the command's new budgets. It makes room first, because a new budget that evicted itself would never be
+   * limited.
+   */
   private addNewcomers(command: StoreCommand, result: StoreResult, newcomers: number): void {
-    const { states, places } = this;
+    const { states, rowRefs } = this;
     const { charges } = command;
     const hasEvicted = this.table.makeRoom(newcomers, result.nowMs);
     for (let i = 0; i < charges.length && this.size < this.maxKeys; i++) {
-      if (places[i].slot < 0 && expiresAtMs(states[i]) > 0)
+      if (rowRefs[i].slot < 0 && expiresAtMs(states[i]) > 0)
         this.add(charges[i], states[i], rankAfter(command, result, states[i], i));
     }
     if (hasEvicted) this.warnOnce();

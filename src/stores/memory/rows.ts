@@ -1,6 +1,7 @@
 import type { BudgetState } from '../../core/state.js';
 
-// A row is six doubles. The first is read as two 32-bit words instead: a hash, which is 0 in an empty row, and a mark.
+// The offsets in a row, which is six doubles. The first double is used as two 32-bit words: the hash, which is 0 in an
+// empty row, and the mark.
 const SCOPE_ID = 1;
 const SPENT = 2;
 const UNTIL = 3;
@@ -11,7 +12,7 @@ const HASH = 0;
 const MARK = 1;
 const ROW_WORDS = 2 * ROW;
 
-/** The share of rows in use: after a copy, and the bounds past which it is worth making one. */
+/** The share of rows in use right after a resize, and the shares at which the table is grown or shrunk. */
 const LOAD = 0.68;
 const MAX_LOAD = 0.8;
 const MIN_LOAD = 0.4;
@@ -20,12 +21,14 @@ const SPARE_ROWS = 8;
 export const ROW_HASH_BITS = 20;
 const ROW_HASHES = 2 ** ROW_HASH_BITS;
 
-/** What does not fit a row. A log that comes alone is kept bare, which saves an object for each. */
+/**
+ * The parts of a state that do not fit in a row. A log on its own is stored without a wrapping object, to save memory.
+ */
 type Extra = number[] | Pick<BudgetState, 'log' | 'leases' | 'strikes'> | undefined;
 
 /**
- * Budgets in a hash table of fixed capacity, with linear probing. A hash leads straight to the numbers, so a check
- * waits for memory once, where a `Map` of objects would wait three times and take twice the room.
+ * Stores budgets in a hash table of fixed capacity, with linear probing. The numbers are in one typed array, so a check
+ * has one cache miss, where a `Map` of objects would have three and take twice the memory.
  */
 export class Rows {
   size = 0;
@@ -34,7 +37,7 @@ export class Rows {
   private readonly numbers: Float64Array;
   private readonly words: Int32Array;
   private readonly clients: string[];
-  /** Made when the first budget needs it. */
+  /** The `Extra` of each slot. The array is created only when a budget first needs it. */
   private extras: Extra[] | undefined;
 
   constructor(expectedSize = 0) {
@@ -52,7 +55,7 @@ export class Rows {
     return this.size < (this.capacity - SPARE_ROWS) * MIN_LOAD;
   }
 
-  /** The budget's slot, which is good until a removal, or -1. */
+  /** Returns the budget's slot, or -1 if it is not here. The slot is valid until the next removal. */
   find(client: string, scopeId: number, hash: number): number {
     const { words, numbers, clients } = this;
     for (let slot = this.homeOf(hash); ; slot = this.after(slot)) {
@@ -63,7 +66,7 @@ export class Rows {
     }
   }
 
-  /** Gives a new budget a slot, whose state and mark must be written next. The table must not be full. */
+  /** Adds a budget and returns its slot. The caller must then write its state and mark. The table must not be full. */
   add(client: string, scopeId: number, hash: number): number {
     const slot = this.claim(hash);
     this.words[slot * ROW_WORDS + HASH] = hash;
@@ -72,7 +75,9 @@ export class Rows {
     return slot;
   }
 
-  /** A search stops at an empty row, so a later budget whose search passes the gap moves into it. */
+  /**
+   * Removes the budget in the slot `gap`. Later rows move back to fill the gap, because a search stops at an empty row.
+   */
   remove(gap: number): void {
     for (let slot = this.after(gap); this.holds(slot); slot = this.after(slot)) {
       if (this.distance(this.homeOf(this.hashAt(slot)), slot) < this.distance(gap, slot)) continue;
@@ -85,7 +90,7 @@ export class Rows {
     this.size--;
   }
 
-  /** A table with the budgets whose hashes are chosen, and some room for more. */
+  /** Returns a new table with the budgets whose hash passes `isChosen`, sized to leave some room for more. */
   copy(isChosen: (hash: number) => boolean = () => true): Rows {
     const slots: number[] = [];
     for (let slot = 0; slot < this.capacity; slot++)
@@ -125,7 +130,7 @@ export class Rows {
     this.setExtra(slot, leases || strikes ? { log, leases, strikes } : log);
   }
 
-  /** 32 bits that are kept with each budget, for the owner's use. */
+  /** Returns a budget's mark: 32 bits in which `Shard` keeps its rank and the time of its last use. */
   markAt(slot: number): number {
     return this.words[slot * ROW_WORDS + MARK];
   }

@@ -2,35 +2,40 @@ import { type BudgetState, emptyState, expiresAtMs } from '../../core/state.js';
 import { Rank, type RankCounts } from './rank.js';
 import { Rows } from './rows.js';
 
-// A budget's mark holds its rank, whether it has been used more than once, and the shard's clock at its last use.
+// The bits of a budget's mark: its rank, whether it was used more than once, and the shard's `clock` at its last use.
 const RANK_MASK = 0b0111;
 const HAS_RETURNED = 0b1000;
 const TICK_SHIFT = 4;
 const TICK = 1 << TICK_SHIFT;
-/** Eviction takes the idlest of so many, or of up to the larger number while all of them are young. */
+/**
+ * Eviction picks the idlest of this many budgets. It looks at up to `MAX_SAMPLE_SIZE` while all that it sees are young.
+ */
 const SAMPLE_SIZE = 20;
 const MAX_SAMPLE_SIZE = 100;
-/** A budget is young until the shard has had so many uses for each budget of its rank. */
+/** A budget is young while the shard's uses since its last one are fewer than this share of the budgets of its rank. */
 const YOUNG_SHARE = 0.75;
 
-/** Some of the budgets, with what it takes to expire and evict them. */
+/** One part of the table's budgets, with the counts and clock that are needed to expire and evict them. */
 export class Shard {
-  /** No budget here expires, and no ban ends, before this. */
+  /** No budget in this shard expires, and no ban ends, before this time. */
   earliestDueMs = Infinity;
   readonly ranks: RankCounts = [0, 0, 0, 0, 0];
 
   private rows = new Rows();
-  /** It ticks at each use of a budget, and wraps round at 32 bits. */
+  /** A counter that advances at each write of a budget, to measure idleness. It wraps round at 32 bits. */
   private clock = 0;
 
-  /** `storeRanks` is shared by all shards, and each keeps it up to date. */
+  /** `storeRanks` counts the budgets of each rank in all shards. Each shard updates it along with its own `ranks`. */
   constructor(private readonly storeRanks: RankCounts) {}
 
   get size(): number {
     return this.rows.size;
   }
 
-  /** Fills `state` with a budget, and returns its slot: good until one is added or removed, and -1 if it is not held. */
+  /**
+   * Reads a budget into `state`, and returns its slot, which is valid until the next add or removal. For an unknown
+   * budget it clears `state` and returns -1.
+   */
   load(client: string, scopeId: number, hash: number, state: BudgetState): number {
     const slot = this.rows.find(client, scopeId, hash);
     if (slot < 0) clearState(state);
@@ -38,7 +43,7 @@ export class Shard {
     return slot;
   }
 
-  /** A ban keeps its rank for as long as the budget is blocked. */
+  /** Writes the state and rank of an existing budget. A banned budget stays `Banned` for as long as it is blocked. */
   save(slot: number, state: BudgetState, rank: Rank): void {
     const old = this.rankAt(slot);
     if (rank === Rank.Blocked && old === Rank.Banned) rank = old;
@@ -61,7 +66,7 @@ export class Shard {
     const state = emptyState();
     let earliestMs = Infinity;
     for (let slot = 0; slot < rows.capacity; slot++) {
-      // Another budget may move into the slot of one that is removed.
+      // Check the same slot again after a removal, because another budget may have moved into it.
       while (rows.holds(slot)) {
         rows.read(slot, state);
         if (this.rankAt(slot) === Rank.Banned && state.blockedUntilMs <= timeMs)
@@ -80,9 +85,9 @@ export class Shard {
   }
 
   /**
-   * Removes a long idle budget of a rank that this shard holds. Rows are in the order of a secret hash, so a run
-   * of them serves as a sample, though earlier evictions leave some runs with only young budgets. It starts at
-   * random, since to work through them in turn would crowd those ahead.
+   * Evicts the idlest of a sample of this rank's budgets. The shard must have at least one. Consecutive rows serve as
+   * the sample, because their order comes from a secret hash. The start is random: evicting in row order would empty
+   * some stretches of the table and crowd the others.
    */
   evict(rank: Rank): void {
     const { rows } = this;
@@ -103,7 +108,7 @@ export class Shard {
     this.remove(victim);
   }
 
-  /** Hands the budgets whose hashes are chosen to a shard that is empty. */
+  /** Moves the budgets whose hash passes `isChosen` to `other`, which must be empty. */
   moveTo(other: Shard, isChosen: (hash: number) => boolean): void {
     other.rows = this.rows.copy(isChosen);
     this.rows = this.rows.copy((hash) => !isChosen(hash));
@@ -133,7 +138,10 @@ export class Shard {
     return (this.rows.markAt(slot) & RANK_MASK) as Rank;
   }
 
-  /** Uses of the shard since this budget's last. Half count for a client that has come back, which so outlasts others. */
+  /**
+   * Returns how many writes the shard has had since this budget's last. That is halved for a budget used more than
+   * once, so that returning clients outlast one-off ones.
+   */
   private idlenessAt(slot: number): number {
     const mark = this.rows.markAt(slot);
     const uses = (this.clock - (mark & -TICK)) >>> TICK_SHIFT;
@@ -146,7 +154,7 @@ export class Shard {
   }
 }
 
-/** When a budget next needs the sweeper: to lose the rank of a ban, or else to go. */
+/** Returns when the sweeper must next look at a budget: when its ban ends, or else when it expires. */
 function dueAtMs(state: BudgetState, rank: Rank): number {
   return rank === Rank.Banned ? state.blockedUntilMs : expiresAtMs(state);
 }

@@ -3,12 +3,12 @@ import { Timers } from '../../core/timers.js';
 import { SHARD_SIZE, type Table } from './table.js';
 
 const INTERVAL_MS = 1000;
-/** How many passes follow a write at that interval, before the sweeper rests. */
+/** After a write, the sweeper makes this many passes, `INTERVAL_MS` apart, before it sleeps until something expires. */
 const PASSES_AFTER_WRITE = 30;
 
 /**
- * Removes expired budgets, in slices. When writes stop it rests until something is due, and sets no timer if
- * nothing ever will be: a test that runs all its fake timers must come to an end.
+ * Removes expired budgets on a timer, a few shards at a time. When writes stop, it sleeps until the next expiry. It
+ * sets no timer if nothing will expire or the clock stands still, so that a test which runs all its fake timers ends.
  */
 export class Sweeper {
   private readonly timers = new Timers();

@@ -3,23 +3,30 @@ import { type Rank, type RankCounts, rankToEvict } from './rank.js';
 import { ROW_HASH_BITS } from './rows.js';
 import { Shard } from './shard.js';
 
-/** A shard is swept or split in one go. At this size that takes a few milliseconds. */
+/**
+ * About the most budgets in a shard. A shard is swept or split in one go, which at this size takes a few milliseconds.
+ */
 export const SHARD_SIZE = 4096;
 const MAX_SHARDS = 2 ** (32 - ROW_HASH_BITS);
 
 /**
- * All the shards, which together hold at most `maxKeys` budgets. It starts with one and splits them in turn
- * (linear hashing), so that few budgets stay together in the processor's cache.
+ * A hash table of at most `maxKeys` budgets, divided into shards. It starts with one shard and splits them in turn as
+ * it grows (linear hashing), so that a small table stays compact enough for the processor's cache.
  */
 export class Table {
   private readonly ranks: RankCounts = [0, 0, 0, 0, 0];
   readonly shards: Shard[] = [new Shard(this.ranks)];
-  /** A power of two, so that the shards of a full table are equal, as eviction needs. */
+  /**
+   * The number of shards in a full table. It is a power of two, so that all are equally large, which eviction relies
+   * on.
+   */
   private readonly maxShards: number;
-  /** The bits of a hash that choose a shard. The highest counts only for the shards that have been split. */
+  /**
+   * Masks the bits of a hash that choose a shard. Its highest bit is ignored for shards that have not been split yet.
+   */
   private mask = 0;
   private cursor = 0;
-  /** Nothing expires within a millisecond, so a flood needs one fruitless search in each. */
+  /** When a search for expired budgets last found none. It is not repeated within the same millisecond. */
   private searchedAtMs = NaN;
 
   constructor(private readonly maxKeys: number) {
@@ -35,14 +42,16 @@ export class Table {
     return this.shards[index < this.shards.length ? index : index & (this.mask >> 1)];
   }
 
-  /** Budgets may move to other shards and slots. */
+  /** Adds a budget, and splits a shard if the table has grown enough. Other budgets' shards and slots may change. */
   add(client: string, scopeId: number, hash: number, state: BudgetState, rank: Rank): void {
     this.shardOf(hash).add(client, scopeId, hash, state, rank);
     const { length } = this.shards;
     if (length < this.maxShards && this.size >= (length * SHARD_SIZE) / 2) this.split();
   }
 
-  /** Frees room for newcomers, from expired budgets first. Returns whether a live one had to go. */
+  /**
+   * Makes room for `newcomers` more budgets, removing expired ones first. Returns whether it had to evict a live one.
+   */
   makeRoom(newcomers: number, nowMs: number): boolean {
     let hasEvicted = false;
     while (this.size > Math.max(0, this.maxKeys - newcomers)) {
@@ -70,7 +79,10 @@ export class Table {
     return false;
   }
 
-  /** Takes turns among the shards that have at least their part of the rank, so that none runs out of it. */
+  /**
+   * Evicts one budget of the rank that `rankToEvict` picks, from the next shard with at least the average number of
+   * those.
+   */
   private evict(): void {
     const rank = rankToEvict(this.ranks, this.maxKeys);
     for (;;) {

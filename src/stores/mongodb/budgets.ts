@@ -8,13 +8,13 @@ import { BLANK, type Budget, budgetCodec, budgetIn, deleteAtFor } from './docume
 import { Holds } from './holds.js';
 import { PrimaryWatch } from './primary-watch.js';
 
-/** A hold lasts as long as a caller waits, within these bounds. */
+/** A hold on a document lasts as long as the store timeout, but within these bounds. */
 const MIN_HOLD_MS = 500;
 const MAX_HOLD_MS = 10_000;
 const PROJECTION = { state: 1, purgeAtMs: 1, writtenBy: 1, now: '$$NOW' };
 const NO_HOLDER = { $exists: false };
 
-/** The budgets of a collection, one document each, as the backend of the optimistic loop. */
+/** The `Backend` of the optimistic loop for a MongoDB collection, with one document for each budget. */
 export class Budgets implements Backend<Budget> {
   readonly codec = budgetCodec;
   readonly clock = new ServerClock();
@@ -50,32 +50,37 @@ export class Budgets implements Backend<Budget> {
     groups: readonly (readonly Guess<Budget>[])[],
     terms: WriteTerms,
   ): Promise<WriteResult<Budget> | undefined> {
-    // Only one document is written atomically. Budgets that stand or fall together are held first.
+    // MongoDB writes only single documents atomically, so return undefined to have a group of several written under
+    // holds.
     if (groups.some((group) => group.length > 1)) return undefined;
     if (this.primary.isMissing) {
-      // A read waits for the server in the write's place. If that fails, nothing can have been applied.
+      // With no primary known, wait for one with a read first. If that fails, the write was certainly not applied.
       await this.read([]);
       terms.assertAwaited();
     }
     return { missed: new Set(await this.writeEach(groups.flat(), terms).catch(failWrite)) };
   }
 
-  /** The update that stores a budget. */
+  /** Returns the update that stores a budget in its document. */
   store({ state, purgeAtMs }: Budget): { $set: object } {
     return { $set: { state, purgeAtMs, deleteAt: this.deleteAt(purgeAtMs) } };
   }
 
-  /** The TTL index goes by the server's clock, and `endMs` is by the app's if it has one. */
+  /**
+   * Returns the TTL index's date for something that ends at `endMs`, converted from the app's clock to the server's.
+   */
   deleteAt(endMs: number): Date {
     const { clock } = this.context;
     return deleteAtFor(clock ? endMs - clock() + this.clock.nowMs() : endMs);
   }
 
-  /** Resolves to the indexes of the guesses that were wrong or late, or whose document has a holder. */
+  /**
+   * Writes each guess conditionally, and resolves to the indexes of those that were wrong, late or on a held document.
+   */
   private async writeEach(guesses: readonly Guess<Budget>[], terms: WriteTerms): Promise<readonly number[]> {
     const isInTime = isBetween(terms.fromMs, terms.toMs);
     const [{ key, assumed, next }] = guesses;
-    // All that a quiet server sends. It takes markedly less time than a bulk write of one.
+    // A single change to an existing document uses `updateOne`, which is markedly faster than a bulk write of one.
     if (guesses.length === 1 && next && isStored(assumed)) {
       const filter = { ...unchangedFrom(key, assumed), $expr: isInTime };
       return (await this.collection.updateOne(filter, this.store(next))).matchedCount > 0 ? [] : [0];
@@ -94,7 +99,8 @@ export class Budgets implements Backend<Budget> {
   }
 
   private find(keys: readonly string[]): Promise<Document[]> {
-    // With room for one more, the server sees that it has sent them all, and no second round trip asks.
+    // Ask for one more document than can match, so that the server closes the cursor and no second round trip is
+    // needed.
     const options = { projection: PROJECTION, batchSize: keys.length + 1 };
     return this.collection.find({ _id: { $in: keys } }, options).toArray();
   }

@@ -1,13 +1,15 @@
 import { UnconfirmedWriteError } from '../failures.js';
 import type { Collection, Update } from './client.js';
 
-/** The codes of the errors by which a statement says that its condition did not hold. */
+/** The error codes which, for our updates, mean only that the update's condition did not hold. */
 const UNMET = { duplicateKey: 11000, immutableField: 66, conversionFailure: 241 };
 const UNMET_CODES: readonly number[] = Object.values(UNMET);
-/** Unauthorized, a read-only server, a validator's veto, and a full disk or quota, on Atlas too. */
+/**
+ * The error codes of a rejected write: unauthorized, a read-only server, failed validation, and a full disk or quota.
+ */
 const REFUSAL_CODES: readonly unknown[] = [13, 20, 121, 8000, 12501, 14031];
 
-/** Makes an upsert fail rather than insert: its `_id` would contradict that of the filter. */
+/** Add this to an upsert to make it fail instead of inserting: the `_id` that it sets contradicts the filter's. */
 export const NEVER_INSERT: object = { $setOnInsert: { _id: '' } };
 
 interface BulkError {
@@ -22,10 +24,10 @@ interface BulkError {
 }
 
 /**
- * Sends conditional updates in one command, and resolves to the indexes of those whose condition did not hold.
- * The server counts matches only in total, but reports an error for each statement.
- * So a condition is the filter of an upsert: if it does not hold, the insert that follows fails.
- * If the driver sends the command again, the server skips the statements that it has already applied.
+ * Sends conditional updates in one command, and resolves to the indexes of those whose condition did not hold. MongoDB
+ * counts matches only in total, but reports errors for each statement. So each condition is the filter of an upsert,
+ * whose insert fails if nothing matched. If the driver resends the command, the server skips the statements that it has
+ * already applied.
  */
 export async function writeBulk(
   collection: Collection,
@@ -41,7 +43,7 @@ export async function writeBulk(
   } catch (error) {
     const { code, writeErrors = [], result } = Object(error) as BulkError;
     if (result?.getWriteConcernError()) throw error;
-    // `mongos` evaluates the variables of `failingUnless` itself, and so fails the command as a whole.
+    // Through `mongos`, a false `failingUnless` condition fails the whole command, so none of the updates was applied.
     if (writeErrors.length === 0 && code === UNMET.conversionFailure) return [...updates.keys()];
     if (writeErrors.length === 0 || !writeErrors.every((each) => UNMET_CODES.includes(each.code)))
       throw error;
@@ -49,24 +51,27 @@ export async function writeBulk(
   }
 }
 
-/** Whether an error is the server's word that it wrote nothing. */
+/** Whether an error proves that the server wrote nothing. */
 export function isRefusal(error: unknown): boolean {
   const { code, errorLabels, result } = Object(error) as BulkError;
   if (result?.matchedCount || result?.upsertedCount) return false;
   return REFUSAL_CODES.includes(code) || Boolean(errorLabels?.includes('NoWritesPerformed'));
 }
 
-/** Throws the error of a write in the form that `Backend` asks for. */
+/** Rethrows a write's error, wrapped in an `UnconfirmedWriteError` unless it proves that nothing was written. */
 export function failWrite(error: unknown): never {
   throw isRefusal(error) ? error : new UnconfirmedWriteError(error);
 }
 
-/** An expression that holds while the server's time is in `[fromMs, toMs)`. */
+/** Returns a MongoDB expression that is true while the server's time is in `[fromMs, toMs)`. */
 export function isBetween(fromMs: number, toMs: number): object {
   return { $and: [{ $gte: ['$$NOW', new Date(fromMs)] }, { $lt: ['$$NOW', new Date(toMs)] }] };
 }
 
-/** Variables for a bulk write that fail each statement unless `condition` holds. An upsert's filter can have no expression. */
+/**
+ * Returns `let` variables that make each statement of a bulk write fail unless `condition` is true. The condition
+ * cannot go in the filter, because an upsert's filter allows no `$expr`.
+ */
 export function failingUnless(condition: object): object {
   return { guard: { $toInt: { $cond: [condition, 1, 'not a number'] } } };
 }

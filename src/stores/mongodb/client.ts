@@ -31,21 +31,21 @@ export interface Collection {
 
 export const LOCATION = 'new MongoStore()';
 
-/** Whatever the app prefers, only the primary's latest data can be decided on. */
+/** Read options that override the app's, because a decision needs the primary's latest data. */
 const FROM_PRIMARY = { readPreference: 'primary', readConcern: { level: 'local' } };
 
-/** The store's collection, or a `RateLimitConfigError` if `db` is no database. */
+/** Returns the store's collection. It throws a `RateLimitConfigError` if `db` is not a MongoDB database. */
 export function collectionOf(db: MongoDatabase, name: string): Collection {
   if (typeof db?.databaseName !== 'string') {
     const fix = "Pass client.db() from 'mongodb', or Mongoose's connection.db once it has connected.";
     throw wrongClient('db', db, LOCATION, fix);
   }
-  // The app's write concern stands, unless it asks for no answer at all.
+  // Keep the app's write concern, unless it is `w: 0`, because the store needs the result of each write.
   const answered = db.writeConcern?.w === 0 ? { writeConcern: { w: 1 } } : {};
   return db.collection(name, { ...FROM_PRIMARY, ...answered }) as Collection;
 }
 
-/** The primary's time in Unix ms. */
+/** Reads the primary's time in Unix ms. */
 export async function readServerMs(db: MongoDatabase): Promise<number> {
   const { localTime } = (await db.command({ hello: 1 }, { readPreference: 'primary' })) as Document;
   return Number(localTime);

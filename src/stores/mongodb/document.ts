@@ -3,29 +3,29 @@ import type { Codec } from '../optimistic/backend.js';
 import type { Document } from './client.js';
 import { parseState, serializeState } from '../state-codec.js';
 
-/** The fields of a budget's document that say what it holds. Its `_id` is the budget's digest. */
+/** The fields of a MongoDB document that hold a budget. The document's `_id` is the budget's digest. */
 export interface Budget {
-  /** As `serializeState` writes it, unless the document is corrupt. */
+  /** The text that `serializeState` wrote. It can be anything if the document is corrupt. */
   readonly state: unknown;
-  /** From this moment on, by the clock that decides, the document no longer affects any decision. */
+  /** The time from which the document no longer affects any decision, by the app's clock if it has one. */
   readonly purgeAtMs: number;
-  /** The last holder whose write reached the document. */
+  /** The id of the last hold under which the document was written. It shows whether an unconfirmed write arrived. */
   readonly writtenBy?: unknown;
 }
 
 /** A budget with nothing spent, which is also what a missing document stands for. */
 export const BLANK: Budget = { state: serializeState(emptyState()), purgeAtMs: 0 };
 
-/** What a remembered budget takes in memory besides its `state`. */
+/** About how many bytes a cached budget takes besides its `state`. */
 const BUDGET_BYTES = 240;
-/** `deleteAt` is indexed. Rounding it up lets most writes leave the index alone. */
+/** `deleteAt` is rounded up to a multiple of this, so that most writes do not have to update its index. */
 const DELETE_GRAIN_MS = 60_000;
 
 export function budgetIn({ state = null, purgeAtMs, writtenBy }: Document): Budget {
   return { state, purgeAtMs: Number(purgeAtMs), writtenBy };
 }
 
-/** Budgets as documents. */
+/** Converts between a budget's state and its document. */
 export const budgetCodec: Codec<Budget> = {
   encode(_key, budget, stored = BLANK) {
     const state = serializeState(budget);
@@ -36,7 +36,7 @@ export const budgetCodec: Codec<Budget> = {
   bytesOf: ({ state }) => BUDGET_BYTES + String(state).length,
 };
 
-/** The `deleteAt` of a document that is needed until this time by the server's clock. The TTL index acts on it. */
+/** Returns the `deleteAt` for a document that is needed until `serverMs`. The TTL index deletes it after that date. */
 export function deleteAtFor(serverMs: number): Date {
   return new Date(Math.ceil((serverMs + HOUSEKEEPING_GRACE_MS) / DELETE_GRAIN_MS) * DELETE_GRAIN_MS);
 }

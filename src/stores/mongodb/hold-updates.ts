@@ -1,24 +1,26 @@
-// The statements that put a holder's mark on a document, and take it off.
+// The MongoDB updates that take, claim and release a hold, which is a lock on one document.
 import type { Update } from './client.js';
 import { BLANK, deleteAtFor } from './document.js';
 
-/** A mark, which keeps other writers from a document. Times are by the server's clock. */
+/** The fields that lock a document against other writers. Their times are by the server's clock. */
 export interface Hold {
   readonly holder: string;
   readonly heldAtMs: number;
   readonly heldUntilMs: number;
 }
 
-/** A claim to be the next holder. A document keeps the oldest, for as long as its process renews it. */
+/**
+ * A waiting process's claim to be the next holder. A document keeps the oldest claim, for as long as that is renewed.
+ */
 export interface Claim {
   readonly claimedAtMs: number;
   readonly claimedUntilMs: number;
 }
 
-/** Ends the hold on a document, as part of an update. */
+/** The part of an update that ends the hold on a document. */
 export const RELEASE: object = { $unset: { holder: '', heldAtMs: '', heldUntilMs: '' } };
 
-/** Marks a document, and fails if another process holds it or has waited for it since before `sinceMs`. */
+/** Returns an update that takes the hold. It fails if another process has it, or has a claim from before `sinceMs`. */
 export function holdIfFree(_id: string, hold: Hold, sinceMs: number, nowMs: number): Update {
   const isFree = { heldUntilMs: { $not: { $gt: nowMs } }, ...hasNoOlderClaim(sinceMs, nowMs) };
   const update = {
@@ -30,12 +32,15 @@ export function holdIfFree(_id: string, hold: Hold, sinceMs: number, nowMs: numb
   return { filter: { _id, $or: [isFree, { holder: hold.holder }] }, update, upsert: true };
 }
 
-/** Leaves the claim on a document, unless that has an older one. */
+/** Returns an update that puts the claim on a document, unless that already has an older one. */
 export function claimIfOldest(_id: string, claim: Claim, nowMs: number): Update {
   return { filter: { _id, ...hasNoOlderClaim(claim.claimedAtMs, nowMs) }, update: { $set: claim } };
 }
 
-/** `claimIfOldest` and `markIfFree` in one update of a document that exists. It never fails. */
+/**
+ * Returns an update pipeline for an existing document that takes the hold if it is free, or else leaves the claim. It
+ * does nothing if there is an older claim, and never fails.
+ */
 export function holdOrClaim(hold: Hold, claim: Claim, nowMs: number): object[] {
   const hasOlderClaim = {
     $and: [{ $lt: ['$claimedAtMs', claim.claimedAtMs] }, { $gt: ['$claimedUntilMs', nowMs] }],

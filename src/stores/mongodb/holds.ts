@@ -10,7 +10,7 @@ import type { Collection } from './client.js';
 import { type Budget, budgetIn } from './document.js';
 import { type Claim, claimIfOldest, type Hold, holdIfFree, holdOrClaim, RELEASE } from './hold-updates.js';
 
-/** What holds need of `Budgets`. */
+/** The part of `Budgets` that `Holds` uses. Importing that class would make an import cycle. */
 interface Documents {
   readonly clock: ServerClock;
   read(keys: readonly string[]): Promise<Reading<Budget>>;
@@ -20,17 +20,17 @@ interface Documents {
 const MAX_POLL_MS = 4;
 /** The pause between attempts to reach a server that failed during a write. */
 const RECOVERY_PAUSE_MS = 100;
-/** A claim outlasts this many of its process's attempts, and so that of a process that has died soon lapses. */
+/** A claim lasts as long as this many attempts to take the hold, so that the claim of a dead process soon lapses. */
 const CLAIM_ATTEMPTS = 4;
-/** A mark that has stood for this share of its time is that of a process that has stalled. */
+/** A hold that has not been renewed for this share of its duration is assumed to belong to a stalled process. */
 const STALLED_SHARE = 1 / 4;
-/** If a crash or failover loses a mark, the holder's write finds none. So no mark waits for a disk or a replica. */
+/** The write concern for holds, which waits for no disk or replica. If a crash loses a hold, its write simply fails. */
 const NOT_DURABLE = { writeConcern: { w: 1, journal: false } };
 
 /**
- * Locks for a server that may have no transactions. A hold is a mark on a document, which keeps other writers
- * out. Once it has lapsed, another process may put its own in its place. Exactness does not rest on that time,
- * since the holder writes only where its mark still is.
+ * Implements locks without transactions. A process takes a hold by writing its id into a document's `holder`, which
+ * keeps other writers out. Once a hold has lapsed, another process may replace it. That cannot break exactness, because
+ * a process writes only to documents whose `holder` is still its own.
  */
 export class Holds implements Locks<Budget> {
   readonly areCheap = false;
@@ -55,7 +55,8 @@ export class Holds implements Locks<Budget> {
       const $set = { ...(next && this.budgets.store(next).$set), writtenBy: holder };
       return { filter: { _id, holder }, update: { $set, ...RELEASE, ...NEVER_INSERT }, upsert: true };
     });
-    // An ordered write stops at the first document that has lost its mark, so those that it wrote come first.
+    // Write in order, which stops at the first document whose hold was lost. The written ones are then a prefix of
+    // `keys`.
     const terms = { ordered: true, let: failingUnless(isBetween(0, heldUntilMs)) };
     let unmet: readonly number[];
     try {
@@ -67,11 +68,12 @@ export class Holds implements Locks<Budget> {
       return unwritten;
     }
     if (unmet.length === 0) return [];
-    // `mongos` calls the driver's retry of a write late even if the first attempt was applied, so this looks.
+    // Read back what was written, because `mongos` can report a retried write as late although its first attempt was
+    // applied.
     return (await this.findUnwritten(keys, holder, reading)) ?? keys.slice(unmet[0]);
   }
 
-  /** Stops waiting for a server that failed during a write. */
+  /** Makes `findUnwritten` stop retrying a server that failed during a write. */
   close(): void {
     this.isClosed = true;
   }
@@ -86,8 +88,8 @@ export class Holds implements Locks<Budget> {
   }
 
   /**
-   * Finds out how far a write got, and waits for the server if it has to. Undefined if that cannot be told,
-   * because another holder has since written the document in question.
+   * Returns the keys that a failed write did not reach, retrying until the server answers. It returns undefined if that
+   * cannot be told, as when another holder has since written the document in question.
    */
   private async findUnwritten(
     keys: readonly string[],
@@ -96,7 +98,7 @@ export class Holds implements Locks<Budget> {
   ): Promise<readonly string[] | undefined> {
     while (!this.isClosed) {
       try {
-        // Once the marks are gone, a write that is still on its way can change nothing more.
+        // Release the holds first, so that a write which is still on its way can no longer change anything.
         await this.release(keys, holder, {});
         const { found } = await this.budgets.read(keys);
         const writers = keys.map((key) => found.get(key)!.writtenBy);
@@ -118,8 +120,8 @@ export class Holds implements Locks<Budget> {
   }
 
   /**
-   * Holds all of the documents, and reads them. It marks them in key order and waits at one that
-   * is held, so that no two processes deadlock. There it leaves a claim, so that processes take turns.
+   * Takes a hold on every document, and reads them. It goes in key order and waits at the first that is held, so that
+   * no two processes deadlock. While waiting it leaves a claim there, so that the longest waiter goes next.
    */
   private async take(
     keys: readonly string[],
@@ -133,7 +135,7 @@ export class Holds implements Locks<Budget> {
     let lastAttemptAtMs = clock.nowMs();
     do {
       const nowMs = clock.nowMs();
-      // Marking afresh what it already holds shows other processes that this one has not died with its holds.
+      // Each attempt renews the holds that it already has, which shows other processes that this one has not stalled.
       const hold = { holder, heldAtMs: nowMs, heldUntilMs: nowMs + this.holdMs };
       const attemptMs = Math.max(nowMs - lastAttemptAtMs, MAX_POLL_MS);
       const claim = { claimedAtMs, claimedUntilMs: nowMs + CLAIM_ATTEMPTS * attemptMs };
@@ -150,7 +152,7 @@ export class Holds implements Locks<Budget> {
     throw new LockTimeoutError('another process holds a budget');
   }
 
-  /** Resolves to the budgets, or to the key of the first that it has to wait for. */
+  /** Tries to hold all the documents, and then reads them. If one is not free, it resolves to that key instead. */
   private async holdThenRead(
     keys: readonly string[],
     hold: Hold,
@@ -163,7 +165,7 @@ export class Holds implements Locks<Budget> {
     return unmet.length === 0 ? this.budgets.read(keys) : keys[unmet[0] - claims.length];
   }
 
-  /** The same for one document, in one round trip, which shortens every other process's wait by a third. */
+  /** Does what `holdThenRead` does for a single document in one round trip, which shortens others' waits by a third. */
   private async holdAndRead(key: string, hold: Hold, claim: Claim): Promise<Reading<Budget> | string> {
     const options = { returnDocument: 'after', includeResultMetadata: true, ...NOT_DURABLE };
     const update = holdOrClaim(hold, claim, hold.heldAtMs);

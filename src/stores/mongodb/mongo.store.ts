@@ -21,7 +21,7 @@ import { collectionRecords } from './records.js';
 
 /** Options of `MongoStore`. */
 export interface MongoStoreOptions {
-  /** Default: `rate_limits`. */
+  /** The name of the collection that holds the budgets. Default: `rate_limits`. */
   readonly collectionName?: string;
 }
 
@@ -35,12 +35,12 @@ const PARSERS: Parsers<MongoStoreOptions> = {
 const MAX_BATCH_SIZE = 256;
 const UPKEEP_INTERVAL_MS = 10_000;
 /**
- * BadValue, which is how Cosmos DB refuses a TTL index, Unauthorized, CannotCreateIndex, IndexOptionsConflict and
- * CommandNotSupported. Checks work without the index.
+ * The errors that mean the TTL index cannot be created: BadValue (from Cosmos DB), Unauthorized, CannotCreateIndex,
+ * IndexOptionsConflict and CommandNotSupported. They only cause a warning, because checks work without the index.
  */
 const INDEX_REFUSALS: readonly unknown[] = [2, 13, 67, 85, 115];
 
-/** What depends on the app's context. */
+/** The parts of the store that are created when it opens, because they depend on the `StoreContext`. */
 interface Started {
   readonly context: StoreContext;
   readonly budgets: Budgets;
@@ -59,7 +59,9 @@ export class MongoStore implements RateLimitStore {
   readonly records: RecordStore;
   private readonly collection: Collection;
   private started?: Started;
-  /** The end of the line of records and upkeep, which take one connection between them. */
+  /**
+   * The promise of the last record or upkeep task that was queued. They run in sequence, to use only one connection.
+   */
   private housekeeping: Promise<unknown> = Promise.resolve();
   private isUpkeepWaiting = false;
   private wasIndexRefused = false;
@@ -108,7 +110,7 @@ export class MongoStore implements RateLimitStore {
       maxBatchSize: MAX_BATCH_SIZE,
       timeoutMs,
     });
-    // It fails only in an outage, which the limiter reports.
+    // Ignore a failed upkeep. It fails only in an outage, which the limiter already reports.
     const upkeep = setInterval(
       () => void this.runUpkeep().catch(() => undefined),
       UPKEEP_INTERVAL_MS,
@@ -116,7 +118,10 @@ export class MongoStore implements RateLimitStore {
     return (this.started = { context, budgets, loop, batcher, upkeep });
   }
 
-  /** Clocks drift, and a collection that was dropped comes back with the next write, but without its index. */
+  /**
+   * Reads the server's clock again, because clocks drift, and recreates the TTL index in case the collection was
+   * dropped.
+   */
   private async runUpkeep(): Promise<void> {
     if (this.isUpkeepWaiting) return;
     this.isUpkeepWaiting = true;

@@ -8,8 +8,8 @@ interface TopologyChange {
 }
 
 /**
- * Follows whether the driver knows of a server that takes writes. Its errors do not tell: a write that found no
- * server fails in the same way as one that was sent, lost its reply, and found no server for the retry.
+ * Tracks whether the driver currently knows of a writable server. Its errors cannot tell: a write that was never sent
+ * fails in the same way as one that lost its reply and then found no server for the retry.
  */
 export class PrimaryWatch {
   isMissing = false;

@@ -3,8 +3,8 @@ import type { Budgets } from './budgets.js';
 import type { Collection } from './client.js';
 
 /**
- * Keeps records in the collection of the budgets. An `_id` is `collection:id`, so each kind is one range of
- * the primary index, up to the `;` that sorts after `:`. `run` gives each call its turn.
+ * Creates a `RecordStore` that keeps records in the budgets' collection. An `_id` is `collection:id`, so listing is one
+ * index range, up to the `;` that sorts after `:`. `run` runs the calls one at a time.
  */
 export function collectionRecords(
   documents: Collection,

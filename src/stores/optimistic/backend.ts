@@ -1,128 +1,141 @@
 import type { BudgetState } from '../../core/state.js';
 
-/** A check reads and rewrites a sliding log whole, which takes milliseconds at this length, and more beyond. */
+/** The longest sliding log that these stores handle quickly. Each check reads and rewrites the whole log. */
 export const LONGEST_QUICK_LOG = 10_000;
 
-/** How a budget looks in a database. `Stored` is its rows or its document, and has a value for "nothing". */
+/**
+ * Converts between a `BudgetState` and `Stored`, its rows or document. `Stored` also has a value for a missing budget.
+ */
 export interface Codec<Stored> {
-  /** What to store for a state, or undefined if `stored` already says the same. */
+  /** Returns the value to store for `state`, or undefined if `stored` already holds the same. */
   encode(key: string, state: BudgetState, stored: Stored | undefined): Stored | undefined;
-  /** A state that the caller may change. It throws an `UnreadableBudgetError` for what it cannot read. */
+  /**
+   * Returns a new state that the caller may change. It throws an `UnreadableBudgetError` for a value it cannot read.
+   */
   decode(stored: Stored, nowMs: number): BudgetState;
-  /** From when the database may drop it. 0 for nothing. */
+  /** The time from which the database may delete this value, or 0 for a missing budget. */
   purgeAtMs(stored: Stored): number;
-  /** About how much memory it takes, with its key. */
+  /** Estimates how much memory this value and its key take in the cache. */
   bytesOf(stored: Stored): number;
 }
 
-/** What a database held at one moment. */
+/** The result of a read: the stored value of each key, and the server's time. */
 export interface Reading<Stored> {
   readonly found: ReadonlyMap<string, Stored>;
   /** The server's time, in whole Unix ms. */
   readonly serverMs: number;
 }
 
-/** What a decision took one budget to hold, and what it should hold afterwards. */
+/** The value that a decision assumed one budget to have, and the value to write if that is right. */
 export interface Guess<Stored> {
   readonly key: string;
-  /** Undefined for a budget that was taken to be blank: missing, or due for the purge at `decidedAtMs`. */
+  /** The assumed value. Undefined means empty: either missing, or expired by `decidedAtMs`. */
   readonly assumed: Stored | undefined;
-  /** Undefined if the decision leaves it as it is. It must still hold what was assumed. */
+  /** The value to write, or undefined if there is no change. `assumed` must be verified in both cases. */
   readonly next: Stored | undefined;
 }
 
-/** Checks of one fixed window that all fit, on a guess. They fit on any count that leaves room for `cost`. */
+/**
+ * Admitted checks on one fixed window, as an addition of `cost`. It is valid on any count that leaves room for that.
+ */
 export interface Increment<Stored> extends Guess<Stored> {
   readonly next: Stored;
   readonly cost: number;
   readonly limit: number;
-  /** The count afterwards, if the guess is right. */
+  /** The count after the increment, if the assumed value is right. */
   readonly spent: number;
-  /** The end of the window. */
+  /** The end of the window, in Unix ms. */
   readonly untilMs: number;
-  /** For a period, its middle. A stored count that ended later is continued, so the increment must not replace it. */
+  /**
+   * The increment may restart a stored count only if that ended by this time. For a calendar period it is the period's
+   * middle, because a count that ended later is carried on. Otherwise it is `Infinity`.
+   */
   readonly replacesUpToMs: number;
 }
 
-/** What a conditional write must keep to, besides its guesses. */
+/** The conditions and settings of a conditional write, besides the values that it assumes. */
 export interface WriteTerms {
   /** Nothing is written unless the server's time is in `[fromMs, toMs)`. */
   readonly fromMs: number;
   readonly toMs: number;
-  /** The earliest time at which a command was decided, which is by the app's clock if it has one. */
+  /** The earliest time at which any of the commands was decided, by the app's clock if it has one. */
   readonly decidedAtMs: number;
   /** How long to wait for another connection's lock before throwing a `LockTimeoutError`. */
   readonly lockWaitMs: number;
-  /** Guesses have long been right, so it pays to make a right one quicker and a wrong one slower. */
+  /**
+   * True after a run of right guesses. The backend may then use a write that is faster if right and slower if wrong.
+   */
   readonly isLikelyRight: boolean;
   /** Throws a `ConflictError` if a caller has stopped waiting. Call it after any wait for a connection. */
   assertAwaited(): void;
 }
 
-/** How a conditional write went. */
+/** The result of `writeIfUnchanged`. */
 export interface WriteResult<Stored> {
   /** The indexes of the groups of which nothing was written. */
   readonly missed: ReadonlySet<number>;
-  /** Every budget of a missed group that did not hold what was assumed. Without it, the loop reads them. */
+  /** The real values of the budgets that were guessed wrong. If this is left out, the loop reads them itself. */
   readonly reading?: Reading<Stored>;
 }
 
-/** How a batch waits for its locks. Processes should get a budget in the order that they began to wait for it. */
+/** Settings for taking a batch's locks. A backend should grant a lock to the process that has waited longest. */
 export interface LockTerms {
-  /** As in `WriteTerms`. */
+  /** How long to wait for another connection's lock before throwing a `LockTimeoutError`. */
   readonly lockWaitMs: number;
   /** When the batch began, by `performance.now()`. */
   readonly sinceMs: number;
-  /** The budget that it most likely has to wait for, if other processes compete for any. */
+  /** The key of the budget that the batch will most likely have to wait for, if any of its budgets is contended. */
   readonly contendedKey: string | undefined;
 }
 
-/** Row locks, which let a batch through however many other processes want the same budgets. */
+/** Locks on budgets, with which a batch succeeds however many other processes are writing the same ones. */
 export interface Locks<Stored> {
   /** Whether `update` costs a large batch less than a read and a conditional write do. */
   readonly areCheap: boolean;
   /**
-   * Locks and reads the budgets, and stores the `next` of what `decide` returns. It resolves to the keys that it
-   * did not store, which only a database without transactions can have.
+   * Locks and reads the budgets, calls `decide`, and stores each `next` value that it returns. Resolves to the keys
+   * that could not be stored, which is empty on a database with transactions.
    */
   update(
     keys: readonly string[],
     terms: LockTerms,
     decide: (reading: Reading<Stored>) => readonly Guess<Stored>[],
   ): Promise<readonly string[]>;
-  /** Those of the budgets that another connection has locked right now, each with a text of what it holds. */
+  /**
+   * Returns those of the keys that another connection has locked right now, each with a text that changes when it does.
+   */
   findLocked(keys: readonly string[]): Promise<ReadonlyMap<string, string>>;
 }
 
 /**
- * What `OptimisticLoop` needs of a database. Keys are budget digests, in order. A write that may have been applied
- * fails with an `UnconfirmedWriteError`, and any other error means that the call had no effect. The loop tries
- * again after a `ConflictError`, and otherwise fails the commands still open.
+ * The operations that `OptimisticLoop` needs from a database. Keys are budget digests, sorted. A write that may have
+ * been applied must fail with an `UnconfirmedWriteError`, and any other error means that the call had no effect. The
+ * loop retries after a `ConflictError`, and after any other error fails its unanswered commands.
  */
 export interface Backend<Stored> {
   readonly codec: Codec<Stored>;
   /**
-   * Finds every one of the keys, if only as nothing. With no keys, it reads just the time. `lockWaitMs` is
-   * given when a write is to follow, and lets it wait that long for the writes of others.
+   * Reads the budgets and the server's time. The result has an entry for every key, even a missing one. `lockWaitMs` is
+   * given when a write will follow, and allows the read to wait that long for other writers.
    */
   read(keys: readonly string[], lockWaitMs?: number): Promise<Reading<Stored>>;
   /**
-   * Writes each group whole if all of its guesses are right, and otherwise not at all. No two groups share a
-   * key. It may miss more groups than it has to. With `locks`, it may leave the batch to them: undefined.
+   * Writes each group completely if all of its guesses are right, and otherwise not at all. No two groups share a key.
+   * It may also miss groups that were right. A backend with `locks` may return undefined to have them used instead.
    */
   writeIfUnchanged(
     groups: readonly (readonly Guess<Stored>[])[],
     terms: WriteTerms,
   ): Promise<WriteResult<Stored> | undefined>;
   /**
-   * Adds each cost to a budget that is only a count, and has room for it in that window or ended by
-   * `decidedAtMs`. It resolves to the new counts of those that it charged, which need not be all that it could.
-   * This spares fixed windows the second round trip of a wrong guess.
+   * Adds each cost to its budget, if that is a plain count which has room or has ended by `decidedAtMs`. Resolves to
+   * the new counts of those that it charged, and may leave any out. With this, a wrong guess about a fixed window needs
+   * no second round trip.
    */
   increment?(
     increments: readonly Increment<Stored>[],
     terms: WriteTerms,
   ): Promise<ReadonlyMap<string, number>>;
-  /** Without them, a batch that keeps missing tries again after random pauses. */
+  /** The backend's locks. Without them, a batch that keeps missing retries after random pauses. */
   readonly locks?: Locks<Stored>;
 }

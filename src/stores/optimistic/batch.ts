@@ -9,12 +9,12 @@ import { ConflictError } from './conflicts.js';
 import { type BatchBudget, budgetsOf, independentGroups, type Job } from './decide.js';
 import type { StuckBudgets } from './stuck-budgets.js';
 
-/** Commands that travel together, and what has been learned of their budgets so far. */
+/** Commands that are sent to the database together, and what is currently assumed about their budgets. */
 export class Batch<Stored> {
   jobs: readonly Job<Stored>[];
   /** The jobs that have no answer yet. */
   open: readonly Job<Stored>[];
-  /** Whether the database has just vouched for all that their budgets are taken to hold. */
+  /** Whether the assumed values of the open jobs' budgets have just been confirmed by the database. */
   isConfirmed = false;
   readonly startMs: number = performance.now();
   private readonly budgets = new Map<string, BatchBudget<Stored>>();
@@ -28,7 +28,7 @@ export class Batch<Stored> {
     this.open = this.jobs = commands.map(this.jobOf, this);
   }
 
-  /** The budgets of the open jobs, in the order in which every process locks them. */
+  /** The keys of the open jobs' budgets. They are sorted, so that every process locks them in the same order. */
   get keys(): string[] {
     return budgetsOf(this.open)
       .map(({ key }) => key)
@@ -40,14 +40,16 @@ export class Batch<Stored> {
     return this.sharesBudgets ? independentGroups(this.open) : this.open.map((job) => [job]);
   }
 
-  /** The budget that the most open jobs are about. Among equals, every process picks the same. */
+  /** The key of the budget that the most open jobs use. A tie goes to the lowest key, so that all processes agree. */
   get busiestKey(): string {
     const counts = new Map(this.keys.map((key) => [key, 0]));
     for (const { budgets } of this.open) for (const { key } of budgets) counts.set(key, counts.get(key)! + 1);
     return [...counts].reduce((busiest, entry) => (entry[1] > busiest[1] ? entry : busiest))[0];
   }
 
-  /** Takes in the commands on these budgets that were queued while the batch waited for their locks. */
+  /**
+   * Adds to the batch the commands that were queued during its wait for locks, if they use only the `locked` budgets.
+   */
   addQueued(locked: Reading<Stored>['found']): void {
     const commands = this.takeQueued?.(({ charges }) =>
       charges.every((charge) => locked.has(budgetDigest(charge))),
@@ -62,13 +64,15 @@ export class Batch<Stored> {
     found.forEach((stored, key) => (this.budgets.get(key)!.assumed = stored));
   }
 
-  /** Takes in a reading that has every budget which was guessed wrong. */
+  /** Marks the assumed values as confirmed, after correcting the wrong ones from `reading`. */
   confirm(reading: Reading<Stored> | undefined): void {
     if (reading) this.assume(reading.found);
     this.isConfirmed = true;
   }
 
-  /** Turns away the jobs that nobody waits for or whose budget is held, and tells whether any is left. */
+  /**
+   * Fails the jobs whose caller has stopped waiting or whose budget is stuck. Returns whether any job is still open.
+   */
   dropUnservable(stuck: StuckBudgets | undefined): boolean {
     this.open = this.open.filter((job) => {
       if (job.command.abandoned) job.answer ??= abandonedError();
@@ -79,7 +83,10 @@ export class Batch<Stored> {
     return this.open.length > 0;
   }
 
-  /** Answers the open jobs after the database has failed. Only those in an unconfirmed write may have been applied. */
+  /**
+   * Fails the open jobs after a database error. Each is reported as not applied, unless it was part of an unconfirmed
+   * write.
+   */
   fail(error: unknown): void {
     const isUnconfirmed = error instanceof UnconfirmedWriteError;
     const cause = (isUnconfirmed ? error.cause : error) as Error;
@@ -90,7 +97,10 @@ export class Batch<Stored> {
     }
   }
 
-  /** As in `WriteTerms`. The next attempt leaves out the job that was abandoned. */
+  /**
+   * Throws a `ConflictError` if any open job's caller has stopped waiting, so that the batch is retried without that
+   * job.
+   */
   readonly assertAwaited = (): void => {
     if (this.open.some(({ command, answer }) => command.abandoned && !answer))
       throw new ConflictError('a check timed out while it waited for a connection');

@@ -1,26 +1,32 @@
 import { performance } from 'node:perf_hooks';
 import type { Job } from './decide.js';
 
-/** How long a way of working that failed is avoided before it is tried again. */
+/** After guessing has failed, how long the loop reads or locks first before it tries guessing again. */
 const AVOID_MS = 1000;
-/** A wrong guess for a smaller batch costs little more than the read that would have replaced it. */
+/**
+ * From this size on, a batch reads first if its guesses are likely stale. For a smaller one a miss costs about as much.
+ */
 const MIN_LARGE_BATCH = 16;
-/** About as many right guesses as it takes to win back a wrong one that was not expected. */
+/** After this many right guesses in a row, the loop uses writes that are faster when right and slower when wrong. */
 const HITS_TO_TRUST = 16;
 
-/** What recent batches have shown of other processes, so that the next do not repeat what failed. */
+/**
+ * Tracks how often recent guesses failed because of other processes, so that the loop can read or lock first instead.
+ */
 export class Contention {
-  /** Until when each budget is taken to be contended, earliest first. */
+  /** For each contended budget, the time until which it counts as contended. The earliest time comes first. */
   private readonly contendedUntilMs = new Map<string, number>();
   private staleUntilMs = 0;
   private hitsInARow = 0;
 
-  /** Whether no other process seems to use the budgets of this one. */
+  /**
+   * Whether the last `HITS_TO_TRUST` guesses were all right, which suggests that no other process uses these budgets.
+   */
   get areGuessesReliable(): boolean {
     return this.hitsInARow >= HITS_TO_TRUST;
   }
 
-  /** Others keep changing these budgets between a read and a write, or queue for their locks. */
+  /** Marks these budgets as contended for `AVOID_MS`, so that batches lock them instead of guessing. */
   noteContended(keys: readonly string[]): void {
     const untilMs = performance.now() + AVOID_MS;
     for (const key of keys) {
@@ -33,13 +39,16 @@ export class Contention {
     this.hitsInARow = wasRight ? this.hitsInARow + 1 : 0;
   }
 
-  /** So many of a batch's groups were decided on a memory that was out of date. */
+  /**
+   * Records that `missed` of a batch's `groups` were guessed wrong. If that is most of a large batch, guesses count as
+   * stale.
+   */
   noteMisses(missed: number, groups: number): void {
     this.noteGuess(missed === 0);
     if (groups >= MIN_LARGE_BATCH && missed > groups / 2) this.staleUntilMs = performance.now() + AVOID_MS;
   }
 
-  /** Whether any guess for these jobs is likely to lose a race. */
+  /** Whether any budget of these jobs is marked as contended, so that a guess would probably fail. */
   isContended(jobs: readonly Job[]): boolean {
     const { contendedUntilMs } = this;
     if (contendedUntilMs.size === 0) return false;
@@ -51,7 +60,7 @@ export class Contention {
     return jobs.some(({ budgets }) => budgets.some(({ key }) => contendedUntilMs.has(key)));
   }
 
-  /** Whether a first guess for these jobs is likely to be wrong, and costly. */
+  /** Whether this is a large batch, and a recent large batch guessed most of its budgets wrong. */
   areGuessesStale(jobs: readonly Job[]): boolean {
     return jobs.length >= MIN_LARGE_BATCH && performance.now() < this.staleUntilMs;
   }

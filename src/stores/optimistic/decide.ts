@@ -3,24 +3,24 @@ import { COMMANDS, type StoreCommand, type StoreResult } from '../../core/store.
 import { applyCommand } from '../../strategies/apply-command.js';
 import type { Codec, Guess } from './backend.js';
 
-/** A budget that a batch is about. Its jobs share this object, which holds the latest decision's guess. */
+/** One budget within a batch, shared by all jobs that use it. It holds the assumed and the next stored value. */
 export interface BatchBudget<Stored> extends Guess<Stored> {
   assumed: Stored | undefined;
   next: Stored | undefined;
-  /** For the decision in progress: the state so far, and whether a command that writes has had it. */
+  /** Scratch space for `decide`: the decoded state, and whether a writing command has been applied to it. */
   state: BudgetState | undefined;
   mayHaveChanged: boolean;
 }
 
-/** A command on its way through the loop. */
+/** A command in a batch, with its budgets and, once it has one, its answer. */
 export interface Job<Stored = unknown> {
   readonly command: StoreCommand;
-  /** One for each of its charges. */
+  /** The budget of each of the command's charges, in the same order. */
   readonly budgets: readonly BatchBudget<Stored>[];
   answer: StoreResult | Error | undefined;
 }
 
-/** The answers that some jobs get if the guesses are right. */
+/** The answers to some jobs, which hold only if the database confirms `guesses`. */
 export interface TentativeResult<Stored> {
   readonly jobs: readonly Job<Stored>[];
   readonly answers: readonly (StoreResult | Error)[];
@@ -49,7 +49,7 @@ export function independentGroups<Stored>(jobs: readonly Job<Stored>[]): (readon
   }
 }
 
-/** The budgets of some jobs, each once. */
+/** Returns the budgets that these jobs use, without duplicates. */
 export function budgetsOf<Stored>(jobs: readonly Job<Stored>[]): readonly BatchBudget<Stored>[] {
   if (jobs.length === 1) return jobs[0].budgets;
   const all = new Set<BatchBudget<Stored>>();
@@ -57,7 +57,9 @@ export function budgetsOf<Stored>(jobs: readonly Job<Stored>[]): readonly BatchB
   return [...all];
 }
 
-/** Applies jobs in order to what their budgets are taken to hold. Each is decoded and encoded only once. */
+/**
+ * Applies the jobs in order to the assumed values of their budgets, with no I/O, and sets each budget's `next` value.
+ */
 export function decide<Stored>(
   jobs: readonly Job<Stored>[],
   codec: Codec<Stored>,
@@ -83,7 +85,7 @@ function apply<Stored>(
   const nowMs = command.nowMs ?? serverMs;
   let states: BudgetState[];
   try {
-    // A reset needs nothing of what was stored, so it is the way to clear an unreadable budget.
+    // Decode each budget once. A reset does not read the stored value, so it can clear a budget that is unreadable.
     states = budgets.map(
       (budget) =>
         (budget.state ??=

@@ -11,7 +11,7 @@ const IS_PLAIN_COUNT: Readonly<Record<RateLimitStrategy, boolean>> = {
   concurrency: false,
 };
 
-/** The proposals as increments, if every one can be. */
+/** Converts the tentative results into increments, or returns undefined if any of them is not a plain increment. */
 export function asIncrements<Stored>(
   tentatives: readonly TentativeResult<Stored>[],
 ): Increment<Stored>[] | undefined {
@@ -24,7 +24,7 @@ export function asIncrements<Stored>(
   return increments;
 }
 
-/** A proposal as an increment, if all that it does is admit checks of one fixed window. */
+/** Converts a tentative result into an increment, if it only admits `consume` commands on one fixed window. */
 function asIncrement<Stored>({
   jobs,
   answers,
@@ -47,11 +47,12 @@ function asIncrement<Stored>({
     const { strategy, cost, limit, periodsMs } = command.charges[0];
     const answer = answers[index];
     if (command.kind !== 'consume' || !IS_PLAIN_COUNT[strategy] || !('outcomes' in answer)) return undefined;
-    // It is 0 for a check that spent nothing.
+    // Every check must have spent in the same window. `lapsesAtMs` is 0 for one that spent nothing.
     const { lapsesAtMs, used } = answer.outcomes[0];
     if (lapsesAtMs === 0 || lapsesAtMs !== (increment.untilMs ||= lapsesAtMs)) return undefined;
     if (periodsMs) {
-      // After a change of anchor, the stored end can differ from the period's. Only the strategy handles that.
+      // Give up if the stored end is not the period's end, as after a change of anchor. Only the strategy can handle
+      // that.
       const endMs = periodEndMs(periodsMs, answer.nowMs);
       if (endMs !== lapsesAtMs) return undefined;
       increment.replacesUpToMs = Math.min(increment.replacesUpToMs, middleOfPeriod(periodsMs, endMs));
@@ -63,7 +64,7 @@ function asIncrement<Stored>({
   return increment.cost <= increment.limit ? increment : undefined;
 }
 
-/** What a budget held before an increment that brought its count to `spent`. */
+/** Reconstructs the stored value that a budget had before an increment brought its count to `spent`. */
 export function storedBefore<Stored>(
   { key, cost, next }: Increment<Stored>,
   spent: number,

@@ -1,12 +1,12 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import type { StoreCommand } from '../../core/store.js';
 
-/** For a `Batcher` in front of the loop. Two smaller batches would cost the server more than their overlap saves. */
+/** The `Batcher` options for an `OptimisticLoop`. Splitting into batches below 16 would cost more than it saves. */
 export const BATCHING = { minBatchSize: 16, isUnordered: true } as const;
-/** How long a store that closes waits for work that no caller is waiting for. */
+/** While a store closes, how often it checks whether any caller still waits. If none does, it stops waiting too. */
 const CLOSE_GRACE_MS = 200;
 
-/** Waits for a store's work to end, or until nobody waits for the commands that it has in flight. */
+/** Waits until `work` has settled, or until every command in flight has been abandoned by its caller. */
 export async function windDown(
   work: readonly (Promise<unknown> | undefined)[],
   commandsInFlight: () => readonly StoreCommand[],

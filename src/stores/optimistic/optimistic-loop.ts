@@ -14,28 +14,34 @@ import { repairOf } from './partial-writes.js';
 import { RememberedBudgets } from './remembered-budgets.js';
 import { ServerClock } from './server-clock.js';
 
-/** One wrong guess is a stale memory. Several in a row are other processes at work on the same budget. */
+/**
+ * How many conditional writes a batch tries before it takes locks or pauses. One miss may be a stale cache, but several
+ * in a row mean that other processes are writing the same budget.
+ */
 const MAX_GUESSES = 3;
 const MAX_LOCK_WAIT_MS = 2500;
-/** A lock is held for two or three round trips, so a wait of this many gives about ten processes their turn. */
+/** The wait for a lock, in round trips. A lock is held for two or three, so about ten processes can get their turn. */
 const LOCK_WAIT_ROUND_TRIPS = 30;
-/** No call to a server takes this many round trips, unless it waits behind other processes. */
+/** A call that takes longer than this many round trips is assumed to have waited behind other processes. */
 const QUEUED_ROUND_TRIPS = 6;
-/** A process that froze holds many rows. Once one is known, each of the others gets this share of the wait. */
+/** Once one row is known to be stuck, lock waits shrink to this share, because a frozen process usually holds many. */
 const SHORT_WAIT_SHARE = 1 / 8;
 
 /**
- * Runs batches of commands on a database that other processes share, most in one round trip. It decides on
- * what it remembers of each budget, and writes only where the database still holds that. A wrong guess is
- * decided again on what was found, and a batch that keeps missing takes locks. Batches that run at
- * once compete for any budget that they share, as two processes would.
+ * Runs batches of commands on a database that other processes share, usually in one round trip. It guesses that each
+ * budget is as this process last saw it, decides on that, and writes only if the database still holds that value. After
+ * a wrong guess it decides again on what it found, and after repeated misses it takes locks. Two batches that run at
+ * once compete for a shared budget just as two processes would.
  */
 export class OptimisticLoop<Stored> {
   private readonly clock = new ServerClock();
   private readonly remembered: RememberedBudgets<Stored>;
   private readonly stuck: StuckBudgets | undefined;
   private readonly contention = new Contention();
-  /** How late a write may reach the server. Past the purge's grace, a missing budget might not be blank. */
+  /**
+   * How long after its decision a write may still be applied. It stays within the purge's grace, because after that a
+   * missing row could be a budget that was purged too recently to count as empty.
+   */
   private readonly slackMs: number;
 
   /** `timeoutMs` is how long a caller waits for a command. */
@@ -53,7 +59,10 @@ export class OptimisticLoop<Stored> {
     return (await this.read([])).serverMs;
   }
 
-  /** Answers each command, in order. An error means that its command failed, and no other need have. */
+  /**
+   * Runs the commands, and returns a result or an error for each, in order. One command's error does not fail the
+   * others.
+   */
   async run(commands: readonly StoreCommand[], takeQueued?: TakeQueued): Promise<(StoreResult | Error)[]> {
     const lockWaitMs = this.lockWaitMs * (this.stuck?.isEmpty ? 1 : SHORT_WAIT_SHARE);
     const batch = new Batch<Stored>(commands, lockWaitMs, takeQueued);
@@ -69,7 +78,9 @@ export class OptimisticLoop<Stored> {
     return batch.jobs.map(({ answer }) => answer!);
   }
 
-  /** A quarter of the timeout, and up to 60% of it for a server that is far away. */
+  /**
+   * How long to wait for a lock: a quarter of the timeout, or up to 60% of it if round trips to the server are slow.
+   */
   private get lockWaitMs(): number {
     const wantedMs = Math.max(this.timeoutMs / 4, LOCK_WAIT_ROUND_TRIPS * this.clock.roundTripMs);
     return Math.min(wantedMs, this.timeoutMs * 0.6, MAX_LOCK_WAIT_MS);
@@ -85,7 +96,8 @@ export class OptimisticLoop<Stored> {
   private recall({ command, budgets }: Job<Stored>, serverMs: number): void {
     for (const budget of budgets) {
       const stored = this.remembered.get(budget.key);
-      // What is due for the purge may be there or not. Taking it for blank is right in both cases.
+      // Guess the remembered value, unless it has expired. An expired row may have been purged, so guess "empty"
+      // instead.
       if (stored && this.backend.codec.purgeAtMs(stored) > (command.nowMs ?? serverMs))
         budget.assumed = stored;
     }
@@ -93,7 +105,8 @@ export class OptimisticLoop<Stored> {
 
   private async attempt(batch: Batch<Stored>, attempt: number): Promise<void> {
     const { locks } = this.backend;
-    // A guess waits for the locks of others too, so after one slow miss there is no time for more.
+    // Stop guessing after `MAX_GUESSES` misses, or after one slow miss: a conditional write waits for others' locks
+    // too.
     if (attempt > MAX_GUESSES || (attempt > 1 && this.hasQueued(batch.startMs))) {
       if (locks) this.contention.noteContended(batch.keys);
       else await backOff(new ConflictError('other processes kept changing the same budgets'), attempt);
@@ -120,7 +133,7 @@ export class OptimisticLoop<Stored> {
       else tentatives.push(tentative);
     }
     if (tentatives.length === 0) return;
-    // Refusals and peeks write nothing, so all that they need is a look at the database.
+    // If nothing would be written, as for refusals and peeks, a read is enough to confirm the guesses.
     if (!tentatives.some(changesAnything)) return batch.confirm(await this.read(batch.keys));
 
     const earliestMs = batch.open.reduce(
@@ -145,7 +158,9 @@ export class OptimisticLoop<Stored> {
     if (tentatives.length > 0) await this.write(batch, tentatives, terms);
   }
 
-  /** Tells whether the increment was made. If so, it answers the jobs by the count that the budget really had. */
+  /**
+   * Returns whether the database applied this increment. If so, it answers the jobs from the count that it reported.
+   */
   private acceptCount(
     tentative: TentativeResult<Stored>,
     increment: Increment<Stored>,
@@ -190,7 +205,8 @@ export class OptimisticLoop<Stored> {
       batch.dropUnservable(this.stuck);
       batch.assume(found);
       tentative = decide(batch.open, this.backend.codec, this.clock.nowMs());
-      // While processes queue to write a budget, a guess would wait in that queue only to miss.
+      // If the lock was slow to get, keep using locks for this budget. A guess would wait in the same queue and then
+      // miss.
       if (contendedKey && this.hasQueued(askedAtMs) && changesAnything(tentative))
         this.contention.noteContended([contendedKey]);
       return tentative.guesses;
@@ -202,7 +218,10 @@ export class OptimisticLoop<Stored> {
     throw new ConflictError('the lock on some budgets ended before they were written');
   }
 
-  /** Finishes or takes back each job that was written in part. A job that was not applied stays open. */
+  /**
+   * Completes or refunds each job of which only some budgets were written. A job that was not applied stays unanswered,
+   * to be tried again.
+   */
   private async repair(
     { jobs, answers }: TentativeResult<Stored>,
     unwrittenKeys: ReadonlySet<string>,
@@ -219,7 +238,7 @@ export class OptimisticLoop<Stored> {
 
   private async findStuck(batch: Batch<Stored>): Promise<void> {
     await this.stuck?.findAmong(batch.keys, this.lockWaitMs * SHORT_WAIT_SHARE);
-    // If no row is held, the server is just slow, and the same wait would run out again.
+    // If no row is stuck, the server is just slow. Double the wait, because the same one would run out again.
     if (!this.stuck?.hasAny(budgetsOf(batch.open)))
       batch.lockWaitMs = Math.min(2 * batch.lockWaitMs, MAX_LOCK_WAIT_MS);
   }

@@ -3,14 +3,14 @@ import type { Job } from './decide.js';
 
 /** How to make a job all or nothing, after a write that may have stored only some of its budgets. */
 export interface Repair {
-  /** Whether the job counts as applied, once `command` has run. If not, it can be decided again. */
+  /** Whether the job counts as applied once `command` has run. If not, the job can be tried again. */
   readonly isApplied: boolean;
   readonly command?: StoreCommand;
 }
 
 /**
- * A `consume` or `spend` is taken back, since another process may by now have used the room in the budgets that
- * it missed. Any other command is finished.
+ * Plans the repair of a job whose budgets were only partly written. A `consume` or `spend` is refunded, because another
+ * process may since have used the room in the other budgets. Any other command is repeated on the rest.
  */
 export function repairOf(
   { command, budgets }: Job,

@@ -1,11 +1,11 @@
 import type { Codec } from './backend.js';
 
-/** Room for 50,000 to 100,000 budgets that have no log. */
+/** The memory for remembered budgets. It holds 50,000 to 100,000 that have no sliding log. */
 export const MAX_REMEMBERED_BYTES = 32 * 2 ** 20;
 
 /**
- * What this process last saw of each budget. It is only ever a guess, so forgetting costs a round trip and no
- * exactness. There are two generations: when the newer is full, the older is dropped whole.
+ * Caches the value that this process last saw of each budget. Every write verifies it, so a lost or stale entry costs
+ * only a round trip. When `newer` is full it replaces `older`, whose entries are dropped.
  */
 export class RememberedBudgets<Stored> {
   private newer = new Map<string, Stored>();

@@ -1,10 +1,12 @@
 import { performance } from 'node:perf_hooks';
 
-/** An estimate of the server's time that is never ahead of it, and owes nothing to this machine's date. */
+/**
+ * Estimates the database server's time from its answers. The estimate is never ahead, and ignores this machine's date.
+ */
 export class ServerClock {
   /** The server's time minus `performance.now()`, or a little less. */
   private offsetMs = -Infinity;
-  /** The time that the quickest answer took, which is about one round trip. */
+  /** The duration of the quickest call so far, which is about one round trip. */
   roundTripMs = Infinity;
 
   get isKnown(): boolean {
@@ -15,13 +17,17 @@ export class ServerClock {
     return Math.floor(performance.now() + this.offsetMs);
   }
 
-  /** Learns from an answer that has just come, to a call made when `performance.now()` was `askedAtMs`. */
+  /**
+   * Updates the estimate from an answer that has just arrived. `askedAtMs` is `performance.now()` when the call was
+   * sent.
+   */
   observe(serverMs: number, askedAtMs: number): void {
     this.roundTripMs = Math.min(this.roundTripMs, performance.now() - askedAtMs);
     // The server read its clock between the call and the answer, which bounds the offset on both sides.
     const leastMs = serverMs - performance.now();
     const mostMs = serverMs + 1 - askedAtMs;
-    // The quickest answer gives the best estimate. That is kept until the server's clock proves it ahead.
+    // Keep the highest lower bound so far. Start again if it exceeds the upper bound, as when the server's clock is set
+    // back.
     this.offsetMs = this.offsetMs < mostMs ? Math.max(this.offsetMs, leastMs) : leastMs;
   }
 }

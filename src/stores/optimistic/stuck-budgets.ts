@@ -3,14 +3,14 @@ import { setTimeout as delay } from 'node:timers/promises';
 import type { Locks } from './backend.js';
 import { budgetsOf, type Job } from './decide.js';
 
-/** How often the commands of other budgets are kept waiting while a held one is looked at again. */
+/** The least time between two checks of a stuck budget, if such a check would delay commands on other budgets. */
 const RECHECK_MS = 100;
-/** A held budget that no command has asked for in this long is forgotten. */
+/** A stuck budget is forgotten when no command has asked for it in this long. */
 const FORGET_MS = 10_000;
 
 /**
- * The budgets whose rows another connection keeps locked, such as a frozen process or a forgotten transaction.
- * A busy row is locked nearly all the time too. What tells a held one is that it does not change.
+ * Tracks the budgets whose rows another connection keeps locked, such as a frozen process or a forgotten transaction. A
+ * row counts as stuck only if it stays locked and unchanged, because a busy row is nearly always locked too.
  */
 export class StuckBudgets {
   private readonly stuck = new Map<string, { content: string; checkedAtMs: number }>();
@@ -25,7 +25,7 @@ export class StuckBudgets {
     return !this.isEmpty && budgets.some(({ key }) => this.stuck.has(key));
   }
 
-  /** After a wait for these budgets ran out, finds those that stay locked and unchanged for `pauseMs` more. */
+  /** Marks as stuck those budgets that are locked now, and still locked and unchanged after `pauseMs`. */
   async findAmong(keys: readonly string[], pauseMs: number): Promise<void> {
     const locked = await this.locks.findLocked(keys);
     if (locked.size === 0) return;
@@ -33,7 +33,7 @@ export class StuckBudgets {
     await this.confirm(locked);
   }
 
-  /** Lets go of those of the jobs' budgets that are free again. */
+  /** Checks the jobs' stuck budgets again, and unmarks those that have been unlocked or changed. */
   async recheck(jobs: readonly Job[]): Promise<void> {
     const nowMs = performance.now();
     for (const [key, { checkedAtMs }] of this.stuck)

@@ -14,37 +14,48 @@ import type { Settings } from './settings.js';
 import { hashTagOf } from './slots.js';
 
 const SCRIPT = defineScript(COMMANDS_SCRIPT);
-/** To split a smaller batch would cost more in calls than it gains. */
+/**
+ * A batch is split in two only if each half has this many commands. Below that, the extra call costs more than it
+ * gains.
+ */
 const MIN_BATCH_SIZE = 4;
-/** Redis serves nobody else during a call, and one of this size takes it a few milliseconds. */
+/**
+ * The most commands in one script call. Redis serves nobody else meanwhile, and this many take it a few milliseconds.
+ */
 const MAX_BATCH_SIZE = 512;
-/** One connection keeps calls in order. A cluster's redirections may not, so there one call is in flight. */
+/**
+ * The most calls in flight on one server, whose connection keeps them in order. A cluster gets one, as redirects may
+ * reorder.
+ */
 const MAX_IN_FLIGHT = 4;
-/** How long a saved reply outlasts its call's deadline. A cluster has one for each client, and so keeps it briefly. */
+/**
+ * How long Redis keeps a call's saved reply after its deadline. It is short on a cluster, which saves one for each
+ * client.
+ */
 const REPLY_LIFE_MS = { server: 60_000, cluster: 2000 };
 const MOVING_SLOT_PAUSE_MS = 20;
-/** The replies with which Redis turns a script away, or stops it at its first write. */
+/** The error codes with which Redis rejects a script before it has written anything. */
 const REFUSALS = 'BUSY CLUSTERDOWN LOADING MASTERDOWN MISCONF NOAUTH NOPERM NOREPLICAS OOM READONLY'.split(
   ' ',
 );
 
-/** One batch on its way to Redis. */
+/** One script call, which carries a batch of jobs. */
 interface Call {
   readonly jobs: readonly Job[];
   readonly replyKey: string;
   readonly hashTag: string;
   readonly serial: number;
-  /** How many calls for these jobs reached Redis after their deadline. */
+  /** How many earlier calls for these jobs reached Redis after their deadline. */
   readonly lateCalls: number;
-  /** Set when a connection broke under the call. Redis may have run it, whatever it says to a repeat. */
+  /** Set if the connection broke during the call. Redis may then have run it, even if a repeat is reported as late. */
   mayHaveRun: boolean;
 }
 
 type Answers = (StoreResult | Error)[];
 
 /**
- * Turns batches into script calls. Client libraries hold calls back while they are offline and repeat
- * them after a reconnect, so each call has a deadline and a serial number, and the script checks both.
+ * Sends batches as script calls. Client libraries queue calls while offline and repeat them after reconnecting, so each
+ * call carries a deadline and a serial number, by which the script ignores late calls and repeats.
  */
 export class BatchSender {
   private readonly id = randomBytes(8).toString('hex');
@@ -56,7 +67,7 @@ export class BatchSender {
     private readonly settings: Settings,
   ) {}
 
-  /** A queue for the jobs of one hash tag, or for all. */
+  /** Creates a `Batcher` that sends the jobs of one hash tag, or all jobs if no tag is given. */
   queue(hashTag = ''): Batcher<Job> {
     const { settings } = this;
     const maxInFlight = this.client.isCluster || hashTag ? 1 : MAX_IN_FLIGHT;
@@ -68,7 +79,8 @@ export class BatchSender {
       try {
         if (!connecting && this.client.watchConnection(replyKey))
           return await this.send(jobs, replyKey, hashTag, 0);
-        // A ping waits for the connection in the jobs' place. If it fails, they were certainly not sent.
+        // The client is not connected, so wait with a ping and hold the jobs back. If it fails, they were certainly not
+        // sent.
         connecting ??= this.ping(hashTag).finally(() => (connecting = undefined));
         await connecting.catch((error: unknown) => Promise.reject(notApplied(error)));
         const awaited = jobs.filter(({ abandoned }) => !abandoned);
@@ -88,7 +100,9 @@ export class BatchSender {
     });
   }
 
-  /** A call on keys with these hash tags that changes nothing. It loads the script, and learns the time. */
+  /**
+   * Runs the script with no commands, on keys with these hash tags. That loads the script and learns the server's time.
+   */
   async ping(...hashTags: string[]): Promise<void> {
     const keys = hashTags.map((hashTag) => this.replyKey(hashTag, 0));
     const [serverMs] = (await this.client.run(
@@ -103,7 +117,10 @@ export class BatchSender {
     return `${this.settings.keyPrefix}${hashTag}receipt:${this.id}:${index}`;
   }
 
-  /** Answers each job, with an error if need be. Those that reach Redis late and are still awaited are sent again. */
+  /**
+   * Sends the jobs in one call, and returns a result or an error for each. If the call misses its deadline, the jobs
+   * whose callers still wait are sent again.
+   */
   private async send(
     jobs: readonly Job[],
     replyKey: string,
@@ -117,7 +134,7 @@ export class BatchSender {
     const replyLifeMs = hashTag ? REPLY_LIFE_MS.cluster : REPLY_LIFE_MS.server;
     let reply: number[];
     try {
-      // A client can be set to give integers as strings.
+      // Convert the reply to numbers, because a client can be configured to return integers as strings.
       reply = (await this.deliver(call, encodeCall([call.serial, deadlineMs, replyLifeMs], jobs))).map(
         Number,
       );
@@ -127,8 +144,8 @@ export class BatchSender {
     this.clock.observe(reply[0]);
     if (reply.length > 1) return decodeReply(jobs, reply);
 
-    // The call was late, or the server's clock is not where it was thought to be. It applied nothing, unless
-    // it is a repeat that came too late for its saved reply.
+    // A reply with only the time means that the call missed its deadline and changed nothing. But if it was a repeat,
+    // and the saved reply may have expired, the first attempt could have been applied.
     if (call.mayHaveRun && deadlineMs > 0 && reply[0] >= deadlineMs + replyLifeMs) {
       const error = new StoreUnavailableError(
         'Redis answered too late to tell whether it had applied the check',
@@ -141,8 +158,9 @@ export class BatchSender {
   }
 
   /**
-   * Gets Redis's reply to a call, and rejects with a `CommandSkippedError` if it certainly did not run. If the
-   * connection fails, it sends the call once more, so that the saved reply can tell whether the first got through.
+   * Runs the script and returns Redis's reply. It rejects with a `CommandSkippedError` if the call certainly did not
+   * run. If the connection fails, it sends the call once more, which returns the saved reply if the first one got
+   * through.
    */
   private async deliver(call: Call, argument: string): Promise<unknown[]> {
     const { keyPrefix, context } = this.settings;
@@ -167,7 +185,8 @@ export class BatchSender {
         }
         if (connectionError) throw connectionError;
         if (isUnbroken?.() && REFUSALS.some((code) => isReply(error, code))) throw notApplied(error);
-        // A script that fails halfway leaves no saved reply, so it must not be repeated.
+        // Do not repeat a call that Redis answered with an error. The script may have stopped halfway, with no saved
+        // reply.
         if (isFromRedis(error)) throw error;
         connectionError = error;
         call.mayHaveRun = true;
@@ -176,12 +195,17 @@ export class BatchSender {
   }
 }
 
-/** An error reply starts with its code in capitals. The clients' own errors are sentences. */
+/**
+ * Whether an error is a reply from Redis, which starts with a code in capitals. The clients' own errors are sentences.
+ */
 function isFromRedis(error: unknown): boolean {
   return /^[A-Z]{3,} /.test(describeError(error));
 }
 
-/** A client tries again by itself for a while, on any node, and then reports whichever of these came last. */
+/**
+ * Whether an error means that the key's slot is moving between nodes. A client reports these once its own retries run
+ * out.
+ */
 function isSlotMoving(error: unknown): boolean {
   return ['TRYAGAIN', 'ASK', 'MOVED'].some((code) => isReply(error, code));
 }

@@ -19,22 +19,24 @@ export interface NodeRedisClient {
 /** A client from `ioredis` or `redis`. Connecting and closing it are up to the app. */
 export type RedisClient = IoRedisClient | NodeRedisClient;
 
-/** A Lua script, and the name under which Redis caches it. */
+/** A Lua script, and the SHA-1 under which Redis caches it. */
 export interface Script {
   readonly source: string;
   readonly sha: string;
 }
 
-/** Tells whether a connection has stayed up since it was looked at, so that the client has repeated no call. */
+/**
+ * Returns whether the connection has stayed up since `watchConnection`, so that the client cannot have repeated a call.
+ */
 export type IsUnbroken = () => boolean;
 
-/** Either library's client, reduced to running scripts. */
+/** The common interface of an `ioredis` or `redis` client, with only what the store needs to run scripts. */
 export interface ScriptClient {
   readonly isCluster: boolean;
   run(script: Script, keys: string[], argument: string): Promise<unknown>;
   /** The address of the node that holds a key, as far as the client knows. Empty outside a cluster. */
   nodeOf(key: string): string;
-  /** Looks at the connection that a call on this key would take. Undefined if it is not ready. */
+  /** Starts watching the connection that a call on this key would use. Returns undefined if that is not connected. */
   watchConnection(key: string): IsUnbroken | undefined;
 }
 
@@ -68,7 +70,7 @@ interface NodeRedisCluster {
   sendCommand(firstKey: string, isReadonly: boolean, command: string[]): Promise<unknown>;
 }
 
-/** For a pool, or the app's own wrapper around a client, which does not show its connection. */
+/** Always reports a possible break. It is for a pool or a wrapper, whose connection cannot be watched. */
 const CANNOT_TELL: IsUnbroken = () => false;
 
 export function defineScript(source: string): Script {
@@ -80,7 +82,7 @@ export function scriptClient(client: RedisClient): ScriptClient {
   const { isCluster, evaluate, nodeOf, watchConnection } = adapt(client);
   return {
     isCluster,
-    // A restart, a failover and SCRIPT FLUSH all empty the script cache. EVAL runs the script and refills it.
+    // If Redis does not have the script, as after a restart or failover, send it with EVAL, which also caches it again.
     run: ({ source, sha }, keys, argument) =>
       evaluate('evalsha', sha, keys, argument).catch((error: unknown) => {
         if (!isReply(error, 'NOSCRIPT')) throw nameDeniedCommands(error, source);
@@ -93,7 +95,7 @@ export function scriptClient(client: RedisClient): ScriptClient {
   };
 }
 
-/** Before 7.2, Redis does not say which of a script's commands the user may not run. */
+/** Adds the script's commands to an ACL error, because before 7.2 Redis does not say which one the user may not run. */
 function nameDeniedCommands(error: unknown, source: string): unknown {
   if (!describeError(error).includes("can't run this command")) return error;
   const commands = new Set(source.match(/(?<=(?:call|try)\(')[A-Z]+/g));
@@ -110,15 +112,15 @@ export function isConnecting(client: RedisClient): boolean {
     : isOpen === true && isReady === false;
 }
 
-/** Whether an error is, or quotes, the error reply with this code. */
+/** Whether an error is Redis's error reply with this code, or quotes that reply in its message. */
 export function isReply(error: unknown, code: string): boolean {
-  // Redis 6 quotes an error from inside a script with its leading minus.
+  // Split on an optional minus too, because Redis 6 quotes an error from inside a script with its leading minus.
   return describeError(error).split(/ -?/).includes(code);
 }
 
 function adapt(client: RedisClient): Adapter {
   const object = Object(client) as RedisClient;
-  // Other clients, such as Upstash's, have an `evalsha` too, with other parameters.
+  // `evalsha` alone does not prove ioredis: other clients, such as Upstash's, have one with different parameters.
   if ('evalsha' in object && ('isCluster' in object || 'defineCommand' in object))
     return adaptIoRedis(object);
   if ('evalSha' in object) return adaptNodeRedis(object);
@@ -140,7 +142,8 @@ function adaptIoRedis(client: IoRedisClient): Adapter {
   const cluster = client as unknown as IoRedisCluster;
   const direct: Adapter['evaluate'] = (verb, script, keys, argument) =>
     client[verb](script, keys.length, ...keys, argument);
-  // Before 5.11, a cluster's automatic pipelines take a script for its key, and so mix nodes and fail.
+  // Sends the call in a pipeline of its own. Before ioredis 5.11, a cluster's automatic pipelining mistakes the script
+  // for its key, and so sends it to the wrong node.
   const inOwnPipeline: Adapter['evaluate'] = async (verb, script, keys, argument) => {
     const [[error, reply]] = await cluster.pipeline([[verb, script, keys.length, ...keys, argument]]).exec();
     if (error) throw error;
@@ -170,7 +173,7 @@ function adaptNodeRedis(client: NodeRedisClient): Adapter {
   const isCluster = 'getSlotMaster' in client;
   const direct: Adapter['evaluate'] = (verb, script, keys, argument) =>
     client[verb === 'eval' ? 'eval' : 'evalSha'](script, { keys, arguments: [argument] });
-  // In version 4, a cluster's own `eval` overlooks the keys and picks a node at random.
+  // Routes the call by its first key. In node-redis 4, a cluster's own `eval` ignores the keys and picks a random node.
   const byFirstKey: Adapter['evaluate'] = (verb, script, keys, argument) =>
     cluster.sendCommand(keys[0], false, [verb, script, String(keys.length), ...keys, argument]);
   return {
@@ -181,7 +184,8 @@ function adaptNodeRedis(client: NodeRedisClient): Adapter {
       if (!isCluster && !('isReady' in client)) return CANNOT_TELL;
       const connection = isCluster ? cluster.slots?.[slotOf(key)]?.master.client : client;
       if (!(connection as NodeRedisNode['client'])?.isReady) return undefined;
-      // Of this library's clients, only that for Sentinel repeats a call by itself.
+      // Report the connection as unbroken, except for a Sentinel client: no other node-redis client repeats a call by
+      // itself.
       return () => !('getSentinelNode' in client);
     },
   };

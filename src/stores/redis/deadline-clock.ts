@@ -1,8 +1,11 @@
 import { performance } from 'node:perf_hooks';
 
-/** What the replies of a Redis server have shown of its clock, in which a call's deadline is given. */
+/** Tracks a Redis server's clock from its replies, so that a call's deadline can be given in the server's time. */
 export class DeadlineClock {
-  /** The server's time less `performance.now()`. Until it is known, every call is late, and learns it. */
+  /**
+   * The server's time minus `performance.now()`. Until it is known every deadline is 0, so the first call only learns
+   * it.
+   */
   private offsetMs = -Infinity;
 
   observe(serverMs: number): void {
@@ -10,9 +13,9 @@ export class DeadlineClock {
   }
 
   /**
-   * The last moment at which to apply a call whose caller has waited since `sinceMs`. The limiter gives up a
-   * little before the timeout, or after it if the event loop stalled. So the deadline is early, and an
-   * overdue call gets a short one of its own. That grows with its `lateCalls`, until it covers the round trip.
+   * Returns the server time after which Redis must not apply a call whose caller has waited since `sinceMs`. That is at
+   * nine tenths of the timeout, before the limiter gives up. A call that is already overdue, as after a stalled event
+   * loop, gets a short deadline from now, which grows with `lateCalls` until it covers the round trip.
    */
   deadlineMs(sinceMs: number, timeoutMs: number, lateCalls = 0): number {
     const marginMs = timeoutMs / 10;

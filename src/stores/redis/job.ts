@@ -1,7 +1,7 @@
 import { performance } from 'node:perf_hooks';
 import type { Charge, CommandKind, StoreCommand } from '../../core/store.js';
 
-/** A command on its way to Redis. On a cluster, it may be the part of one that falls in one slot. */
+/** A command that is being sent to Redis. On a cluster, it may hold only those charges that fall in one slot. */
 export class Job implements StoreCommand {
   readonly nowMs: number | undefined;
 
@@ -11,7 +11,7 @@ export class Job implements StoreCommand {
     readonly charges: readonly Charge[] = command.charges,
     /** When the caller began to wait, by `performance.now()`. */
     readonly sinceMs: number = performance.now(),
-    /** A budget in another slot refuses the command, so this part must spend nothing. */
+    /** True if a budget in another slot refuses the command, so that this part must spend nothing. */
     readonly refusedElsewhere: boolean = false,
   ) {
     this.nowMs = command.nowMs;
@@ -21,7 +21,10 @@ export class Job implements StoreCommand {
     return this.command.abandoned;
   }
 
-  /** The time, from and until, that all the command's calendar periods cover. Outside it, nothing is done. */
+  /**
+   * The span of time that the calendar periods of all the command's charges cover, if it has any. If the server's time
+   * is outside it, the script changes nothing.
+   */
   get calendarMs(): readonly [number, number] | undefined {
     let spanMs: [number, number] | undefined;
     for (const { periodsMs } of this.command.charges) {
@@ -32,7 +35,7 @@ export class Job implements StoreCommand {
     return spanMs && ['consume', 'peek', 'spend'].includes(this.kind) ? spanMs : undefined;
   }
 
-  /** A job for some of the charges, with the same caller. */
+  /** Creates a job for some of this one's charges. It keeps the same caller and start time. */
   part(kind: CommandKind, charges: readonly Charge[], refusedElsewhere = false): Job {
     return new Job(this.command, kind, charges, this.sinceMs, refusedElsewhere);
   }

@@ -5,14 +5,17 @@ import type { Job } from './job.js';
 import { Problem } from './lua/budget-value.js';
 import { Verdict } from './lua/commands-script.js';
 
-// The script's keys are a saved reply, then the budget of each charge. Its argument is a JSON array: the call's
-// header and each charge's lease, then runs of commands that differ only in their keys and leases. Its reply
-// is the server's time and, unless the call was late, four numbers for each charge.
+// The script's keys are the key for its saved reply, and then the budget of each charge. Its argument is a JSON array:
+// the call's header, each charge's lease id, and then runs of commands that differ only in their keys and leases. It
+// replies with the server's time and, unless the call was late, four numbers for each charge.
 
-/** `replyLifeMs` is how long after the deadline a repeat of the call still gets its first reply. */
+/** The first fields of the script's argument. For `replyLifeMs` after the deadline, a repeat gets the saved reply. */
 export type CallHeader = readonly [serial: number, deadlineMs: number, replyLifeMs: number];
 
-/** The script's argument. No client's name is in it. `false` stands for none, as `null` is true in Lua. */
+/**
+ * Encodes the script's argument, which holds no client's name. A missing value is `false`, as JSON `null` is truthy in
+ * Lua.
+ */
 export function encodeCall(header: CallHeader, jobs: readonly Job[]): string {
   const fields: unknown[] = [...header, leaseIdsOf(jobs)];
   let timesAt = 0;
@@ -73,7 +76,7 @@ function haveSameTerms(a: Charge, b: Charge): boolean {
   );
 }
 
-/** Each job's answer, from the reply to a call that was in time. */
+/** Decodes the script's reply to a call that met its deadline into a result or an error for each job. */
 export function decodeReply(jobs: readonly Job[], reply: readonly number[]): (StoreResult | Error)[] {
   let next = 1;
   let verdict = 0;
@@ -88,7 +91,8 @@ export function decodeReply(jobs: readonly Job[], reply: readonly number[]): (St
   };
   return jobs.map(({ kind, charges, nowMs = reply[0] }) => {
     const outcomes = charges.map(readOutcome);
-    // A problem is repeated for all the later charges of its command.
+    // The last verdict is enough to find an unreadable budget, because the script repeats a problem for all later
+    // charges.
     const problem = Math.trunc(verdict / Verdict.problem);
     if (problem) return new UnreadableBudgetError(describe(problem));
     return { nowMs, outcomes: COMMANDS[kind].hasOutcomes ? outcomes : [] };

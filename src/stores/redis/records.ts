@@ -13,7 +13,7 @@ const WRITE = defineScript(WRITE_RECORD_SCRIPT);
 const LIST = defineScript(LIST_RECORDS_SCRIPT);
 const START_CURSOR = '0';
 
-/** Keeps each collection in a hash. Its calls bypass the queue of checks. */
+/** Keeps each collection of records in a Redis hash. Its calls do not go through the queue of checks. */
 export class RedisRecords implements RecordStore {
   private readonly clock = new DeadlineClock();
 
@@ -31,7 +31,7 @@ export class RedisRecords implements RecordStore {
   }
 
   async list(collection: RecordCollection): Promise<string[]> {
-    // A scan can return a record twice.
+    // Collect the texts by id, because HSCAN can return a record twice.
     const textsById = new Map<string, string>();
     let cursor = START_CURSOR;
     do {
@@ -46,7 +46,10 @@ export class RedisRecords implements RecordStore {
     return `${this.settings.keyPrefix}records:{${collection}}`;
   }
 
-  /** It has a deadline, or a client that was offline would save a change long after its caller saw it fail. */
+  /**
+   * Saves or deletes a record, and retries a call that arrived late. The call has a deadline, because a client that was
+   * offline could otherwise apply it long after its caller saw it fail.
+   */
   private async write(collection: RecordCollection, record: readonly unknown[]): Promise<void> {
     const { clock, timeoutMs } = this.settings.context;
     const keys = [this.keyOf(collection), `${this.keyOf(collection)}:expiries`];

@@ -22,9 +22,12 @@ import { hashTagIn } from './slots.js';
 
 type Queue = Batcher<Job> | ClusterRouter;
 
-/** Hash tags whose slots lie far apart, so that no node of a larger cluster has them all. */
+/**
+ * Hash tags for detecting a cluster. Their slots are far apart, so that no node of a cluster is likely to have them
+ * all.
+ */
 const PROBE_HASH_TAGS = ['{b}', '{c}', '{d}', '{a}'];
-/** As long as start-up waits for any store. */
+/** The least time that `open` waits for the client to connect. Start-up waits just as long for any store. */
 const CONNECT_WAIT_MS = 3000;
 const CONNECT_POLL_MS = 10;
 
@@ -35,7 +38,7 @@ export class RedisStore implements RateLimitStore {
   private readonly client: ScriptClient;
   private readonly isConnecting: () => boolean;
   private readonly settings: Settings;
-  /** Made once the server has shown whether it is a cluster. */
+  /** Where commands are sent. It is created once it is known whether the server is a cluster. */
   private queue: Queue | undefined;
   private creatingQueue: Promise<Queue> | undefined;
 
@@ -52,13 +55,13 @@ export class RedisStore implements RateLimitStore {
   /** Loads the script into Redis. */
   async open(context: StoreContext): Promise<void> {
     this.settings.context = context;
-    // A client with no offline queue would fail a call that is made while it is still connecting.
+    // Wait for the client to connect first, because one with no offline queue would fail a call made before that.
     const deadlineMs = performance.now() + Math.max(context.timeoutMs, CONNECT_WAIT_MS);
     while (this.isConnecting() && performance.now() < deadlineMs) await sleep(CONNECT_POLL_MS);
     await (this.queue instanceof ClusterRouter ? this.queue.prepare() : this.createQueueOnce());
   }
 
-  /** Applies a command in the next script call. */
+  /** Queues a command for the next script call, and resolves to its result. */
   execute(command: StoreCommand): Promise<StoreResult> {
     const job = new Job(command);
     if (this.queue) return this.queue.submit(job);
@@ -84,7 +87,10 @@ export class RedisStore implements RateLimitStore {
     ));
   }
 
-  /** A plain client can be connected to a cluster that has one address, such as ElastiCache Serverless. */
+  /**
+   * Pings keys in several slots to find out whether the server is a cluster, and creates the matching queue. Even a
+   * plain client can be connected to a cluster with one address, such as ElastiCache Serverless.
+   */
   private async createQueue(): Promise<Queue> {
     const sender = new BatchSender(this.client, this.settings);
     try {

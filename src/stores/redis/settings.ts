@@ -5,22 +5,22 @@ import { hashTagIn } from './slots.js';
 /** Options of a `RedisStore`. */
 export interface RedisStoreOptions {
   /**
-   * Starts every key, after any prefix of the client's own. Apps share budgets if they share it. On a
+   * The prefix of every key, after any prefix of the client's own. Apps with the same prefix share budgets. On a
    * cluster, a hash tag in it (`'{limits}:'`) keeps all budgets in one slot. Default: `'rate-limit:'`.
    */
   readonly keyPrefix?: string;
 }
 
-/** What the parts of a store share. */
+/** The settings that all parts of one `RedisStore` share. */
 export interface Settings {
   readonly keyPrefix: string;
-  /** Replaced when the store is opened. */
+  /** The limiter's timeout, clock and logger. It is `DEFAULT_CONTEXT` until the store is opened. */
   context: StoreContext;
 }
 
 export const LOCATION = 'new RedisStore()';
 
-/** Throws a `RateLimitConfigError` for options that cannot work. */
+/** Validates the options and returns the store's settings. It throws a `RateLimitConfigError` for an invalid one. */
 export function settingsOf(options: RedisStoreOptions): Settings {
   if (typeof options !== 'object' || options === null) {
     throw invalid('options', options, LOCATION, "Use an object, such as { keyPrefix: 'my-app:' }.");

@@ -6,12 +6,15 @@ import type { Charge } from '../../core/store.js';
 const SLOT_COUNT = 16_384;
 const CRC16_POLYNOMIAL = 0x1021;
 
-/** The hash tag of a client's keys, which keeps all its budgets in one slot. */
+/** Returns the hash tag for the keys of a charge's client, which keeps all that client's budgets in one slot. */
 export function hashTagOf(charge: Charge): string {
   return `{${clientDigest(charge)}}`;
 }
 
-/** What lies between a key's first `{` and the next `}`. Unless that is nothing, it alone picks the slot. */
+/**
+ * Returns a key's hash tag: the text between its first `{` and the next `}`, if any. Redis hashes only that to pick a
+ * slot.
+ */
 export function hashTagIn(key: string): string | undefined {
   return /^[^{]*\{([^}]+)\}/.exec(key)?.[1];
 }

@@ -48,7 +48,7 @@ export abstract class BaseSqlStore implements RateLimitStore {
   private settingUp?: Promise<Ready>;
   private ready?: Ready;
   private hasSeenTable = false;
-  /** The end of the line for the housekeeping connection. */
+  /** The promise of the last housekeeping task that was queued. The next task waits for it. */
   private housekeeping: Promise<unknown> = Promise.resolve();
 
   /** @internal */
@@ -132,7 +132,9 @@ export abstract class BaseSqlStore implements RateLimitStore {
     error(`The table ${name} has disappeared. The budgets, blocks and overrides in it were lost.`);
   }
 
-  /** Runs `work` after the housekeeping that came before it, so that all of it needs only one connection. */
+  /**
+   * Runs `work` after all earlier housekeeping, so that housekeeping needs only one connection. Conflicts are retried.
+   */
   private runHousekeeping<T>(work: () => Promise<T>): Promise<T> {
     const result = this.housekeeping.then(() => retryConflicts(work));
     this.housekeeping = result.catch(() => undefined);
@@ -140,7 +142,7 @@ export abstract class BaseSqlStore implements RateLimitStore {
   }
 
   private async purge(): Promise<boolean> {
-    // During an outage there is nothing to do, and the limiter reports that.
+    // Skip the purge while the table is unusable. That means an outage, which the limiter already reports.
     if (!this.usable) return false;
     const { table, loop } = this.usable;
     const serverMs = await loop.readClock();

@@ -5,36 +5,47 @@ import type { Engine, SessionSettings } from './engine.js';
 import { Session, type Spelling, UnpreparedError } from './session.js';
 
 const MAX_CONNECTIONS = 2;
-/** The server gets at least this long, however soon the limiter stops waiting. */
+/**
+ * The watchdog ticks once per store timeout, but within these bounds, so that a short timeout does not close
+ * connections.
+ */
 const MIN_TICK_MS = 500;
 const MAX_TICK_MS = 600_000;
-/** A session is given up after at least two whole ticks of silence. */
+/** A session is given up at this tick without an answer, which means at least two whole ticks of silence. */
 const MAX_SILENT_TICKS = 3;
-/** A connection given up may live on in the server for a while, so patience doubles with each in a row. */
+/**
+ * The allowed silence doubles after each stall in a row, up to this many times, because every connection that is given
+ * up may linger in the server.
+ */
 const MAX_DOUBLINGS = 3;
 
-/** A read found that its connection does not commit by itself, so it may have seen an old snapshot. */
+/** Thrown when a read finds autocommit off on its connection, so that it may have seen an old snapshot. */
 export class NoAutocommitError extends ConflictError {}
 
-/** Borrows at most two connections from the app's pool, and gives up those that hang. */
+/** Borrows at most two connections at a time from the app's pool, and closes those that stop answering. */
 export class Connections {
-  /** Whether statements may be prepared by name, which a pooler on the way to the server would break. */
+  /** Whether statements may be prepared by name. It is false behind a pooler, which would break them. */
   prepares = false;
-  /** As in `SessionSettings`. */
+  /** Whether the server is set so that a bare `COMMIT` may begin another transaction, or close the connection. */
   commitHasSideEffects = false;
   private readonly active = new Set<Session>();
-  /** How many pieces of work have a connection or want one, and those that still wait their turn. */
+  /** How many calls of `run` have a connection or are waiting for one. */
   private demand = 0;
   private readonly waiting: { resolve(): void; reject(error: Error): void }[] = [];
   private watchdog?: NodeJS.Timeout;
   private tickMs = MIN_TICK_MS;
   private stalls = 0;
-  /** Once one connection has had autocommit off, any of the pool's may. */
+  /**
+   * Set once a connection had autocommit off. All work then runs in transactions, since any of the pool's may be alike.
+   */
   private needsTransactions = false;
 
   constructor(private readonly driver: Pick<SqlDriver, 'connect'>) {}
 
-  /** The watchdog counts ticks rather than time, so a stalled event loop is not a silent server. */
+  /**
+   * Starts the timer that gives up silent sessions. It counts ticks, so that a stalled event loop does not look like
+   * silence.
+   */
   startWatchdog(timeoutMs: number): void {
     clearInterval(this.watchdog);
     this.tickMs = Math.min(Math.max(Math.ceil(timeoutMs), MIN_TICK_MS), MAX_TICK_MS);
@@ -50,7 +61,7 @@ export class Connections {
     for (const session of this.active) session.giveUp();
   }
 
-  /** Runs `work` once, on one connection. */
+  /** Borrows a connection, runs `work` once on it, and releases it. It waits its turn if two are already in use. */
   async run<T>(
     engine: Engine,
     spelling: Spelling,
@@ -77,7 +88,7 @@ export class Connections {
       if (error instanceof UnpreparedError) this.prepares = false;
       if (error instanceof NoAutocommitError) {
         this.needsTransactions = true;
-        // The cause may be a setting that makes a bare COMMIT begin the next transaction.
+        // End the transaction that the read began, without chaining: a bare COMMIT might begin the next one.
         await session.end('commit', true);
       }
       throw error;
@@ -99,7 +110,7 @@ export class Connections {
 }
 
 async function inNewTransaction<T>(session: Session, work: (session: Session) => Promise<T>): Promise<T> {
-  // With autocommit off, any statement begins a transaction, which its connection takes back to the pool.
+  // Commit first. With autocommit off, the connection may come from the pool with a transaction still open.
   await session.end('commit');
   return session.transaction(() => work(session));
 }

@@ -10,8 +10,8 @@ export type SqlRow = Readonly<Record<string, unknown>>;
  */
 export interface SqlQueries {
   /**
-   * Runs a statement that gives rows. It may also write. With a `name`, the text is one of a few that come
-   * again and again, and may be kept prepared on the connection. Only a connection with a `client` gets names.
+   * Runs a statement that returns rows, and may also write. `name` is given for a few frequent statements, which may be
+   * kept prepared on the connection under that name. Only a connection with a `client` is given names.
    */
   select(text: string, values?: SqlValue[], name?: string): Promise<readonly SqlRow[]>;
   /** Runs a statement that gives no rows, and resolves to how many it changed. `name` is as for `select`. */
@@ -22,9 +22,9 @@ export interface SqlQueries {
 
 /** A connection to the primary, lent to the store. A statement outside a transaction commits by itself. */
 export interface SqlConnection extends SqlQueries {
-  /** Gives it back. It is called once, even after `destroy`. */
+  /** Returns the connection to its pool. It is called exactly once, even after `destroy`. */
   release(): void | Promise<void>;
-  /** Closes it at once, even in the middle of a statement, so that its pool does not lend it again. */
+  /** Closes the connection at once, even in the middle of a statement, so that its pool does not lend it again. */
   destroy?(): void;
   /**
    * For a client that cannot lend one connection: runs `work` in a transaction at that `isolation`, and rolls
@@ -37,16 +37,18 @@ export interface SqlConnection extends SqlQueries {
   ): Promise<T>;
   /** For SQLite, where the app has the same connection: whether a transaction of the app's is open on it. */
   isInAppTransaction?(): boolean;
-  /** The `pg` client behind the connection, if it is one. The store tells from it whether a pooler is in the way. */
+  /**
+   * The `pg` client behind the connection, if any. The store uses its `processID` to detect a pooler such as PgBouncer.
+   */
   readonly client?: unknown;
 }
 
 /** Adapts a database client for `SqlStore`. */
 export interface SqlDriver {
-  /** Whose SQL the server speaks. */
+  /** The SQL dialect of the server. */
   readonly dialect: 'postgres' | 'mysql' | 'mariadb' | 'sqlite';
   /** Borrows a connection. The store has at most two at a time. */
   connect(): Promise<SqlConnection>;
-  /** How to make a missing table, as a sentence with no full stop. Default: run `createTableSql()`. */
+  /** Tells the user how to create a missing table, as a sentence with no full stop. Default: run `createTableSql()`. */
   readonly migrationAdvice?: string;
 }

@@ -1,9 +1,9 @@
 import type { SqlQueries, SqlValue } from './driver.js';
 
-/** Takes a value, and gives the SQL that stands for it. */
+/** Takes a value, and returns the SQL that stands for it: a placeholder or a literal. */
 export type Bind = (value: SqlValue) => string;
 
-/** The fields by which drivers name an error. */
+/** The fields in which the various drivers put an error's code. */
 export interface DriverError {
   readonly message?: string;
   readonly code?: string | number;
@@ -16,11 +16,11 @@ export interface DriverError {
 /** The errors that the store acts on. After each of them, the statement has certainly taken no effect. */
 export type ErrorKind = 'conflict' | 'lockTimeout' | 'readOnly' | 'unprepared';
 
-/** What the store asks of the server for one piece of work. No setting of the server's may outlast it. */
+/** The settings for one piece of work on a connection. None may remain set on the connection afterwards. */
 export interface SessionSettings {
   /** How long a statement waits for another connection's lock. */
   readonly lockWaitMs: number;
-  /** How long a transaction may wait for this process, which may have frozen. */
+  /** How long the server lets a transaction sit idle before ending it, in case this process has frozen. */
   readonly idleMs: number;
   /** Whether a commit waits for the disk. */
   readonly durable: boolean;
@@ -28,15 +28,15 @@ export interface SessionSettings {
   readonly prepares: boolean;
   /** Whether a bare `COMMIT` may begin another transaction, or close the connection. */
   readonly commitHasSideEffects: boolean;
-  /** Whether its reads are routine, and so are kept out of the app's query log. */
+  /** Whether the session's reads are routine, and should be kept out of the app's query log. */
   readonly isQuiet: boolean;
 }
 
-/** What follows from the server and the way to it, whichever dialect is spoken. */
+/** The capabilities of a database server and its driver, apart from the dialect's statements for budgets. */
 export interface Engine {
   /** An expression for the server's time: Unix ms, or a timestamp that the driver makes a `Date` of. */
   readonly nowMs: string;
-  /** The clause after `ORDER BY` that keeps the first rows. */
+  /** Returns the clause after `ORDER BY` that keeps only the first `count` rows. */
   firstRows(count: number): string;
   /** The statements of a transaction. Without them, the driver must run transactions itself. */
   readonly transaction?: {
@@ -46,17 +46,22 @@ export interface Engine {
   };
   /** Whether a transaction that the driver runs must be SERIALIZABLE. Default: READ COMMITTED. */
   readonly isSerializable?: boolean;
-  /** Follows `commit` and `rollback` on a server that is set to do more than end the transaction. */
+  /**
+   * The clause to add to `commit` and `rollback` when the server is set to chain a transaction or disconnect after
+   * them.
+   */
   readonly plainEndClause?: string;
-  /** A statement that applies the settings to the transaction that has just begun. */
+  /** Returns a statement that applies the settings to the transaction that has just begun. */
   applySettings?(settings: SessionSettings): string;
-  /** Makes a statement give up after a while if it can, where no setting of a transaction does. */
+  /**
+   * Rewrites a statement so that it gives up after `lockWaitMs`, for an engine with no such setting for a transaction.
+   */
   limitWait?(statement: string, lockWaitMs: number): string;
-  /** Binds any ASCII text, where the driver's own way is not safe on every server. */
+  /** Binds any ASCII text safely, for an engine on which the driver's own escaping can be wrong. */
   bindText?(text: string, bind: Bind): string;
   /** Whether `durable: false` is possible. */
   readonly canDeferFlush?: boolean;
-  /** Whether it has PostgreSQL's `pg_advisory_xact_lock`. */
+  /** Whether the server has PostgreSQL's `pg_advisory_xact_lock`. */
   readonly hasAdvisoryLocks?: boolean;
   /** A condition that holds if this connection commits each statement by itself. Default: it always does. */
   readonly autocommits?: string;
@@ -64,24 +69,24 @@ export interface Engine {
   readonly joinsStatements?: boolean;
   /** About how many characters of rows fit in one statement. */
   readonly maxRowsLength?: number;
-  /** The app uses the same connection, so a transaction of the store's own is out of the question. */
+  /** Whether the app uses the same connection, as on SQLite. The store then never begins a transaction. */
   readonly sharesConnection?: boolean;
   /** Throws a `RateLimitConfigError` for a table that could not keep budgets exactly. */
   checkTable?(
     select: SqlQueries['select'],
     names: { readonly table: string; readonly name: string },
   ): Promise<void>;
-  /** Prepares a connection's `client` for the store, and returns what undoes that. */
+  /** Sets up a borrowed connection's `client` for the store, and returns a function that undoes that. */
   borrow?(client: unknown): () => void;
   kindOf(error: DriverError): ErrorKind | undefined;
-  /** Whether the error is the server's word that it undid the statement. Every error with an `ErrorKind` is one. */
+  /** Whether this error proves that the server undid the statement. An error with an `ErrorKind` always does. */
   wasRolledBack?(error: DriverError): boolean;
 }
 
 export const limitClause = (count: number): string => `LIMIT ${count}`;
 export const fetchClause = (count: number): string => `OFFSET 0 ROWS FETCH NEXT ${count} ROWS ONLY`;
 
-/** A `kindOf` for an engine whose errors have a code in this field. */
+/** Creates a `kindOf` function that looks up the error's `field` in these lists of codes. */
 export function errorKinds(
   field: keyof DriverError,
   codes: Partial<Record<ErrorKind, readonly unknown[]>>,

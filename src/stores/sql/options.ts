@@ -2,7 +2,7 @@ import { flag, type Parsers } from '../../core/options.js';
 
 /** Options of every SQL store. */
 export interface SqlStoreOptions {
-  /** A name, or `schema.name`. Default: `rate_limits`, on TypeORM after the `DataSource`'s `entityPrefix`. */
+  /** The table's name, or `schema.name`. Default: `rate_limits`, on TypeORM after the `DataSource`'s `entityPrefix`. */
   readonly tableName?: string;
   /** Whether to create a missing table. Default: `true`. */
   readonly createTable?: boolean;

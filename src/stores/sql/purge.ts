@@ -6,18 +6,18 @@ import type { Session } from './session.js';
 import type { Table } from './table.js';
 
 const INTERVAL_MS = 10_000;
-/** While rows remain, a step is followed by a rest this many times its length. */
+/** While expired rows remain, the purge pauses after each step for this many times as long as the step took. */
 const REST_RATIO = 3;
 const MAX_STEP_ROWS = 512;
 const OWN_KEY = /^(r[a-z])?[\da-f]+$/;
 
-/** Runs the steps of the purge from a timer, and reports when they begin to fail. */
+/** Deletes expired rows in steps, on a timer. It warns once when the steps begin to fail. */
 export class Purger {
   private timer?: NodeJS.Timeout;
   private isStopped = false;
   private isFailing = false;
 
-  /** `purge` takes one step, and tells whether more rows may be due. */
+  /** `purge` deletes one step's worth of rows, and resolves to whether more may have expired. */
   constructor(
     private readonly purge: () => Promise<boolean>,
     private readonly warn: StoreContext['warn'],
@@ -55,7 +55,7 @@ export function purgeStepOf({ dialect }: Table): number {
   return Math.min(2 * dialect.maxBatchSize, MAX_STEP_ROWS);
 }
 
-/** Deletes the budgets and records that had been due for longest at `nowMs`, and tells whether more may be. */
+/** Deletes one step's worth of the longest-expired budgets and records, and resolves to whether more may remain. */
 export function purgeSome(table: Table, nowMs: number): Promise<boolean> {
   const dueMs = Math.floor(nowMs) - HOUSEKEEPING_GRACE_MS;
   return table.run(async (session) => {
@@ -75,7 +75,7 @@ async function purgeRange(table: Table, session: Session, offsetMs: number, dueM
        WHERE ${purgeAt} BETWEEN ${offsetMs} AND ${bind(offsetMs + dueMs)}
        ORDER BY ${purgeAt} ${session.engine.firstRows(maxRows)}`,
   );
-  // Dialects write keys into their statements, so a row that the store did not make is left alone.
+  // Skip keys that the store cannot have made, because dialects put keys into their statements without escaping.
   const keys = rawRows.map((rawRow) => String(rawRow.store_key)).filter((key) => OWN_KEY.test(key));
   if (keys.length === 0) return false;
   await session.transaction(() => table.dialect.remove(session, keys.sort(), offsetMs + dueMs));

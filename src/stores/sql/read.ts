@@ -19,7 +19,9 @@ export async function readBudgets(
   return { found, serverMs: rawRows.length > 0 ? toMs(rawRows[0].now_ms) : await readClock(session) };
 }
 
-/** The budgets of `keys`, given the records of those that have a row. It fetches the parts of long ones. */
+/**
+ * Builds the stored value of each of `keys` from the rows that were read. It fetches the further parts of long budgets.
+ */
 export async function toBudgets(
   session: Session,
   selectRows: SelectRows,
@@ -29,14 +31,16 @@ export async function toBudgets(
   const found = new Map<string, BudgetRows>(keys.map((key) => [key, []]));
   for (const row of toRowList(rawRows)) {
     const parts = partKeys(row);
-    // The first part is read again with the others, so that all are of one moment even with no lock.
+    // Read all parts, including the first, in one statement, so that they are consistent even without a lock.
     const rows = parts && toRowList(await selectWithClock(session, selectRows, parts));
     found.set(row.store_key, rows ? partsInUse(row.store_key, rows) : [row]);
   }
   return found;
 }
 
-/** A `SelectRows` that gives one record of nulls if no row matches, so the time needs no statement of its own. */
+/**
+ * Creates a `SelectRows` that returns one row of nulls if no key matches, so that the server's time always comes back.
+ */
 export function selectAmong(amongKeys: (keys: readonly string[], bind: Bind) => string): SelectRows {
   return (session, columns, keys) => (bind) =>
     `SELECT ${columns} FROM (SELECT 1 AS one) AS one LEFT JOIN ${session.table} ON store_key ${amongKeys(keys, bind)}`;
@@ -46,9 +50,9 @@ export function columnList(session: Session): string {
   return COLUMNS.map((column) => session.quote(column)).join();
 }
 
-/** The server's time in Unix ms. */
+/** Reads the server's time in Unix ms. It throws a `NoAutocommitError` if autocommit is off outside a transaction. */
 export async function readClock(session: Session): Promise<number> {
-  // Counting nothing is the way to get one row on every engine, with or without a DUAL table.
+  // A COUNT(*) over no rows returns exactly one row on every engine, whether or not it has a DUAL table.
   const rawRows = await session.select(
     `SELECT ${serverColumns(session)}, COUNT(*) AS ${session.quote('none')} FROM ${session.table} WHERE 1 = 0`,
   );
@@ -82,7 +86,9 @@ function toRowList(rawRows: readonly SqlRow[]): Row[] {
   return rawRows.filter(({ store_key }) => store_key !== null).map(parseRow);
 }
 
-/** Drivers give a number, its digits, a `Date`, or a timestamp as text. */
+/**
+ * Converts the server's time to Unix ms. Drivers return it as a number, its digits, a `Date`, or a timestamp as text.
+ */
 function toMs(time: unknown): number {
   return Number(time) || new Date(time as string).getTime();
 }

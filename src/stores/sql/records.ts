@@ -4,15 +4,15 @@ import type { Session } from './session.js';
 import type { Table } from './table.js';
 
 /**
- * A record is a row whose `purge_at_ms` is this much later than its end. A release that knows only budgets
- * therefore never finds one due, and the purge of one that knows records looks for them in that range.
+ * A record's row has its expiry plus this offset in `purge_at_ms`. The purge of a release that knows only budgets
+ * therefore never deletes it, and ours looks for expired records in that range.
  */
 export const RECORD_PURGE_OFFSET_MS = 4e15;
 const NEVER_MS = 4e15;
 
 /**
- * The key of a record is a prefix and its id. No budget's key starts with `r`, which is no hex digit, so each
- * collection is one range of the primary key: from its prefix up to the next.
+ * The range of primary keys for each collection. A record's key is the prefix plus its id, and sorts before `next`. No
+ * budget's key is in these ranges, because `r` is not a hex digit.
  */
 const KEY_RANGES: Record<RecordCollection, readonly [prefix: string, next: string]> = {
   figures: ['rm', 'rn'],
@@ -20,10 +20,10 @@ const KEY_RANGES: Record<RecordCollection, readonly [prefix: string, next: strin
   overrides: ['ro', 'rp'],
 };
 
-/** More than any collection holds. MySQL needs a `LIMIT` to override its `sql_select_limit`. */
+/** The `LIMIT` for listing records, above any collection's size. MySQL needs one to override its `sql_select_limit`. */
 const MAX_LISTED = 1_000_000;
 
-/** Keeps records in the table of the budgets. `run` lends the housekeeping connection. */
+/** Creates a `RecordStore` that keeps records in the budgets' table. `run` runs work on the housekeeping connection. */
 export function tableRecords(run: <T>(work: (table: Table) => Promise<T>) => Promise<T>): RecordStore {
   const put: RecordStore['put'] = (collection, { id, text, expiresAtMs = NEVER_MS }) => {
     const key = KEY_RANGES[collection][0] + id;
@@ -33,7 +33,8 @@ export function tableRecords(run: <T>(work: (table: Table) => Promise<T>) => Pro
   };
   return {
     put,
-    // Unlike a DELETE, a write can be made again if the app rolls it back on SQLite. The purge takes the row.
+    // Remove a record by marking it expired, for the purge to delete. Unlike a DELETE, that write can be repeated if
+    // the app rolls it back on SQLite.
     remove: (collection, id) => put(collection, { id, text: '', expiresAtMs: 0 }),
     list: (collection) => run((table) => table.run((session) => listTexts(session, collection))),
   };
@@ -47,6 +48,6 @@ async function listTexts(session: Session, collection: RecordCollection): Promis
      WHERE ${key} > '${prefix}' AND ${key} < '${next}' AND ${purgeAt} > ${RECORD_PURGE_OFFSET_MS}
      ORDER BY ${key} ${session.engine.firstRows(MAX_LISTED)}`,
   );
-  // Oracle stores an empty text as null.
+  // Read null as an empty text, because Oracle stores an empty text as null.
   return Array.from(rawRows, (rawRow) => parseText(rawRow.state) ?? '');
 }

@@ -4,17 +4,21 @@ import { type BudgetState, countState, emptyState, expiresAtMs } from '../../cor
 import type { Codec } from '../optimistic/backend.js';
 import { assertKnownFormat, FORMAT_VERSION, formatOf, parseState, serializeState } from '../state-codec.js';
 
-/** A row of the rate limit table. Its columns are for reading: the store alone writes them. */
+/** A row of the rate limit table. An app may read these columns, but only the store should write them. */
 export interface Row {
-  /** The digest of a budget's limit and client. Two more digits number a further part of a long `state`. */
+  /** The digest of a budget's limit and client. Rows that continue a long `state` add a two-digit part number. */
   readonly store_key: string;
   readonly format_version: number;
-  /** With `until_ms`, the whole budget when `state` is null, so that SQL alone can count a fixed window. */
+  /** When `state` is null, the budget is just this count and `until_ms`, so that plain SQL can increment it. */
   readonly spent: number;
   readonly until_ms: number;
-  /** A budget that also has a block, a fraction of a token, a log, leases or a huge count, as text. */
+  /**
+   * The whole budget as text, if it has a block, a fraction of a token, a log, leases or a huge count. Otherwise null.
+   */
   readonly state: string | null;
-  /** From this moment on, the row no longer affects any decision. For a period, it also stands for `credit`. */
+  /**
+   * The time from which the row can be deleted. For a calendar period, this column also stores the state's `credit`.
+   */
   readonly purge_at_ms: number;
 }
 
@@ -25,19 +29,21 @@ export type BudgetRows = readonly Row[];
 export const VALUE_COLUMNS = ['format_version', 'spent', 'until_ms', 'state', 'purge_at_ms'] as const;
 export const COLUMNS = ['store_key', ...VALUE_COLUMNS] as const;
 
-/** The one text type that an entity can have on every engine holds 65,535 bytes on MySQL. */
+/**
+ * The most characters of `state` in one row. The only text type that TypeORM has on every engine holds 65,535 on MySQL.
+ */
 const PART_LENGTH = 60_000;
 const DIGEST_LENGTH = 32;
-/** Twice what the longest sliding log needs. */
+/** The most rows for one budget. That is twice what the longest sliding log needs. */
 const MAX_PARTS = 32;
 /** The most that the `spent` column holds. */
 export const MAX_INTEGER = 2 ** 31 - 1;
-/** `purge_at_ms` is indexed. Rounding it up lets most writes leave the index alone. */
+/** `purge_at_ms` is rounded up to a multiple of this, so that most writes do not have to update its index. */
 const PURGE_GRAIN_MS = 10_000;
-/** What a remembered row takes in memory besides its `state`: the object, its key and its place in a map. */
+/** About how many bytes a cached row takes besides its `state`: the object, its key and its map entry. */
 const ROW_BYTES = 340;
 
-/** Budgets as rows. */
+/** Converts between a budget's state and its rows. */
 export const rowCodec: Codec<BudgetRows> = {
   encode(key, state, stored) {
     const rows = toRows(key, state);
@@ -49,17 +55,17 @@ export const rowCodec: Codec<BudgetRows> = {
   bytesOf: (rows) => rows.reduce((bytes, { state }) => bytes + (state?.length ?? 0), ROW_BYTES),
 };
 
-/** The row of a budget with nothing spent. It is due for the purge at once. */
+/** Returns the row of a budget with nothing spent. The purge may delete it at once. */
 export function emptyRow(key: string): Row {
   return plainRow(key, 0, 0);
 }
 
-/** The row of a budget that is only a count. */
+/** Returns the row of a budget that is only a count, with no `state` text. */
 export function plainRow(key: string, spent: number, untilMs: number): Row {
   return makeRow(key, FORMAT_VERSION, spent, untilMs, null, untilMs);
 }
 
-/** The rows that hold a budget: one, unless its sliding log is very long. */
+/** Converts a budget into rows: one, unless its sliding log is very long. */
 export function toRows(key: string, budget: BudgetState): Row[] {
   const format_version = formatOf(budget);
   const { spent, untilMs, credit } = budget;
@@ -90,25 +96,25 @@ function fromRows(rows: BudgetRows, nowMs: number): BudgetState {
     return state;
   }
 
-  // The purge may take the parts of an expired budget in any order.
+  // An expired budget whose later parts are missing is empty, not corrupt: the purge deletes parts in any order.
   if (continues(rows.at(-1)!) && row.purge_at_ms <= nowMs) return emptyState();
   return parseState(rows.length === 1 ? row.state : rows.map((part) => part.state).join(''));
 }
 
 /**
- * A period's `credit` says how long to keep it, so `purge_at_ms` holds it, and the row stays one that SQL alone
- * can count. It is further from the end than a bucket's `credit` or a rounded `purge_at_ms` can be.
+ * Whether `ms` is a calendar period's `credit`, the time until which to keep it. That is stored in `purge_at_ms`, so
+ * that the row stays a plain count. It lies further past `untilMs` than a bucket's `credit` or any rounding can.
  */
 function isPeriodCredit(ms: number, untilMs: number): boolean {
   return ms - untilMs >= PURGE_GRAIN_MS;
 }
 
-/** Whether the numeric columns hold what the store could have written. */
+/** Whether every numeric column holds a safe integer of 0 or more, as the store would have written. */
 export function hasSoundNumbers({ format_version, spent, until_ms, purge_at_ms }: Row): boolean {
   return isCount(format_version) && isCount(spent) && isCount(until_ms) && isCount(purge_at_ms);
 }
 
-/** For a row whose `state` goes on in others, every key that may hold a part of it. */
+/** If a row's `state` continues in further rows, returns all the keys that its parts could have. */
 export function partKeys(row: Row): string[] | undefined {
   if (!continues(row)) return undefined;
   return Array.from({ length: MAX_PARTS }, (_, index) => partKey(row.store_key, index));
@@ -118,7 +124,7 @@ export function isFurtherPart({ store_key }: Row): boolean {
   return store_key.length > DIGEST_LENGTH;
 }
 
-/** The rows of a budget, without the parts that are left over from when its log was longer. */
+/** Returns a budget's rows in order, without any parts that are left over from when its log was longer. */
 export function partsInUse(key: string, rows: readonly Row[]): BudgetRows {
   const parts: Row[] = [];
   do {
@@ -129,10 +135,10 @@ export function partsInUse(key: string, rows: readonly Row[]): BudgetRows {
   return parts;
 }
 
-/** The columns that say what a budget holds. */
+/** The columns that are compared to tell whether a budget has changed. */
 export const CONTENT_COLUMNS = 'format_version, spent, until_ms, state';
 
-/** Those columns of a row, as `CONCAT_WS` with a space gives them. */
+/** Joins a row's `CONTENT_COLUMNS` into the same text that SQL's `CONCAT_WS(' ', ...)` gives. */
 export function contentOf({ format_version, spent, until_ms, state }: Row): string {
   return `${format_version} ${spent} ${until_ms}${state === null ? '' : ` ${state}`}`;
 }
@@ -147,7 +153,7 @@ function isSameRow(a: Row, b: Row): boolean {
   );
 }
 
-/** A record from a driver as a row. Most drivers give wide numbers as strings. */
+/** Converts a driver's result row into a `Row`. Most drivers return large numbers as strings. */
 export function parseRow(rawRow: Readonly<Record<string, unknown>>): Row {
   return {
     store_key: String(rawRow.store_key),
@@ -183,7 +189,7 @@ function isCount(value: number): boolean {
   return Number.isSafeInteger(value) && value >= 0;
 }
 
-/** A driver may give text as bytes. */
+/** Converts a text column's value to a string or null. Some drivers return text as bytes. */
 export function parseText(value: unknown): string | null {
   if (value === null) return null;
   return ArrayBuffer.isView(value) ? Buffer.from(value as Uint8Array).toString() : String(value);

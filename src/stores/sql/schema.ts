@@ -7,14 +7,14 @@ import { DEFAULT_TABLE_NAME, SQL_OPTION_PARSERS } from './options.js';
 import { COLUMNS, type Row } from './row.js';
 import type { Session, Spelling } from './session.js';
 
-/** How the table is named, found and made. */
+/** Names, finds and creates the rate limit table. */
 export interface Schema extends Spelling {
   /** The table's name, for messages. */
   readonly name: string;
-  /** How the user can make the table, as a sentence with no full stop. */
+  /** Tells the user how to create the table, as a sentence with no full stop. */
   readonly migrationAdvice: string;
   exists(session: Session): Promise<boolean>;
-  /** The full name of a table that is called the same, in a schema that the connection does not search. */
+  /** Returns the full name of a table with the same name in a schema that the connection does not search, if any. */
   findElsewhere?(session: Session): Promise<string | undefined>;
   create(session: Session): Promise<void>;
 }
@@ -32,7 +32,7 @@ const COLUMN_TYPES: Record<keyof Row, string> = {
   purge_at_ms: 'decimal(16,0) NOT NULL',
 };
 
-/** The statements that make the rate limit table and its index, for a migration. They keep a table that is there. */
+/** Returns the statements that create the rate limit table and its index if they are missing, for a migration. */
 export function createTableSql(
   dialect: SqlDriver['dialect'],
   tableName: string = DEFAULT_TABLE_NAME,
@@ -55,7 +55,7 @@ export function createTableSql(
   ];
 }
 
-/** The table of a store that has only a driver, and no ORM to ask. */
+/** Creates the `Schema` for a `SqlStore`, which finds and creates its table with plain SQL. */
 export function plainSchema(driver: SqlDriver, tableName: string = DEFAULT_TABLE_NAME): Schema {
   const { dialect, migrationAdvice } = driver;
   const spelling = spellingOf(dialect, tableName);
@@ -67,7 +67,8 @@ export function plainSchema(driver: SqlDriver, tableName: string = DEFAULT_TABLE
       `Run the statements of createTableSql('${dialect}', '${tableName}') from 'nestjs-rate-limits/sql'`,
     exists: async (session) => (await session.select(findTable(dialect, tableName, spelling))).length > 0,
     async findElsewhere(session) {
-      // An ORM's migrations can have a schema that its raw queries do not use, as with Prisma's adapter.
+      // Search only for an ORM's driver on PostgreSQL. With Prisma's adapter, migrations can use a schema that raw
+      // queries do not.
       if (dialect !== 'postgres' || !migrationAdvice || splitName(tableName).schema) return undefined;
       const [other] = await session.select(
         `SELECT schemaname::text FROM pg_tables WHERE tablename = '${tableName}' ORDER BY 1`,
@@ -90,7 +91,7 @@ function spellingOf(dialect: PlainDialect, tableName: string): Spelling {
   };
 }
 
-/** A query that gives a row if the table exists. A checked `tableName` has nothing that needs escaping. */
+/** Builds a query that returns a row if the table exists. `tableName` has been validated, so it needs no escaping. */
 function findTable(dialect: PlainDialect, tableName: string, { table, quote }: Spelling): string {
   const { schema, name } = splitName(tableName);
   if (dialect === 'postgres') return `SELECT 1 AS found WHERE to_regclass('${table}') IS NOT NULL`;
@@ -99,7 +100,7 @@ function findTable(dialect: PlainDialect, tableName: string, { table, quote }: S
   return `SELECT 1 AS found FROM information_schema.tables WHERE ${isTableNamed(tableName)}`;
 }
 
-/** The name that Prisma gives such an index, unless that is too long. */
+/** Returns the name of the index on `purge_at_ms`. It is the one that Prisma would choose, unless that is too long. */
 function indexName(tableName: string): string {
   const name = `${tableName}_purge_at_ms_idx`;
   return name.length <= MAX_NAME_LENGTH ? name : `${digest(tableName)}_purge_at_ms_idx`;

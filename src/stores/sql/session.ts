@@ -16,7 +16,7 @@ export interface Spelling {
   placeholder(index: number): string;
 }
 
-/** The queries of a client that has a query log, and a way around it. */
+/** `SqlQueries` for a client with a query log. `selectQuietly` runs a read without logging it. */
 export interface QuietQueries extends SqlQueries {
   selectQuietly?: SqlQueries['select'];
 }
@@ -28,18 +28,18 @@ const ERROR_CLASSES = { conflict: ConflictError, lockTimeout: LockTimeoutError, 
 
 const names = new Map<string, string>();
 
-/** A name follows from its text, so that whichever server knows it runs the right statement. */
+/** Returns a prepared statement's name. It is a digest of the text, so one name can never mean two statements. */
 function nameOf(text: string): string {
   return names.get(text) ?? names.set(text, `rate_limits_${digest(text)}`).get(text)!;
 }
 
-/** One piece of work on one borrowed connection. */
+/** Runs the statements of one piece of work on one borrowed connection. */
 export class Session {
-  /** Ticks of the watchdog since the server last answered. */
+  /** How many times the watchdog has ticked since the latest call to the server began. */
   silentTicks = 0;
   isInTransaction = false;
   connection!: SqlConnection;
-  /** The connection, or the transaction that its driver has begun. */
+  /** Where statements are sent: the connection, or the transaction that its driver has begun. */
   private queries!: SqlQueries;
   private connecting?: Promise<SqlConnection>;
   private isUsable = false;
@@ -76,14 +76,17 @@ export class Session {
     this.restoreClient?.();
     try {
       if (this.isUsable) await this.connection.release();
-      // A pool cannot forget a request. If it answers one that was given up, it gets the connection back.
+      // A request to the pool cannot be cancelled. If we gave up on it, release the connection whenever it arrives.
       else this.connecting?.then((connection) => connection.release()).catch(() => undefined);
     } catch {
-      // The work has its own outcome, which this must not replace.
+      // Ignore a failed release, so that it does not replace the result of the work.
     }
   }
 
-  /** `prepare` is for a statement whose text is one of a few, and `writes` for one that changes rows too. */
+  /**
+   * Runs a statement that returns rows. Set `prepare` if its text is one of a few, and `writes` if it also changes
+   * rows.
+   */
   select(statement: Statement, { prepare = false, writes = false } = {}): Promise<readonly SqlRow[]> {
     if (this.unsent.length > 0) return this.flush().then(() => this.select(statement, { prepare, writes }));
     const { text, values, name } = this.render(statement, prepare);
@@ -92,32 +95,35 @@ export class Session {
     return this.wait(queries.select(text, values, name), writes && !this.isInTransaction);
   }
 
-  /** Undefined, with nothing sent, if the driver cannot tell. */
+  /**
+   * Runs a statement and resolves to its `insertId`. If the driver cannot do that, it sends nothing and returns
+   * undefined.
+   */
   executeForInsertId(text: string): Promise<number> | undefined {
     const answer = this.queries.executeForInsertId?.(text);
     return answer && this.wait(answer, !this.isInTransaction);
   }
 
-  /** Resolves to how many rows the statement changed. */
+  /** Runs a statement, and resolves to how many rows it changed. */
   execute(statement: Statement, { prepare = false } = {}): Promise<number> {
     if (this.unsent.length > 0) return this.flush().then(() => this.execute(statement, { prepare }));
     const { text, values, name } = this.render(statement, prepare);
     return this.wait(this.queries.execute(text, values, name), !this.isInTransaction);
   }
 
-  /** Runs a statement of a transaction. It may be kept back, to share a round trip with the next. */
+  /** Runs a statement in a transaction. If the engine allows, it is buffered until `flush`, to save a round trip. */
   async send(statement: string): Promise<void> {
     if (this.engine.joinsStatements && !this.connection.transaction) this.unsent.push(statement);
     else await this.execute(statement);
   }
 
-  /** Sends the statements that were kept back, followed by `last`. */
+  /** Sends the buffered statements, followed by `last`, in one call. */
   async flush(...last: string[]): Promise<void> {
     const statements = [...this.unsent.splice(0), ...last];
     if (statements.length > 0) await this.wait(this.queries.execute(statements.join(';\n')));
   }
 
-  /** Ends the transaction that is open on the connection. */
+  /** Commits or rolls back the transaction that is open on the connection. */
   end(how: 'commit' | 'rollback', commitHasSideEffects = this.settings.commitHasSideEffects): Promise<void> {
     const { transaction, plainEndClause } = this.engine;
     return this.flush(
@@ -125,7 +131,7 @@ export class Session {
     );
   }
 
-  /** Commits what `work` did, or rolls it back. On a connection shared with the app it only runs `work`. */
+  /** Runs `work` in a transaction. If one is already open, or the app shares the connection, it just runs `work`. */
   async transaction<T>(work: () => Promise<T>): Promise<T> {
     if (this.engine.sharesConnection || this.isInTransaction) return work();
     const workWithSettings = async (): Promise<T> => {
@@ -143,7 +149,10 @@ export class Session {
     }
   }
 
-  /** Waits for a call to the server, unless `giveUp` comes first. `commits` says that the call makes a change last. */
+  /**
+   * Waits for a call to the server, unless `giveUp` fails it first. Set `commits` if the call commits a change, so that
+   * an unclear failure becomes an `UnconfirmedWriteError`.
+   */
   wait<T>(answer: Promise<T>, commits = false): Promise<T> {
     this.silentTicks = 0;
     return new Promise((resolve, reject) => {
@@ -152,7 +161,7 @@ export class Session {
     });
   }
 
-  /** Fails the call in progress and closes the connection. One that cannot be closed is left to its driver. */
+  /** Fails the call in progress and closes the connection. It does nothing if the driver cannot close a connection. */
   giveUp(): void {
     if (this.isUsable && !this.connection.destroy) return;
     const reason = this.isUsable ? 'the database stopped answering' : 'the pool gave no connection';
@@ -191,11 +200,15 @@ export class Session {
     }
   }
 
-  /** Turns a driver's error into the one that `Backend` asks for. `commits` is as for `wait`. */
+  /**
+   * Converts a driver's error into a `ConflictError` if it can be retried, or an `UnconfirmedWriteError` if the call
+   * `commits` and may have been applied. Other errors are returned as they are.
+   */
   private interpret(error: unknown, commits: boolean): unknown {
     if (error instanceof ConflictError || error instanceof CommandSkippedError) return error;
     const kind = this.engine.kindOf(Object(error));
-    // After a failover the old primary may live on as a replica. Only a new connection finds the new one.
+    // Close a read-only connection. After a failover it may lead to the old primary, and only a new one finds the new
+    // primary.
     if (kind === 'readOnly') this.destroy();
     else if (kind) return new ERROR_CLASSES[kind](describeError(error), { cause: error });
     const mayBeApplied = commits && !kind && !this.engine.wasRolledBack?.(Object(error));
@@ -211,7 +224,7 @@ export class Session {
     statement: Statement,
     prepare: boolean,
   ): { text: string; values?: SqlValue[]; name?: string } {
-    // Each placeholder is used once and in order, since most drivers bind by position.
+    // `bind` adds a new placeholder on every call, even for a repeated value, because most drivers bind by position.
     const values: SqlValue[] = [];
     const bind: Bind = (value) => this.spelling.placeholder(values.push(value) - 1);
     const text = typeof statement === 'string' ? statement : statement(bind);

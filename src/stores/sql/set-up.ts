@@ -21,18 +21,21 @@ import type { Schema } from './schema.js';
 import type { Session } from './session.js';
 import { Table } from './table.js';
 
-/** All that tells one SQL store from another. */
+/** The parts in which `SqlStore` and `TypeOrmStore` differ: the driver, the table's schema and the options. */
 export interface SqlSource {
-  /** Its `dialect` may also be any `type` of a TypeORM `DataSource`. */
+  /** Lends connections. Its `dialect` may also be any `type` of a TypeORM `DataSource`. */
   readonly driver: Pick<SqlDriver, 'connect'> & { readonly dialect: string };
-  /** Asked at each set-up, since an ORM learns its default schema only when it connects. */
+  /**
+   * Returns the table's schema. It is called at each set-up, because an ORM learns its default schema only on
+   * connecting.
+   */
   schema(): Schema;
   readonly options: SqlStoreOptions & { readonly dialect?: DialectName };
   /** Where the options were given, for messages: `new SqlStore()`. */
   readonly location: string;
 }
 
-/** Finds out which engine is there, and makes sure of the table. `onMissing` is told before it makes one. */
+/** Detects the engine, and checks the table or creates it. `onMissing` is called first if the table does not exist. */
 export async function setUp(
   source: SqlSource,
   connections: Connections,
@@ -61,7 +64,8 @@ export async function setUp(
         warn(`The table ${schema.name} is being created in the connection's default schema. ${useThat}`);
       await createTable(session, schema, warn);
     }
-    // This notices a connection without autocommit, and ends the transaction that the above began on it.
+    // `readClock` throws if autocommit is off. The transaction that the statements above began is then ended, and they
+    // are retried.
     await readClock(session);
     await dialect.engine.checkTable?.((text) => session.select(text), schema);
   });
@@ -84,7 +88,7 @@ async function detectDialect(source: SqlSource, connections: Connections): Promi
     const [{ version, completion }] = await connections.run(mysql.engine, source.schema(), (session) =>
       session.select('SELECT VERSION() AS version, CONCAT(@@completion_type) AS completion'),
     );
-    // Other servers get a bare COMMIT, since Vitess cannot parse more.
+    // Add `NO CHAIN NO RELEASE` to a COMMIT only if the server's setting requires it, because Vitess cannot parse that.
     connections.commitHasSideEffects = completion !== 'NO_CHAIN';
     detected = dialectOfMysqlVersion(String(version));
   }
@@ -93,7 +97,7 @@ async function detectDialect(source: SqlSource, connections: Connections): Promi
     : overrideDialect(detected, options.dialect);
 }
 
-/** A pooler such as PgBouncer tells its client a process id of its own making, and not the server's. */
+/** Whether the connection goes straight to PostgreSQL. A pooler such as PgBouncer reports a made-up process id. */
 async function isDirect(session: Session): Promise<boolean> {
   const { processID } = Object(session.connection.client) as { processID?: number };
   if (processID === undefined) return false;
@@ -113,17 +117,18 @@ function checkDurable({ options, location }: SqlSource, { engine }: Dialect): vo
 
 async function createTable(session: Session, schema: Schema, warn: StoreContext['warn']): Promise<void> {
   try {
-    // Where DDL is transactional, the table never exists without its index.
+    // Create the table and its index in one transaction, so that where DDL is transactional neither exists alone.
     await session.transaction(() => schema.create(session));
   } catch (cause) {
     if (await schema.exists(session)) {
-      // Of nodes that start together, all but one fail here, and are told that the name is taken.
+      // The table exists, so another node that started at the same time created it first. That needs no warning.
       if (cause instanceof ConflictError || /already|duplicate/i.test(describeError(cause))) return;
       return warn(
         `The table ${schema.name} may lack its index on purge_at_ms, which the purge needs: ${describeError(cause)}`,
       );
     }
-    // The wait for another node's CREATE TABLE ran out, which is worth another attempt.
+    // Rethrow a conflict as it is, so that set-up is retried. The wait for another node's CREATE TABLE may have run
+    // out.
     if (cause instanceof ConflictError) throw cause;
     throw new StoreUnavailableError(
       `the table ${schema.name} could not be created (${describeError(cause)}). ${schema.migrationAdvice} as a user who may create tables`,
@@ -132,21 +137,22 @@ async function createTable(session: Session, schema: Schema, warn: StoreContext[
   }
 }
 
-/** The name may be taken by a table of the app's own, or of another limiter. */
+/** Throws a `RateLimitConfigError` if the table lacks any of our columns, as when the name belongs to another table. */
 async function checkColumns(session: Session, schema: Schema, location: string): Promise<void> {
-  // Without the alias, SQLite would take an unknown quoted name for a string.
+  // Columns get the alias `r.`, because SQLite would otherwise read an unknown quoted name as a string.
   const select = (columns: readonly string[]): Promise<unknown> =>
     session.select(
       `SELECT ${['1', ...columns.map((name) => `r.${session.quote(name)}`)]} FROM ${session.table} r WHERE 1 = 0`,
     );
   try {
-    // A transaction limits PostgreSQL's wait for a table that is locked, which would outlast the connection.
+    // On PostgreSQL, use a transaction for its lock timeout. A wait for a locked table would otherwise outlast the
+    // connection.
     await (session.engine.applySettings ? session.transaction(() => select(COLUMNS)) : select(COLUMNS));
   } catch (error) {
     if (error instanceof ConflictError) throw error;
     const missing: string[] = [];
     for (const column of COLUMNS) await select([column]).catch(() => missing.push(column));
-    // If this fails too, the trouble is a lost connection or a missing privilege.
+    // Select no column at all. If even that throws, the cause is a lost connection or a missing privilege.
     await select([]);
     if (missing.length === 0) throw error;
     throw new RateLimitConfigError(

@@ -15,14 +15,16 @@ import { readBudgets } from './read.js';
 import { type BudgetRows, contentOf, rowCodec } from './row.js';
 import type { Session, Spelling } from './session.js';
 
-/** Long enough for a healthy server to lock a few rows that are free. */
+/** The lock wait of `findLocked`. It is long enough for a healthy server to lock a few free rows. */
 const PROBE_WAIT_MS = 20;
 
-/** A rate limit table that exists, as the backend of the optimistic loop. */
+/** The `Backend` of the optimistic loop for a SQL table that has been set up. */
 export class Table implements Backend<BudgetRows> {
   readonly codec = rowCodec;
   readonly locks: Locks<BudgetRows> | undefined;
-  /** After a failed check or a call that hung, the table may be gone or locked, so it is set up again. */
+  /**
+   * Set after a failed check or a call that hung. The table may be gone or locked, so the store then sets it up again.
+   */
   hasFailed = false;
 
   constructor(
@@ -46,10 +48,13 @@ export class Table implements Backend<BudgetRows> {
     };
   }
 
-  /** Runs housekeeping `work` once, on a borrowed connection. `keys` are the budgets that it is about. */
+  /**
+   * Runs housekeeping `work` once on a borrowed connection, outside the query log. `keys` are the rows that it uses.
+   */
   run<T>(work: (session: Session) => Promise<T>, keys: readonly string[] = []): Promise<T> {
     return this.borrow(work, keys, { isQuiet: true }).catch((error: unknown) => {
-      // PostgreSQL goes on waiting for a locked table after its client has left. Set-up limits that wait.
+      // After a call that hung, have the table set up again, which waits for a lock only briefly. Otherwise each retry
+      // would leave a query waiting in PostgreSQL for a locked table.
       if (error instanceof StoreUnavailableError) this.hasFailed = true;
       throw error;
     });
@@ -59,7 +64,7 @@ export class Table implements Backend<BudgetRows> {
     const { selectRows, selectRowsToWrite = selectRows } = this.dialect;
     const work = (session: Session): Promise<Reading<BudgetRows>> =>
       readBudgets(session, lockWaitMs ? selectRowsToWrite : selectRows, keys);
-    // Reading only the time is housekeeping.
+    // A read of only the time runs as housekeeping, which keeps it out of the app's query log.
     return keys.length > 0 ? this.runForChecks(keys, lockWaitMs, work) : this.run(work);
   }
 
@@ -122,7 +127,10 @@ export class Table implements Backend<BudgetRows> {
   }
 }
 
-/** No read shows a row that another transaction has inserted and not committed. Trying to lock it does. */
+/**
+ * Returns those keys whose rows another transaction has inserted and not yet committed. No read shows such a row, so
+ * this tries to lock the keys, and bisects them on a timeout.
+ */
 async function findBeingInserted(
   session: Session,
   locking: Locking,

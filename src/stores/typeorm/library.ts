@@ -1,8 +1,8 @@
 import type * as Library from 'typeorm';
 
 /**
- * TypeORM's exports. The files behind `storage: 'database'` are handed these and import only types, because
- * a bundler follows their imports in every app, even one without TypeORM.
+ * The TypeORM exports that the store needs. The files behind `storage: 'database'` get them as a parameter and import
+ * only types, because a bundler follows those files' imports even in an app without TypeORM.
  */
 export type TypeOrm = Pick<
   typeof Library,

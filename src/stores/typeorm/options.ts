@@ -8,7 +8,7 @@ import type { TypeOrm } from './library.js';
 
 /** Options of `TypeOrmStore`. */
 export interface TypeOrmStoreOptions extends SqlStoreOptions {
-  /** Whose SQL to speak. Default: detected from the `DataSource`. */
+  /** The SQL dialect to use. Default: detected from the `DataSource`. */
   readonly dialect?: DialectName;
 }
 

@@ -7,7 +7,7 @@ import { COLUMNS, ENTITY_NAME, INDEX } from './table.js';
 export const RateLimitEntity: EntitySchema<Row> = new EntitySchema<Row>({
   name: ENTITY_NAME,
   tableName: DEFAULT_TABLE_NAME,
-  // A column that is named outright keeps its name under any naming strategy.
+  // Give each column an explicit name, so that the app's naming strategy cannot change it.
   columns: Object.fromEntries(Object.entries(COLUMNS).map(([name, column]) => [name, { ...column, name }])),
   indices: [INDEX],
 });

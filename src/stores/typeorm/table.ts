@@ -6,7 +6,8 @@ import type { TypeOrm } from './library.js';
 export const ENTITY_NAME = 'RateLimitEntity';
 export const INDEX = { columns: ['purge_at_ms'] };
 
-// These types are the ones that TypeORM knows on every engine: Oracle has no bigint, and no text.
+// The columns use only types that TypeORM supports on every engine. Oracle has no bigint or text, hence decimal for
+// times and simple-array for `state`.
 const UNIX_MS: EntitySchemaColumnOptions = {
   type: 'decimal',
   precision: 16,
@@ -27,7 +28,7 @@ export const COLUMNS: Record<keyof Row, EntitySchemaColumnOptions> = {
   purge_at_ms: UNIX_MS,
 };
 
-/** The table that TypeORM would make of the entity, under `tableName` if that is given. */
+/** Defines the same table that TypeORM would create for `RateLimitEntity`, named `tableName` if that is given. */
 export function defineTable(typeorm: TypeOrm, dataSource: DataSource, tableName: string | undefined): Table {
   const { driver, options } = dataSource;
   const table = new typeorm.Table({
@@ -43,7 +44,8 @@ export function defineTable(typeorm: TypeOrm, dataSource: DataSource, tableName:
     })),
     indices: [{ columnNames: INDEX.columns }],
   });
-  // SQL Server refuses the entity's ntext under UTF-8 collations. But synchronize would undo another type.
+  // Use nvarchar(MAX) on SQL Server, which rejects the entity's ntext under UTF-8 collations. If the app has registered
+  // the entity, keep ntext, or `synchronize` would change the column back.
   if (options.type === 'mssql' && !dataSource.hasMetadata(ENTITY_NAME))
     Object.assign(table.findColumnByName('state')!, { type: 'nvarchar', length: 'MAX' });
   return table;

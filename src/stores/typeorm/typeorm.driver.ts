@@ -8,7 +8,7 @@ import type { TypeOrm } from './library.js';
 
 type IsolationLevel = Parameters<QueryRunner['startTransaction']>[0];
 
-/** What the clients behind TypeORM's drivers have between them. */
+/** The methods that the store uses of the `pg`, `mysql2` and `oracledb` clients. Each client has only some of them. */
 interface Client {
   query(statement: {
     name?: string;
@@ -23,13 +23,15 @@ interface Client {
 const endPg = (client: Client): void => void client.end();
 const destroyMysql = (client: Client): void => client.destroy();
 
-/** By the `type` of the `DataSource`. SQL Server's client has a `requestTimeout` of its own. */
+/**
+ * How to close a hung connection, by `DataSource` type. SQL Server needs none, as its client has a `requestTimeout`.
+ */
 const DESTROYERS: Partial<Record<string, (client: Client) => void>> = {
   postgres: endPg,
   cockroachdb: endPg,
   mysql: destroyMysql,
   mariadb: destroyMysql,
-  // Interrupts the call, after which the transaction is rolled back.
+  // On Oracle, `break` interrupts the running call, after which the transaction is rolled back.
   oracle: (client) => void client.break().catch(() => undefined),
 };
 
@@ -48,7 +50,10 @@ const selectOnMysql = (client: MysqlClient, text: string, values: SqlValue[]): P
     client.query(text, values, (error, rows) => (error ? reject(error) : resolve(rows))),
   );
 
-/** TypeORM cannot leave one query out of its log, so routine reads go straight to these clients. */
+/**
+ * Functions that read directly from the underlying client, by `DataSource` type, to keep routine reads out of TypeORM's
+ * log.
+ */
 const DIRECT_SELECTS: Partial<Record<string, Select>> = {
   postgres: async (client: Client, text, values) => (await client.query({ text, values })).rows,
   mysql: selectOnMysql,
@@ -57,10 +62,10 @@ const DIRECT_SELECTS: Partial<Record<string, Select>> = {
 };
 
 const KEY = /^\w{32,34}$/;
-/** What the `mssql` client takes for `nvarchar(max)`. */
+/** A parameter length that the `mssql` client declares as `nvarchar(max)`. */
 const MSSQL_MAX_LENGTH = 65_535;
 
-/** Borrows connections to the master from a `DataSource`. */
+/** Creates a driver that borrows connections from a `DataSource`, always to the master and never a replica. */
 export function typeOrmDriver(typeorm: TypeOrm, dataSource: DataSource): SqlSource['driver'] {
   const { type } = dataSource.options;
   return {
@@ -68,7 +73,7 @@ export function typeOrmDriver(typeorm: TypeOrm, dataSource: DataSource): SqlSour
     async connect() {
       if (!dataSource.isInitialized) throw new StoreUnavailableError('the DataSource is not initialized');
       const runner = dataSource.createQueryRunner('master');
-      // Each statement to Aurora's Data API is an HTTP call, so there is no connection to borrow.
+      // Do not connect on Aurora's Data API, where each statement is an HTTP call and there is no client.
       return new TypeOrmConnection(
         typeorm,
         runner,
@@ -79,7 +84,7 @@ export function typeOrmDriver(typeorm: TypeOrm, dataSource: DataSource): SqlSour
   };
 }
 
-/** A connection that is one of TypeORM's query runners. */
+/** Adapts a TypeORM `QueryRunner` to `SqlConnection`. */
 export class TypeOrmConnection implements SqlConnection {
   readonly destroy?: () => void;
   readonly transaction?: SqlConnection['transaction'];
@@ -91,9 +96,10 @@ export class TypeOrmConnection implements SqlConnection {
     private readonly type: string,
   ) {
     const destroy = DESTROYERS[type];
-    // TypeORM itself releases a connection that has failed.
+    // Do not destroy a connection that TypeORM has already released after a failure, because it is not ours any more.
     if (destroy) this.destroy = () => void (runner.isReleased || destroy(client));
-    // Where the store can, it begins its own: TypeORM replays one on CockroachDB, with its stale values.
+    // Use TypeORM's transactions only if the dialect has no statements of its own for them. On CockroachDB, TypeORM
+    // would replay a failed transaction with its stale values.
     if (!dialectOfDriver(type).engine.transaction)
       this.transaction = (work) => inTransaction(runner, () => work(this));
   }
@@ -104,7 +110,8 @@ export class TypeOrmConnection implements SqlConnection {
   }
 
   selectQuietly(text: string, values?: SqlValue[]): Promise<SqlRow[]> {
-    // TypeORM releases a connection that has failed, and its pool may have lent that again.
+    // Do not use the client directly once TypeORM has released it after a failure, because the pool may have lent it
+    // again.
     const select = this.runner.isReleased ? undefined : DIRECT_SELECTS[this.type];
     return select?.(this.client as never, text, values ?? []) ?? this.select(text, values);
   }
@@ -126,7 +133,7 @@ export class TypeOrmConnection implements SqlConnection {
     return this.runner.release();
   }
 
-  /** TypeORM has no way to name a statement, so this one goes to its pg client. */
+  /** Logs and runs a named prepared statement directly on the `pg` client, because TypeORM cannot name statements. */
   private queryByName(name: string, text: string, values?: SqlValue[]): ReturnType<Client['query']> {
     this.runner.connection.logger.logQuery(text, values, this.runner);
     return this.client.query({ name, text, values });
@@ -135,7 +142,7 @@ export class TypeOrmConnection implements SqlConnection {
   private query(text: string, values?: SqlValue[]): Promise<QueryResult> {
     const sent = this.type === 'mssql' ? values?.map((value) => withFixedType(this.typeorm, value)) : values;
     return this.runner.query(text, sent, true).catch((error: unknown) => {
-      // The connection was lost between two statements, so the second was never sent.
+      // This error means that the connection was lost before the statement was sent, so report it as safe to retry.
       throw error instanceof this.typeorm.QueryRunnerAlreadyReleasedError
         ? new ConflictError(error.message)
         : error;
@@ -143,7 +150,10 @@ export class TypeOrmConnection implements SqlConnection {
   }
 }
 
-/** The client would declare a text by its own length, and SQL Server keeps a plan for each declaration. */
+/**
+ * Declares a state text as `nvarchar(max)`. The client would declare its exact length, and SQL Server would cache a
+ * plan for each length.
+ */
 function withFixedType({ MssqlParameter }: TypeOrm, value: SqlValue): unknown {
   const isState = typeof value === 'string' && !KEY.test(value);
   return isState ? new MssqlParameter(value, 'nvarchar', MSSQL_MAX_LENGTH) : value;
@@ -156,18 +166,20 @@ async function inTransaction<T>(runner: QueryRunner, work: () => Promise<T>): Pr
     await runner.commitTransaction();
     return result;
   } catch (error) {
-    // After a deadlock, the server has already rolled back.
+    // Ignore a failed rollback: after a deadlock, the server has already rolled back.
     await runner.rollbackTransaction().catch(() => undefined);
     throw error;
   }
 }
 
-/** Any level serves, since rows are read once they are locked. READ COMMITTED has the fewest conflicts. */
+/**
+ * Picks the isolation level. Any is exact, since rows are locked before being read, but READ COMMITTED conflicts least.
+ */
 function isolationLevelOf({ driver, options }: DataSource): IsolationLevel {
-  // On SQL Server the level stays on the connection, so it must be the one that the app's connections have.
+  // On SQL Server, use the app's configured level, because ours would stay on the pooled connection afterwards.
   const ofConnections = options.type === 'mssql' && options.options?.connectionIsolationLevel;
   if (typeof ofConnections === 'string') return ofConnections.replace('_', ' ') as IsolationLevel;
-  // A driver that lists its levels refuses others.
+  // Use the engine's default if the driver lists its supported levels and READ COMMITTED is not among them.
   const { supportedIsolationLevels: levels } = driver as { supportedIsolationLevels?: readonly string[] };
   return !levels || levels.includes('READ COMMITTED') ? 'READ COMMITTED' : undefined;
 }

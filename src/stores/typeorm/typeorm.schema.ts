@@ -5,10 +5,12 @@ import type { TypeOrm } from './library.js';
 import { defineTable } from './table.js';
 import type { TypeOrmConnection } from './typeorm.driver.js';
 
-/** ORA-00942. */
+/** The number of Oracle's error ORA-00942, "table or view does not exist". */
 const NO_SUCH_TABLE = 942;
 
-/** The table as TypeORM names, finds and makes it, so that it agrees with the entity and the migration. */
+/**
+ * Creates a `Schema` that names, finds and creates the table through TypeORM, to match the entity and the migration.
+ */
 export function typeOrmSchema(
   typeorm: TypeOrm,
   dataSource: DataSource,
@@ -25,7 +27,7 @@ export function typeOrmSchema(
 
     async exists(session) {
       if (await session.wait(runnerOf(session).hasTable(table))) return true;
-      // On Oracle, TypeORM looks only among the tables that the user owns.
+      // On Oracle, also try to read the table, because TypeORM's `hasTable` sees only tables that the user owns.
       return dataSource.options.type === 'oracle' && isReadable(session);
     },
 
@@ -45,9 +47,9 @@ function quotedPath({ driver }: DataSource, table: Table): string {
   let rest = driver.buildTableName(tableName, schema, database);
   const path: string[] = [];
   while (rest) {
-    // The driver joins the names that it needs with dots, and a name may have dots of its own.
+    // Split off the next name. Try the known database and schema first, because a name may itself contain dots.
     const name = [database, schema].find((name) => name && rest.startsWith(`${name}.`)) ?? rest.split('.')[0];
-    // SQL Server leaves the default schema empty: database..table.
+    // Leave an empty name unquoted. SQL Server writes the default schema that way, as in database..table.
     path.push(name && driver.escape(name));
     rest = rest.slice(name.length + 1);
   }

@@ -2,9 +2,9 @@ import type { Charge, StoreResult } from '../../../core/store.js';
 import type { Batcher } from '../../batcher.js';
 import type { Job } from '../job.js';
 
-/** A command's place in a line. */
+/** A command's turn in a first-come, first-served `Line`. */
 export interface Turn {
-  /** Resolves when all who came earlier have ended their turns. */
+  /** Resolves when all earlier turns have ended. */
   readonly begun: Promise<unknown>;
   readonly end: () => void;
 }
@@ -22,13 +22,13 @@ class Line {
 }
 
 /**
- * The way to one client's budgets, which share a slot. It exists while commands are using it. They announce
- * what they will do in the order that they came, and are sent in the order that they announced it.
+ * Orders the commands on one client's budgets, which share a cluster slot. Commands first announce what they will
+ * spend, in order of arrival, and are then sent in the order of their announcements. It exists only while in use.
  */
 export class ClientQueue {
-  /** The commands that are using it. */
+  /** How many commands are using this queue. */
   length = 0;
-  /** Rises with each announcement whose effect `unitsAnnounced` does not fully tell, and when the time moves. */
+  /** Counts the announcements whose effect `unitsAnnounced` does not fully show, and the changes of the app's clock. */
   unpredictableChanges = 0;
   private lastNowMs: number | undefined;
   private readonly unitsByScope = new Map<string, number>();
@@ -42,12 +42,15 @@ export class ClientQueue {
     private readonly batcher: Batcher<Job>,
   ) {}
 
-  /** Gives a command its turn to announce. */
+  /** Returns a newly arrived command's turn to announce what it will spend. */
   arrive(): Turn {
     return this.announcing.join();
   }
 
-  /** Gives a job its turn to be sent. `fitting` lists the charges that it should spend, where that is known. */
+  /**
+   * Records what a job will spend, and returns its turn to be sent. `fitting` lists the charges predicted to fit, if
+   * known.
+   */
   announce(job: Job, fitting?: readonly Charge[]): Turn {
     if ((!fitting && job.kind !== 'peek') || job.nowMs !== this.lastNowMs) this.unpredictableChanges++;
     this.lastNowMs = job.nowMs;
@@ -57,7 +60,7 @@ export class ClientQueue {
     return this.sending.join();
   }
 
-  /** The units that commands have so far said they would spend on a charge's budget. */
+  /** The total units that commands have so far announced for this charge's budget. */
   unitsAnnounced({ scope }: Charge): number {
     return this.unitsByScope.get(scope) ?? 0;
   }

@@ -24,9 +24,9 @@ export class ClusterRouter {
   private readonly sender: BatchSender;
   private readonly queues = new Map<string, ClientQueue>();
   private readonly pending = new Map<SplitCommand, Promise<unknown>>();
-  /** How many of those there are for each limit, going by their first charge. */
+  /** The number of `pending` commands for each scope, going by their first charge. */
   private readonly pendingByScope = new Map<string, number>();
-  /** When each lost node may next be asked whether it is back. */
+  /** For each lost node, the earliest time of the next ping that checks whether it is back. */
   private readonly nextPingMs = new Map<string, number>();
 
   constructor(
@@ -65,7 +65,9 @@ export class ClusterRouter {
     await Promise.allSettled(this.pending.values());
   }
 
-  /** The lowest maximum comes first. It is the likeliest to refuse, and every process picks the same order. */
+  /**
+   * Groups charges by client, and so by slot. The lowest maximum comes first, because it is the likeliest to refuse.
+   */
   private split(given: readonly Charge[]): Part[] {
     const charges = [...given].sort((a, b) => a.limit - b.limit);
     const hashTags = charges.map(hashTagOf);
@@ -82,7 +84,10 @@ export class ClusterRouter {
     throw new CommandSkippedError('locked', `node ${node} of the Redis cluster does not answer`);
   }
 
-  /** Bounds memory. A limit and a client may each hold only what they leave free, so a flood leaves room. */
+  /**
+   * Throws an overload error if too many commands are pending, which bounds memory. The more that one limit or client
+   * has pending, the sooner it is refused, so that a flood leaves room for others.
+   */
   private checkRoom(scope: string, parts: readonly Part[]): void {
     const held = (this.pendingByScope.get(scope) ?? 0) + Math.max(...parts.map(({ queue }) => queue.length));
     if (held >= 2 * MAX_QUEUE_LENGTH - this.pending.size) throw overloadError();
@@ -100,7 +105,10 @@ export class ClusterRouter {
     }
   }
 
-  /** Calls to a lost node may never end, so nothing must wait behind them: not even after a failover. */
+  /**
+   * Warns of a lost node, drops its queues, and ends the turns of its commands. Calls to it may never return, so later
+   * commands must not wait behind them, even after a failover.
+   */
   private giveUpOn(node: string): void {
     this.settings.context.warn(
       `Node ${node} of the Redis cluster does not answer. Checks on its budgets follow onStoreError until it does.`,
@@ -111,7 +119,10 @@ export class ClusterRouter {
     }
   }
 
-  /** An answer shows that the node is back. A failure prompts the client to look for the slot's new node. */
+  /**
+   * Pings a lost node, at most once per `PING_INTERVAL_MS`. An answer shows that it is back, and a failure makes the
+   * client look for the slot's new node.
+   */
   private async ping(node: string, hashTag: string): Promise<void> {
     if (performance.now() < (this.nextPingMs.get(node) ?? 0)) return;
     this.nextPingMs.set(node, Infinity);

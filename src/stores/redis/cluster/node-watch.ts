@@ -2,18 +2,17 @@ import { performance } from 'node:perf_hooks';
 import { isReply, type IsUnbroken, type Script, type ScriptClient } from '../client.js';
 import type { Settings } from '../settings.js';
 
-/** How long a node may be silent, as a share of the timeout, while others answer. */
+/** A node's answer is overdue after this share of the store timeout. */
 const SILENCE_SHARE = 0.5;
 
 /**
- * A client that notices when one node of a cluster stops answering. It needs no timer: a node is lost when
- * its answer is overdue, and the others have since answered twice, one call after the other. By then this
- * process has read all that had arrived, so a stall of its own loses no node. Neither does a cluster that is
- * down as a whole, which is the limiter's to handle.
+ * Wraps a client to notice when one node of a cluster stops answering. A node is lost when its answer is overdue and
+ * other nodes have since answered two calls in sequence. By then this process has read everything that had arrived, so
+ * its own stalls cannot mark a node as lost. Nor can a failure of the whole cluster, which the limiter handles.
  */
 export class NodeWatch implements ScriptClient {
   readonly isCluster: boolean;
-  /** For each node that owes an answer, when that becomes overdue. */
+  /** For each node with an unanswered call, the time at which its answer becomes overdue. */
   private readonly dueMs = new Map<string, number>();
   private readonly lost = new Set<string>();
   private lastAnswerMs = 0;
@@ -34,7 +33,7 @@ export class NodeWatch implements ScriptClient {
     return this.client.watchConnection(key);
   }
 
-  /** Any answer from the node, however late, ends this. */
+  /** Whether the node has stopped answering. Any answer from it, however late, clears this. */
   isLost(node: string): boolean {
     return this.lost.has(node);
   }
@@ -50,7 +49,8 @@ export class NodeWatch implements ScriptClient {
       return reply;
     } catch (error) {
       if (isReply(error, 'TRYAGAIN')) this.recordAnswer(node, previousAnswerMs);
-      // A node that failed a call, and has answered none since it was sent, is overdue at once.
+      // After any other failure the node is overdue at once, unless it has answered another call since this one was
+      // sent.
       else if (this.dueMs.has(node)) this.dueMs.set(node, previousAnswerMs);
       throw error;
     }

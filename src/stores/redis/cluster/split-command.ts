@@ -10,16 +10,16 @@ export interface Part {
 }
 
 /**
- * A command whose charges may lie in several slots, such as one for an address and one for an account. No
- * script can charge those together, so a check takes two steps:
+ * Applies a command whose charges may lie in several cluster slots, such as one for an address and one for an account.
+ * No script can charge those together, so a check takes two steps:
  *
- * 1. It peeks at all its budgets, and adds what earlier checks of this process have since announced that they
- *    will spend. That foretells whether all will fit, with no wait for the answers to those checks.
- * 2. If they will, it charges one slot after the other. If not, it tells every slot to spend nothing, so that
- *    each only gives its answer and starts its block.
+ * 1. It peeks at all its budgets, and adds what earlier checks of this process have since announced that they will
+ *    spend. That predicts whether all will fit, without waiting for the answers to those checks.
+ * 2. If they will, it charges one slot after the other. If not, it tells every slot to spend nothing, so that each
+ *    only gives its answer and starts its block.
  *
- * Redis has the last word. If another process took the room meanwhile, the slots that spent are refunded.
- * If there is room after all, the check is sent again to spend it.
+ * The prediction can be wrong. If another process took the room meanwhile, the slots that spent are refunded. If there
+ * is room after all, the check is sent again to spend it.
  */
 export class SplitCommand {
   private readonly turns: Turn[];
@@ -48,19 +48,20 @@ export class SplitCommand {
     return this.isRefused() ? refusal : this.sendParts(false);
   }
 
-  /** Lets the commands behind this one go ahead. */
+  /** Ends this command's turns in its clients' queues, so that the commands behind it can go ahead. */
   endTurns(): void {
     for (const { end } of this.turns.splice(0)) end();
   }
 
-  /** The charges that should fit, once it is this command's turn. */
+  /** Peeks at the budgets, waits for this command's turn, and returns the charges that are predicted to fit. */
   private async predictFitting(turnsBegun: Promise<unknown>): Promise<Charge[]> {
     const unpredictableChanges = (): number =>
       this.parts.reduce((sum, { queue }) => sum + queue.unpredictableChanges, 0);
     let peeks = this.peek();
     const changesAtPeek = unpredictableChanges();
     await Promise.allSettled([peeks, turnsBegun]);
-    // An app that sets the time expects the same answers on every run, which is worth another round trip.
+    // If the app has its own clock, peek again after any change that the prediction misses. Such an app, usually a
+    // test, expects the same answers on every run.
     if (this.job.nowMs !== undefined && unpredictableChanges() !== changesAtPeek) peeks = this.peek();
     return (await peeks).flat().flatMap(({ charge, stillFits }) => (stillFits() ? charge : []));
   }
@@ -101,7 +102,8 @@ export class SplitCommand {
       );
       answers.push(answer);
       if (job.kind !== 'consume' || refusedElsewhere) continue;
-      // Sent together, two processes' checks could each take the last unit of one slot, and both be refused.
+      // Charge one slot at a time. Otherwise two processes could each take the last unit of a different slot, and both
+      // be refused.
       await answer;
       if (errors.length > 0) break;
       refusedElsewhere = charges.some((charge) => this.refuses(charge));
@@ -110,7 +112,8 @@ export class SplitCommand {
     this.endTurns();
     if (errors.length > 0) return this.fail(errors, results.length > 0);
 
-    // The nodes' clocks can differ, so that only some of them are outside the periods that were sent.
+    // If any node's clock is outside the calendar periods that were sent, refund the others and return that node's
+    // answer.
     const [fromMs, untilMs] = job.calendarMs ?? [-Infinity, Infinity];
     const unanswered = results.find(({ nowMs }) => nowMs < fromMs || nowMs >= untilMs);
     if (unanswered || this.isRefused()) await this.refundSpent();
@@ -133,7 +136,7 @@ export class SplitCommand {
     return !charge.shadow && this.outcomes.get(charge)?.fits === false;
   }
 
-  /** A command counts as skipped only if all of it was, or what was applied has been taken back. */
+  /** Refunds what was spent, and throws. It throws a `CommandSkippedError` only if no slot is left changed. */
   private async fail(errors: readonly unknown[], isPartlyApplied: boolean): Promise<never> {
     await this.refundSpent();
     const cause = errors.find((error) => !(error instanceof CommandSkippedError)) ?? errors[0];
@@ -142,7 +145,7 @@ export class SplitCommand {
     throw new StoreUnavailableError(`only some slots were changed: ${describeError(cause)}`, { cause });
   }
 
-  /** Refunds what was spent, and replaces those outcomes by how the budgets stand then. */
+  /** Refunds every charge that spent, and replaces its outcome with a peek at the budget afterwards. */
   private async refundSpent(): Promise<void> {
     if (!spends(this.job)) return;
     const lapsesAtMsOf = (charge: Charge): number => this.outcomes.get(charge)?.lapsesAtMs ?? 0;
@@ -150,7 +153,7 @@ export class SplitCommand {
       const spent = charges.filter(lapsesAtMsOf);
       if (spent.length === 0) return;
       const refunds = spent.map((charge) => ({ ...charge, lapsesAtMs: lapsesAtMsOf(charge) }));
-      // A job of its own, so that it is sent even if the caller has stopped waiting.
+      // The refund is a new job that is never abandoned, so that it is sent even if the caller has stopped waiting.
       const job = new Job({ kind: 'refund', charges: refunds, nowMs: this.job.nowMs, abandoned: false });
       const [, after] = await Promise.all([queue.send(job), queue.send(job.part('peek', spent))]);
       this.record(spent, after);

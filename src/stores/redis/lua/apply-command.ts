@@ -21,7 +21,7 @@ const strategyDoes = (step: keyof LuaStrategy): string =>
     Object.fromEntries(Object.entries(STRATEGIES).map(([name, lua]) => [name, lua[step]])),
   );
 
-/** Sets a variable to the first moment at which at most so many units count. */
+/** Returns Lua that sets `variable` to the first time at which no more than `units` are in use. */
 const fallsTo = (variable: string, units: string): string => `
   local units, atMs = ${units}
   ${strategyDoes('fallsTo')}
@@ -29,7 +29,7 @@ const fallsTo = (variable: string, units: string): string => `
 
 const USED_AT = `if nowMs < untilMs then ${strategyDoes('spentAt')} end`;
 
-/** Spends the cost, unless a condition fails or the total has no room left in a double. */
+/** Returns Lua that spends the cost if `condition` holds. The cost is cut so that the total stays a safe integer. */
 const spendIf = (condition: string, lapsesByMs: string, first: string): string => `
   if used + cost > ${Number.MAX_SAFE_INTEGER} then cost = ${Number.MAX_SAFE_INTEGER} - used end
   if cost > 0 and ${condition} then
@@ -94,12 +94,12 @@ const COMMANDS: Readonly<Record<CommandKind, string>> = {
     if isBlocked then risesAtMs = blockedUntilMs end`,
   block: BLOCK,
   unblock: UNBLOCK,
-  // The script deletes the key without reading it, which also heals one that cannot be read.
+  // A reset needs no code here: `RUN_COMMAND` deletes the key without reading it, so it also clears an unreadable one.
   reset: '',
 };
 
 /**
- * The twin of `strategies/apply-command.ts`, for one charge on its loaded budget. It sets `fits`, `used`,
+ * The Lua version of `strategies/apply-command.ts`, for one charge on its loaded budget. It sets `fits`, `used`,
  * `isBlocked`, `risesAtMs` and `lapsesOrRetryAtMs`. A `consume` spends only if the command is `admitted`.
  */
 export const APPLY_CHARGE = `

@@ -1,4 +1,4 @@
-// The twins of `strategies/blocks.ts`.
+// The Lua versions of the functions in `strategies/blocks.ts`.
 
 const STRIKES = `(nowMs < strikesUntilMs and strikes or 0)`;
 

@@ -2,35 +2,37 @@ import { HOUSEKEEPING_GRACE_MS } from '../../../core/state.js';
 import { FORMAT_VERSION, LATEST_FORMAT_VERSION } from '../../state-codec.js';
 import { hasTrait } from './strategy.js';
 
-// A budget is one Redis string: any log entries or leases, then a trailer (see docs/storage.md). A check on
+// A budget is one Redis string: any log entries or leases, then a trailer (see docs/stored-formats.md). A check on
 // a log reads the trailer alone, and one write adds an entry and the new trailer. Numbers are packed as
 // doubles, since Lua turns them into text with only 14 digits.
 
-/** A log entry for Lua's `struct`: when it lapses, and `spent` before it. */
+/** The Lua `struct` format of a log entry: when it lapses, and the running total of `spent` before it. */
 export const ENTRY = '<dd';
 export const ENTRY_BYTES = 16;
-/** A lease: its id, its cost, and when it lapses. */
+/** The `struct` format of a lease: its id, its cost, and when it lapses. */
 export const LEASE = '<ddd';
 export const LEASE_BYTES = 24;
-/** After a log: the index of the first entry kept, the number of entries, and a copy of that entry. */
+/**
+ * The `struct` format of what follows a log: the index of its first live entry, its length, and a copy of that entry.
+ */
 const LOG_INDEX = '<I4I4dd';
 const LOG_INDEX_BYTES = 24;
-/** Only in format 2: the number of strikes, and when they are forgotten. */
+/** The `struct` format of the strikes, which only format 2 has: their number, and when they are forgotten. */
 const STRIKES = '<dd';
 const STRIKES_BYTES = 16;
-/** The end of every value: spent, untilMs, blockedUntilMs, credit and the signature. */
+/** The `struct` format of the end of every value: spent, untilMs, blockedUntilMs, credit and the signature. */
 const STATE = '<ddddc3';
 const STATE_BYTES = 35;
 const FORMAT_1 = `'RL\\${FORMAT_VERSION}'`;
 const FORMAT_2 = `'RL\\${LATEST_FORMAT_VERSION}'`;
 
-/** A TTL runs on the server's clock, and an app's own clock may lag it or stand still. */
+/** Added to a TTL when the app has its own `clock`, which may lag behind the server's or stand still. */
 export const APP_CLOCK_GRACE_MS = 60_000;
 
-/** Why a value cannot be read. A problem above 0 is the version of a newer value. */
+/** The codes for why a stored value cannot be read. A code above 0 is instead the value's newer format version. */
 export const Problem = { corrupt: -1, wrongType: -2 } as const;
 
-/** Reads a log. An entry that makes no sense sets `problem`, after which nothing is saved. */
+/** Lua functions that read a sliding log's entries. An invalid entry sets `problem`, after which nothing is saved. */
 export const READ_LOG = `
   local function readEntries(key, from, to)
     if from >= to then return '' end
@@ -49,18 +51,18 @@ export const READ_LOG = `
     return 0, 0
   end`;
 
-/** Declares the state of the budget at `key`, or sets `problem`. */
+/** Lua that reads the budget at `key` into local variables, or sets `problem` if it is unreadable. */
 export const LOAD_BUDGET = `
   local hasLog, hasLeases = ${hasTrait('keepsLog')}, ${hasTrait('holdsPlaces')}
   local value = hasLog and try('GETRANGE', key, '-${LOG_INDEX_BYTES + STRIKES_BYTES + STATE_BYTES}', '-1')
-  -- To GETRANGE, a missing key and an empty string look the same.
+  -- Use GET if GETRANGE found nothing, because only GET tells a missing key from an empty string.
   if not value or value == '' then value = try('GET', key) end
 
   local spent, untilMs, blockedUntilMs, credit, strikes, strikesUntilMs, signature = 0, 0, 0, 0, 0, 0
   local first, length, firstLapsesAtMs, firstSpentBefore = 0, 0, 0, 0
   local leases, addedEntry, newLog = '', ''
   if value then
-    -- The value is read from its end. This many of its bytes are still to be explained.
+    -- Parse the value from its end. unread is the number of bytes before the part that has been parsed.
     local unread = #value - ${STATE_BYTES}
     if unread >= 0 then
       spent, untilMs, blockedUntilMs, credit, signature = unpack('${STATE}', value, unread + 1)
@@ -95,17 +97,17 @@ export const LOAD_BUDGET = `
   local oldSpent, oldUntilMs, oldBlockedUntilMs, oldCredit = spent, untilMs, blockedUntilMs, credit
   local oldLeases, oldStrikesUntilMs = leases, strikesUntilMs`;
 
-/** Writes the state if it has changed, in the oldest format that can hold it, and then sets `wrote`. */
+/** Lua that writes the budget if it has changed, in the oldest format that can hold it, and then sets `wrote`. */
 export const SAVE_BUDGET = `
   if hasLeases and value and untilMs + blockedUntilMs + strikes == 0 then
-    -- The last place was given back.
+    -- Delete a concurrency budget that has no lease, block or strike left.
     wrote = true
     call('DEL', key)
   elseif spent ~= oldSpent or untilMs ~= oldUntilMs or blockedUntilMs ~= oldBlockedUntilMs or credit ~= oldCredit
     or newLog or leases ~= oldLeases or strikesUntilMs ~= oldStrikesUntilMs
   then
     wrote = true
-    -- The TTL ends on a coarse step after the expiry, so that most writes can leave it as it is.
+    -- Round the TTL's end up to a coarse step, so that most writes do not have to change it.
     local stepMs = 1000 + (windowMs - windowMs % 16) / 16
     local expiresAtMs = max(untilMs, blockedUntilMs, credit, strikesUntilMs)
     local stepFromMs = expiresAtMs - expiresAtMs % stepMs
@@ -115,10 +117,10 @@ export const SAVE_BUDGET = `
     local isFormat2 = hasLeases or strikes > 0
     local bytes = pack('${STATE}', spent, untilMs, blockedUntilMs, credit, isFormat2 and ${FORMAT_2} or ${FORMAT_1})
     if isFormat2 then bytes = leases .. pack('${STRIKES}', strikes, strikesUntilMs) .. bytes end
-    -- Where to write over the old value. That cannot shorten it, so one that shrinks is replaced.
+    -- offset is where to overwrite the old value, or false to replace it. SETRANGE cannot shorten a value.
     local offset = keepsTtl and #bytes >= #value and '0'
     if hasLog then
-      -- Lapsed entries go once they are a quarter of the log, so that moving the rest costs O(1) a charge.
+      -- Remove lapsed entries only once they are a quarter of the log, so that the average cost of a charge stays O(1).
       if not newLog and first * 4 >= length then newLog = readEntries(key, first, length) end
       if newLog then first, length = 0, #newLog / ${ENTRY_BYTES} end
       offset = not newLog and format('%d', length * ${ENTRY_BYTES})

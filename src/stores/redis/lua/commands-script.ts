@@ -3,25 +3,30 @@ import { LOAD_BUDGET, READ_LOG, SAVE_BUDGET } from './budget-value.js';
 import { SEEK } from './sliding-window.js';
 import { DIVIDE } from './token-bucket.js';
 
-/** A charge's verdict is the sum of the first two where they hold, or else a `Problem` times the third. */
+/** The encoding of a charge's verdict: the flags `fits` and `isBlocked`, or else a `Problem` code times `problem`. */
 export const Verdict = { fits: 1, isBlocked: 2, problem: 4 } as const;
 
-/** A saved reply starts with its call's serial number and the end of its TTL. The reply follows, in MessagePack. */
+/**
+ * The `struct` format of a saved reply's header: its call's serial number and the end of its TTL. The reply follows in
+ * MessagePack.
+ */
 const REPLY_HEAD = '<dd';
 const REPLY_HEAD_BYTES = 16;
-/** Setting a TTL is slow, so it is set this much longer than needed, and serves the next calls too. */
+/**
+ * A saved reply's TTL is set this much longer than needed, so that the next calls can skip the slow step of setting it.
+ */
 const REPLY_MARGIN_MS = 1000;
 
-/** Sets `serverMs`. */
+/** Lua that sets `serverMs` to the server's time in Unix ms. */
 export const READ_CLOCK = `
   local time = redis.call('TIME')
   local serverMs = time[1] * 1000 + math.floor(time[2] / 1000)`;
 
-/** One command on the keys after `keysBefore`. Until the budgets are saved, all it changes is variables. */
+/** Lua that applies one command to the keys after `keysBefore`, and adds four numbers for each charge to `reply`. */
 const RUN_COMMAND = `
   local admitted = not refusedElsewhere
   problem = false
-  -- All or nothing: several charges first get a dry run, which shows that all can be read and fit.
+  -- A command with several charges first gets a dry run, so that it spends only if all can be read and all fit.
   for dryRuns = (#charges > 1 and kind ~= 'peek') and 1 or 0, 0, -1 do
     for i = 1, #charges do
       local key, leaseId = KEYS[keysBefore + i], leaseIds and leaseIds[keysBefore + i - 1]
@@ -49,7 +54,7 @@ const RUN_COMMAND = `
     end
   end`;
 
-/** The script that applies commands. `protocol.ts` describes what it is given and what it returns. */
+/** The Lua script that applies a batch of commands. `protocol.ts` describes its arguments and its reply. */
 export const COMMANDS_SCRIPT = `
   local call, try, floor, min, max = redis.call, redis.pcall, math.floor, math.min, math.max
   local fields, pack, unpack, format = unpack, struct.pack, struct.unpack, string.format
@@ -57,7 +62,7 @@ export const COMMANDS_SCRIPT = `
   local serial, deadlineMs, replyLifeMs, leaseIds = fields(batch, 1, 4)
   ${READ_CLOCK}
 
-  -- A client that lost its connection sends its calls again. They get their first reply.
+  -- If this call has already run, return its saved reply. A client that lost its connection sends its calls again.
   local savedReply = call('GET', replyKey)
   local lastSerial, keptUntilMs = 0, 0
   if savedReply then lastSerial, keptUntilMs = unpack('${REPLY_HEAD}', savedReply) end

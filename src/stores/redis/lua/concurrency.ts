@@ -1,10 +1,10 @@
 import { LEASE, LEASE_BYTES, Problem } from './budget-value.js';
 import type { LuaStrategy } from './strategy.js';
 
-// `leases` is in the order in which they lapse, and `spent` is the sum of their costs. So only the two ends
-// of the list are ever unpacked, however many places are held.
+// `leases` is a packed string, sorted by when they lapse, and `spent` is the sum of their costs. So only the two ends
+// of the list need unpacking, however many leases there are.
 
-/** Sets `held` to the cost of the leases that have not lapsed, and `liveAt` to where those start. */
+/** Lua that sets `held` to the cost of the leases that have not lapsed, and `liveAt` to the offset of the first. */
 const SKIP_LAPSED = `
   local held, liveAt = spent, 1
   while liveAt < #leases do
@@ -14,13 +14,15 @@ const SKIP_LAPSED = `
   end
   if not (held >= 0 and held % 1 == 0) then problem = ${Problem.corrupt} end`;
 
-/** Takes the lapsed leases and the charge's own out of the list. Sets `own` to that, if it was there. */
+/**
+ * Lua that removes the lapsed leases and the charge's own from `leases`. It sets `own` to the latter, if it was there.
+ */
 const TAKE_OUT = `
   ${SKIP_LAPSED}
   local ownAt, own = liveAt < #leases and liveAt - 1
   while ownAt do
     ownAt = string.find(leases, pack('<d', leaseId or 0), ownAt + 1, true)
-    -- The same bytes can turn up in the middle of another lease.
+    -- Accept a match only at the start of a lease, because the same bytes can occur inside another.
     if ownAt and ownAt % ${LEASE_BYTES} == 1 then break end
   end
   if ownAt then
@@ -33,7 +35,7 @@ const TAKE_OUT = `
   spent = held
   untilMs = leases == '' and 0 or unpack('<d', leases, #leases - 7)`;
 
-/** Puts the charge's lease, old or new, in its order, to last until `atMs` at least. */
+/** Lua that inserts the charge's lease, old or new, at its sorted position, to last at least until `atMs`. */
 const PUT_BACK = `
   local ownCost, ownMs = cost, 0
   if own then ownCost, ownMs = select(2, unpack('${LEASE}', own)) end
@@ -44,7 +46,7 @@ const PUT_BACK = `
   leases = before == #leases and leases .. own or string.sub(leases, 1, before) .. own .. string.sub(leases, before + 1)
   spent, untilMs = spent + ownCost, max(untilMs, atMs)`;
 
-/** Sets `used`, and `atMs` to when the lease lapses if it is still held. */
+/** Lua that extends the charge's lease if it still exists, and sets `atMs` to its new end. It also sets `used`. */
 export const RENEW_LEASE = `
   ${TAKE_OUT}
   if own then
@@ -53,7 +55,7 @@ export const RENEW_LEASE = `
   end
   used = spent`;
 
-/** The twin of `strategies/concurrency.ts`. */
+/** The Lua version of `strategies/concurrency.ts`. */
 export const concurrency: LuaStrategy = {
   spentAt: `
     ${SKIP_LAPSED}

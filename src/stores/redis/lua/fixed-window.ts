@@ -2,7 +2,7 @@ import type { LuaStrategy } from './strategy.js';
 
 const HALF_MS = 'math.ceil(windowMs / 2)';
 
-/** The twin of `countsUntilMs` in `strategies/periods.ts`. It declares that variable, and `lastEndMs`. */
+/** The Lua version of `countsUntilMs` in `strategies/periods.ts`. It declares `countsUntilMs` and `lastEndMs`. */
 const COUNTS_UNTIL = `
   local lastEndMs, countsUntilMs = untilMs, untilMs
   if periodsMs then
@@ -17,7 +17,7 @@ const COUNTS_UNTIL = `
     end
   end`;
 
-/** The twin of `followSchedule` in `strategies/periods.ts`. */
+/** The Lua version of `followSchedule` in `strategies/periods.ts`. */
 export const FOLLOW_SCHEDULE = `
   if periodsMs then
     ${COUNTS_UNTIL}
@@ -27,7 +27,7 @@ export const FOLLOW_SCHEDULE = `
     end
   end`;
 
-/** The twin of `strategies/fixed-window.ts`. */
+/** The Lua version of `strategies/fixed-window.ts`. */
 export const fixedWindow: LuaStrategy = {
   spentAt: `used = spent`,
 

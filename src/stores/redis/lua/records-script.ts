@@ -1,13 +1,13 @@
 import { READ_CLOCK } from './commands-script.js';
 
-// A collection is two keys: a hash of texts by id, and a sorted set of the ids that expire, by when.
+// Each collection of records uses two keys: a hash of texts by id, and a sorted set of ids by their expiry time.
 
-/** Bounds the work of one call, since Redis serves no check meanwhile. */
+/** The most records that one call lists or expires, because Redis serves no checks while a script runs. */
 const PAGE_SIZE = 250;
 
 /**
- * Saves a record, or with no text deletes it, and drops some that have expired. It returns the server's time
- * and, unless the call was late, 1.
+ * The script that saves a record, or deletes it if no text is given, and removes some expired ones. It returns the
+ * server's time, followed by 1 unless the call missed its deadline.
  */
 export const WRITE_RECORD_SCRIPT = `
   local texts, expiries = KEYS[1], KEYS[2]
@@ -26,7 +26,8 @@ export const WRITE_RECORD_SCRIPT = `
     redis.call('ZREM', expiries, unpack(expired))
   end
 
-  -- Where every record expires, the keys go with the last one, even if nobody writes again.
+  -- If every record expires, give both keys a TTL that ends after the last one, so that they go even with no more
+  -- writes.
   local lastMs = redis.call('ZRANGE', expiries, -1, -1, 'WITHSCORES')[2]
   local allExpire = lastMs and redis.call('ZCARD', expiries) == redis.call('HLEN', texts)
   for _, key in ipairs(KEYS) do
@@ -38,5 +39,5 @@ export const WRITE_RECORD_SCRIPT = `
   end
   return { serverMs, 1 }`;
 
-/** Given a cursor, returns the next one and a page of ids and texts. */
+/** The script that takes an `HSCAN` cursor, and returns the next cursor and a page of ids and texts. */
 export const LIST_RECORDS_SCRIPT = `return redis.call('HSCAN', KEYS[1], ARGV[1], 'COUNT', ${PAGE_SIZE})`;

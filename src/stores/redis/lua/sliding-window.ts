@@ -5,8 +5,8 @@ const LAPSES_AT = 1;
 const SPENT_BEFORE = 2;
 
 /**
- * The index of the first entry from `low` on whose `field` is at least `value`, or `length`. That is
- * usually close by, so the search widens before it halves, and a long log costs no more than a short one.
+ * Lua for `seek`, which returns the index of the first log entry from `low` whose `field` is at least `value`, or else
+ * `length`. The answer is usually near `low`, so it doubles its step first and then does a binary search.
  */
 export const SEEK = `
   local function seek(key, low, length, field, value)
@@ -22,7 +22,10 @@ export const SEEK = `
     return low
   end`;
 
-/** Sets `shifted` to the entries from one index on, with so many units taken off their running totals. */
+/**
+ * Returns Lua that sets `shifted` to the log's entries from index `from`, with `units` subtracted from each running
+ * total.
+ */
 const shift = (from: string, units: string): string => `
   local entries, shifted = readEntries(key, ${from}, length), {}
   for offset = 1, #entries - ${ENTRY_BYTES - 1}, ${ENTRY_BYTES} do
@@ -31,7 +34,7 @@ const shift = (from: string, units: string): string => `
   end
   shifted = table.concat(shifted)`;
 
-/** Adds the cost as the newest entry, which lapses at `atMs` or with the last. */
+/** Lua that adds the cost at the end of the log. It lapses at `atMs`, or with the newest entry if that is later. */
 const APPEND = `
   atMs = max(atMs, untilMs)
   if oldest == length then oldestLapsesAtMs, oldestSpentBefore = atMs, spent end
@@ -40,14 +43,14 @@ const APPEND = `
     ${shift('oldest', 'rebasedBy')}
     newLog, spent, oldestSpentBefore = shifted, used, 0
   end
-  -- No entry lapses after untilMs, which mostly saves reading the newest.
+  -- Add an entry unless the newest one has the same time. If atMs is after untilMs it cannot, so no read is needed.
   if atMs > untilMs or oldest == length or entryAt(key, length - 1) ~= atMs then
     addedEntry = pack('${ENTRY}', atMs, spent)
   end
   first, firstLapsesAtMs, firstSpentBefore = oldest, oldestLapsesAtMs, oldestSpentBefore
   spent, used, untilMs = spent + cost, used + cost, atMs`;
 
-/** Adds the cost among the older entries, at `atMs`. */
+/** Lua that inserts the cost among the log's older entries, to lapse at `atMs`. */
 const INSERT = `
   local entry = seek(key, oldest, length, ${LAPSES_AT}, atMs)
   local nextMs, spentBeforeNext = 0, spent
@@ -58,8 +61,8 @@ const INSERT = `
   oldestLapsesAtMs, spent, used = firstLapsesAtMs, spent + cost, used + cost`;
 
 /**
- * The twin of `strategies/sliding-window.ts`. `oldest` is the first entry that still counts. Searches read
- * the stored log, which lacks the `addedEntry`, and whose totals are higher by `rebasedBy`.
+ * The Lua version of `strategies/sliding-window.ts`. `oldest` is the index of the first entry that still counts.
+ * Searches read the log in Redis, which does not have `addedEntry` yet, and whose totals are higher by `rebasedBy`.
  */
 export const slidingWindow: LuaStrategy = {
   spentAt: `
@@ -73,11 +76,12 @@ export const slidingWindow: LuaStrategy = {
     used = oldest < length and spent - oldestSpentBefore or 0`,
 
   fallsTo: `
-    -- Every entry holds a unit, so one more takes no search.
+    -- To free one unit, the oldest entry is enough, because every entry holds at least one.
     if units == used - 1 then
       atMs = oldestLapsesAtMs
     elseif keepsItsTime and lapsesOrRetryAtMs > 0 and lapsesOrRetryAtMs < untilMs then
-      -- The stored log lacks the inserted cost. Either that has lapsed by then, or enough others have.
+      -- The cost was just inserted, and is not in the stored log yet. Take the earlier of two times: when it and enough
+      -- others have lapsed, or when enough others have lapsed without it.
       local function storedFallsTo(kept)
         if used - cost <= kept then return 0 end
         return (entryAt(key, seek(key, oldest + 1, length, ${SPENT_BEFORE}, spent - cost - kept) - 1))

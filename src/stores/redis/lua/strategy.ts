@@ -1,21 +1,26 @@
 import { ALL_STRATEGY_NAMES, type StrategyTraits, TRAITS } from '../../../core/strategy.js';
 
 /**
- * A `Strategy` as Lua statements, which are pasted where the TypeScript calls a method. Redis builds a
- * script's functions and tables anew on every call, and working on local variables halves its time.
- * All of them see the fields of `BudgetState` and `Charge`, and `nowMs`.
+ * A `Strategy` as Lua statements, which are pasted in where the TypeScript calls a method. They are not functions,
+ * because Redis recreates a script's functions and tables on every call, which would double its time. The statements
+ * can use `nowMs` and the fields of `BudgetState` and `Charge` as local variables.
  */
 export interface LuaStrategy {
-  /** Sets `used`. Unless the state has expired, it runs before `fallsTo` and `spend`. */
+  /**
+   * Lua that sets `used` to the units that count at `nowMs`. Unless the state has expired, it runs before `fallsTo` and
+   * `spend`.
+   */
   readonly spentAt: string;
-  /** Sets `atMs`, given `units`. */
+  /** Lua that sets `atMs` to the first time at which no more than `units` count. */
   readonly fallsTo: string;
-  /** Brings `used` up to date, and sets `atMs` to when the cost lapses, given `lapsesByMs`. */
+  /**
+   * Lua that spends `cost`, updates `used`, and sets `atMs` to when the cost lapses. `lapsesByMs` may cap that time.
+   */
   readonly spend: string;
   readonly refund: string;
 }
 
-/** Lua that runs the case which a variable names. Names with the same statements share one branch. */
+/** Returns a Lua `if` chain that runs the case named by `variable`. Cases with the same statements share one branch. */
 export function switchOn(variable: string, cases: Readonly<Record<string, string>>): string {
   const branches = [...new Set(Object.values(cases))].filter(Boolean).map((statements) => {
     const names = Object.keys(cases).filter((name) => cases[name] === statements);

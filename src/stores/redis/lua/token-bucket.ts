@@ -1,7 +1,10 @@
 import { MAX_DEBT_MS } from '../../../strategies/token-bucket.js';
 import type { LuaStrategy } from './strategy.js';
 
-/** The quotient and remainder of `(ms * units + extra) / divisor`. Lua's numbers are doubles too. */
+/**
+ * Lua functions for exact token arithmetic. `divide` returns the quotient and remainder of `(ms * units + extra) /
+ * divisor` by long division, because the product can be too large for a double.
+ */
 export const DIVIDE = `
   local function divide(ms, units, extra, divisor)
     local SPLIT = 2 ^ 15
@@ -20,11 +23,14 @@ export const DIVIDE = `
     return whole + (ms - restMs) / windowMs * limit, rest
   end`;
 
-/** `credit` holds the parts of a token, and above them the whole windows by which a debt puts off `untilMs`. */
+/**
+ * Lua for the fraction of a token, in parts of which `windowMs` make one. The rest of `credit` is the whole windows by
+ * which a debt has extended `untilMs`.
+ */
 const PARTS = `(credit % windowMs)`;
 const LAST_CHARGE_MS = `(untilMs - windowMs - (credit - ${PARTS}))`;
 
-/** Whole tokens that came back since the last charge, and the parts of the next one. */
+/** Lua for the whole tokens refilled since the last charge, and the parts of the next one. */
 const REFILL = `tokensIn(nowMs - ${LAST_CHARGE_MS}, ${PARTS}, limit, windowMs)`;
 
 const tokensBegunIn = (ms: string): string => `(tokensIn(${ms}, windowMs - 1, limit, windowMs))`;
@@ -41,7 +47,7 @@ const fallsTo = (units: string): string => `
     atMs = min(atMs, ${LAST_CHARGE_MS} + windows * windowMs + restMs)
   end`;
 
-/** The twin of `strategies/token-bucket.ts`. */
+/** The Lua version of `strategies/token-bucket.ts`. */
 export const tokenBucket: LuaStrategy = {
   spentAt: `used = max(0, spent - ${REFILL})`,
 
@@ -49,7 +55,7 @@ export const tokenBucket: LuaStrategy = {
 
   spend: `
     local chargedMs = max(nowMs, ${LAST_CHARGE_MS})
-    -- A bucket in which nothing counts is full, and has no use for parts of a token.
+    -- Keep the fraction of a token only if something is used. A full bucket cannot hold any more.
     local parts = used > 0 and select(2, ${REFILL}) or 0
     used = used + (lapsesByMs and min(cost, ${tokensBegunIn('lapsesByMs - nowMs')}) or cost)
     local owedMs = used > limit and min(${windowsOwed('used')}, floor(${MAX_DEBT_MS} / windowMs)) * windowMs or 0

@@ -48,28 +48,31 @@ export function dialectOfDriver(type: string): Dialect {
   return BY_DRIVER[type] ?? generic;
 }
 
-/** The dialect for a server behind the `postgres` driver, by its answer to `SELECT version()`. */
+/** Picks the dialect for a server behind the `postgres` driver, from its answer to `SELECT version()`. */
 export function dialectOfVersion(version: string): Dialect {
   if (/\bH2\b/.test(version)) return h2;
   return /CockroachDB/.test(version) ? cockroach : postgres;
 }
 
-/** The dialect for a server behind a MySQL driver, by its answer to `SELECT VERSION()`. */
+/** Picks the dialect for a server behind a MySQL driver, from its answer to `SELECT VERSION()`. */
 export function dialectOfMysqlVersion(version: string): Dialect {
   return /TiDB|^5\.(?!.*MariaDB)/.test(version) ? basicMysql : mysql;
 }
 
-/** Whether a server behind this driver can understand the dialect at all. */
+/** Whether the dialect `name` can work on a server that is reached through a driver of this `type`. */
 export function canSpeak(type: string, name: DialectName): boolean {
   const [detected, chosen] = [dialectOfDriver(type), BY_NAME[name]];
   if (detected === generic || chosen === generic || detected.locking === chosen.locking) return true;
-  // H2 is reached through the postgres driver, and can imitate the other two.
+  // The postgres driver may lead to H2, which also has compatibility modes for SQL Server and Oracle.
   return type === 'postgres' && [h2, mssql, oracle].includes(chosen);
 }
 
-/** The statements that the user asked for, with the clock and transactions of the engine that is there. */
+/**
+ * Applies the `dialect` option: it takes that dialect's statements, and keeps the detected engine's clock and
+ * transactions.
+ */
 export function overrideDialect(detected: Dialect, name: DialectName | undefined): Dialect {
-  // SQLite's conditional write is the only one that is safe on a connection shared with the app.
+  // On SQLite the option is ignored, because only its own dialect is safe on a connection shared with the app.
   if (name === undefined || detected === sqlite) return detected;
   if (detected === basicMysql && BY_NAME[name] === mysql) return detected;
   const chosen = BY_NAME[name];
@@ -79,12 +82,16 @@ export function overrideDialect(detected: Dialect, name: DialectName | undefined
   return { ...chosen, engine: { ...detected.engine, kindOf } };
 }
 
-/** Aurora's Data API is HTTP: one statement a call, transactions by calls of their own, errors as text. */
+/**
+ * Adapts a dialect to Aurora's Data API. That works over HTTP, with one statement in each call, separate calls for
+ * transactions, and errors only as text.
+ */
 function overDataApi(dialect: Dialect): Dialect {
   const { nowMs, firstRows, bindText } = dialect.engine;
   return {
     ...dialect,
-    // A statement may have 65,536 characters. That holds one part of a long state, or the keys of a batch.
+    // The Data API allows 65,536 characters in a statement, which is enough for one part of a long state or a batch's
+    // keys.
     engine: { nowMs, firstRows, bindText, maxRowsLength: 62_000, kindOf: generic.engine.kindOf },
     maxBatchSize: 64,
     runsTwoBatches: false,

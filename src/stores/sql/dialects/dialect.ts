@@ -8,7 +8,7 @@ export type RowGuess = Guess<BudgetRows>;
 export type RowIncrement = Increment<BudgetRows>;
 export type RowGroups = readonly (readonly RowGuess[])[];
 
-/** A row as it is taken to be, and as it should become. */
+/** A change to one row, `from` its assumed value `to` its new one. */
 export interface RowChange {
   readonly from: Row;
   readonly to: Row;
@@ -16,11 +16,16 @@ export interface RowChange {
 
 /** The statements of a locking transaction. */
 export interface Locking {
-  /** Keeps other writers from these budgets until the transaction ends, and reads them. `contendedKey` is as in `LockTerms`. */
+  /**
+   * Locks these budgets until the transaction ends, and reads them. `contendedKey` is the one most likely to need a
+   * wait.
+   */
   lock(session: Session, keys: readonly string[], contendedKey?: string): Promise<Reading<BudgetRows>>;
-  /** Saves rows of the budgets that are locked. */
+  /** Writes rows of budgets that `lock` has locked. */
   write(session: Session, rows: readonly Row[]): Promise<void>;
-  /** Selects `store_key` of those of these rows that nobody else has locked, without waiting. */
+  /**
+   * Builds a query for the `store_key` of each of these rows that nobody else has locked. It must not wait for locks.
+   */
   selectUnlocked?(session: Session, keys: readonly string[]): string;
 }
 
@@ -32,40 +37,43 @@ export interface Dialect {
   /** Whether two batches on different rows gain from running at once. */
   readonly runsTwoBatches?: boolean;
   readonly selectRows: SelectRows;
-  /** The same before a write, for an engine on which the read has to find out that a row is held. */
+  /** Used instead of `selectRows` before a write, on an engine where only a locking read can reveal a stuck row. */
   readonly selectRowsToWrite?: SelectRows;
-  /** As in `Backend`. */
+  /** Writes each group of rows only if all its guesses are right. See `Backend.writeIfUnchanged`. */
   writeIfUnchanged?(
     session: Session,
     groups: RowGroups,
     terms: WriteTerms,
   ): Promise<WriteResult<BudgetRows> | undefined>;
-  /** As in `Backend`, for rows that are only a count. */
+  /** Adds costs to rows that are plain counts and have room. See `Backend.increment`. */
   increment?(
     session: Session,
     increments: readonly RowIncrement[],
     terms: WriteTerms,
   ): Promise<ReadonlyMap<string, number>>;
   readonly locking?: Locking;
-  /** Saves a row whose `state` may be any text, in place of any with its key. */
+  /** Inserts or replaces a row. Its `state` may be any text, so it must be sent as a parameter. */
   put(session: Session, row: Row): Promise<void>;
-  /** In a transaction, deletes those of these rows that are still due at `dueMs`. Keys come in order. */
+  /**
+   * Deletes those of these rows whose `purge_at_ms` is still at most `dueMs`. It runs in a transaction, with sorted
+   * keys.
+   */
   remove(session: Session, keys: readonly string[], dueMs: number): Promise<void>;
-  /** Runs before each piece of work on the table. */
+  /** Runs before each piece of work on the table, with the keys that the work will use. */
   prepare?(session: Session, keys: readonly string[]): Promise<void>;
 }
 
-/** The result of a write that takes all of its groups or none, and took all. */
+/** The result of a write in which every group was written. */
 export const ALL_WRITTEN: WriteResult<BudgetRows> = { missed: new Set() };
 
-/** The result of such a write that took none. */
+/** Returns the result of a write in which no group was written, with the values that were found instead. */
 export function noneWritten(groups: RowGroups, reading: Reading<BudgetRows>): WriteResult<BudgetRows> {
   return { missed: new Set(groups.keys()), reading };
 }
 
-/** The guesses of all the groups, in the order in which every process locks their rows. */
+/** Returns the guesses of all groups sorted by key, so that every process locks rows in the same order. */
 export function inKeyOrder<T extends RowGuess>(groups: readonly (readonly T[])[]): T[] {
-  // `flat` takes several times as long.
+  // `concat` is several times faster than `flat` here.
   const guesses = ([] as T[]).concat(...groups);
   return guesses.length > 1 ? guesses.sort(byKey) : guesses;
 }
@@ -74,18 +82,20 @@ function byKey(a: RowGuess, b: RowGuess): number {
   return a.key < b.key ? -1 : 1;
 }
 
-/** The only guess of a write, if that changes one row which is known to exist. A plain `UPDATE` can make it. */
+/** If the write changes exactly one row that is assumed to exist, returns that change. A plain `UPDATE` can make it. */
 export function loneChangeIn(guesses: readonly RowGuess[]): RowChange | undefined {
   const { assumed, next } = guesses[0];
   return guesses.length === 1 && assumed?.length && next ? { from: assumed[0], to: next[0] } : undefined;
 }
 
-/** The highest count that still has room for an increment, in the limit and in its column. */
+/**
+ * The highest stored count to which this cost can be added without exceeding the limit or the `spent` column's range.
+ */
 export function highestCountFor({ cost, limit }: RowIncrement): number {
   return Math.min(limit, MAX_INTEGER) - cost;
 }
 
-/** The latest `until_ms` of a row whose count is over, so that the increments may start it again from 0. */
+/** Returns the latest `until_ms` at which a stored count has ended for all these increments, and may restart from 0. */
 export function endedByMs(increments: readonly RowIncrement[], { decidedAtMs }: WriteTerms): number {
   return increments.reduce((ms, { replacesUpToMs }) => Math.min(ms, replacesUpToMs), decidedAtMs);
 }

@@ -4,22 +4,22 @@ import { COLUMNS, emptyRow, isFurtherPart, type Row, VALUE_COLUMNS } from '../ro
 import type { Session } from '../session.js';
 import type { Dialect, Locking } from './dialect.js';
 
-/** Locks the row that meets the condition, and tells whether there is one. */
+/** Locks the row that meets the condition, and resolves to whether there is one. */
 type LockRow = (session: Session, condition: (bind: Bind) => string) => Promise<boolean>;
 
-/** Oracle's limit for the items of a list. */
+/** The most items in an `IN` list, which is Oracle's limit. */
 const MAX_LIST_LENGTH = 1000;
 
 const selectRows: SelectRows = (session, columns, keys) => (bind) => {
-  // A server keeps a plan for each text. Repeating the last key up to a power of two leaves few texts.
+  // Pad the list to a power of two by repeating the last key. The server then caches few different statements.
   const length = Math.min(2 ** Math.ceil(Math.log2(keys.length)), MAX_LIST_LENGTH);
   const list = Array.from({ length }, (_, index) => bind(keys[index] ?? keys.at(-1)));
   return `SELECT ${columns} FROM ${session.table} WHERE ${session.quote('store_key')} IN (${list})`;
 };
 
 /**
- * A dialect of standard SQL for an engine with no upsert to rely on. Every batch is a transaction that takes
- * one row at a time, which fixes the order of its locks. A failed insert is a conflict, and so starts another.
+ * Creates a dialect in standard SQL, for an engine with no reliable upsert. Every batch is a transaction that locks its
+ * rows one at a time, in key order. An insert that loses a race is a conflict, and the batch is retried.
  */
 export function rowByRow(engine: Engine, lockRow: LockRow): Dialect {
   const lockOrInsert = async (session: Session, key: string): Promise<void> => {
@@ -33,7 +33,7 @@ export function rowByRow(engine: Engine, lockRow: LockRow): Dialect {
 
     async write(session, rows) {
       for (const row of rows) {
-        // Only a further part of a long state can be missing. The lock on its first part covers it.
+        // `lock` has created each budget's first row, so only a further part of a long state can need an insert.
         if (!(await updateRow(session, row)) && isFurtherPart(row)) await insert(session, row);
       }
     },
@@ -41,7 +41,7 @@ export function rowByRow(engine: Engine, lockRow: LockRow): Dialect {
 
   return {
     engine,
-    // With 16 limits each, still within the length of a list.
+    // 32 commands with 16 limits each stay within `MAX_LIST_LENGTH` keys.
     maxBatchSize: 32,
     selectRows,
     locking,
@@ -65,8 +65,8 @@ export function rowByRow(engine: Engine, lockRow: LockRow): Dialect {
 }
 
 /**
- * Locks by a `SELECT`, with a hint after the table's name or a clause at the end. It asks for a column that no
- * index has, since SQL Server would lock only the entry of an index that covers the query.
+ * Creates a `LockRow` that uses a `SELECT`, with a `hint` after the table's name or a `clause` at the end. It selects
+ * `spent`, which is in no index, because SQL Server would otherwise lock only the index entry.
  */
 export function lockBySelect({ hint = '', clause = '' }: { hint?: string; clause?: string }): LockRow {
   return async (session, condition) => {
@@ -78,12 +78,13 @@ export function lockBySelect({ hint = '', clause = '' }: { hint?: string; clause
   };
 }
 
-/** Any engine with transactions: an update locks its row even if it changes nothing. */
+/** The dialect for any engine with transactions. It locks a row with an `UPDATE` that changes nothing. */
 export const generic: Dialect = rowByRow(
   {
     nowMs: 'CURRENT_TIMESTAMP',
     firstRows: limitClause,
-    // SQLSTATE's unique violations and its class of rollbacks, or words for them where a driver has no such code.
+    // Unique violations, deadlocks and serialization failures are conflicts. Drivers with no SQLSTATE are matched by
+    // message.
     kindOf: ({ code, sqlState, message = '' }) =>
       /^(23000|23505|40001|40P01)$/.test(sqlState ?? String(code)) ||
       /duplicate|unique constraint|deadlock|could not serialize/i.test(message)

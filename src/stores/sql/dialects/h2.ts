@@ -3,7 +3,7 @@ import { errorKinds, fetchClause } from '../engine.js';
 import type { Dialect } from './dialect.js';
 import { lockBySelect, rowByRow } from './generic.js';
 
-/** Duplicate key, deadlock, lock timeout, concurrent update. */
+/** H2's errors to retry: duplicate key, deadlock, lock timeout and concurrent update. */
 const CONFLICTS = ['23505', '40001', 'HYT00', '90131'];
 
 interface PgClient {
@@ -11,8 +11,8 @@ interface PgClient {
 }
 
 /**
- * H2 writes each reply in pieces, and TCP holds the second until the first is acknowledged: 40 ms a
- * statement. Answering with the protocol's Flush message, which asks for nothing, acknowledges it at once.
+ * Sends a Flush message whenever H2 sends data, until the returned function is called. H2 writes a reply in pieces, and
+ * TCP delays the second by 40 ms unless the first is acknowledged. Flush asks for nothing, but does acknowledge.
  */
 function acknowledgePromptly({ connection }: PgClient): () => void {
   const acknowledge = (): void => connection.flush();
@@ -20,12 +20,13 @@ function acknowledgePromptly({ connection }: PgClient): () => void {
   return () => void connection.stream.off('data', acknowledge);
 }
 
-/** H2, through its PostgreSQL wire server and the `pg` client. */
+/** The dialect for H2, reached through its PostgreSQL wire server and the `pg` client. */
 export const h2: Dialect = rowByRow(
   {
     nowMs: 'CAST(FLOOR(EXTRACT(EPOCH FROM CURRENT_TIMESTAMP) * 1000) AS BIGINT)',
     firstRows: fetchClause,
-    // READ COMMITTED is the default, and H2 can only set a level for the whole session.
+    // `BEGIN` names no isolation level. READ COMMITTED is H2's default, and it can set a level only for a whole
+    // session.
     transaction: { begin: ['BEGIN'], commit: 'COMMIT', rollback: 'ROLLBACK' },
     borrow: acknowledgePromptly,
     kindOf: errorKinds('code', { conflict: CONFLICTS }),

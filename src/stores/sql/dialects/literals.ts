@@ -1,11 +1,11 @@
-// PostgreSQL and MySQL get values in the text of a statement, which saves the messages that parameters cost.
-// None needs escaping: a key is hex digits, and a state is numbers, commas and brackets.
+// Helpers for writing values into a statement's text on PostgreSQL and MySQL, which saves the extra messages of
+// parameters. Nothing needs escaping: a key is hex digits, and a state is numbers, commas and brackets.
 import type { SqlValue } from '../driver.js';
 import type { Engine } from '../engine.js';
 import { COLUMNS, hasSoundNumbers, type Row } from '../row.js';
 import type { RowGuess } from './dialect.js';
 
-/** At least what a row's other columns and its punctuation take in a statement. */
+/** An upper bound on the characters that a row takes in a statement, apart from its `state`. */
 const ROW_LENGTH = 100;
 const STATE_CHARACTERS = /^[\d,[\]-]+$/;
 
@@ -17,7 +17,10 @@ export function valuesOf(row: Row): string {
   return COLUMNS.map((column) => literal(row[column])).join();
 }
 
-/** Whether one statement can hold these guesses: none is in several parts, or on a row that is corrupt. */
+/**
+ * Whether these guesses can be written in one statement: each is a single row, none is corrupt, and the text is short
+ * enough.
+ */
 export function fitsOneStatement(
   guesses: readonly RowGuess[],
   { maxRowsLength = Infinity }: Engine,

@@ -4,19 +4,19 @@ import { lockBySelect, rowByRow } from './generic.js';
 import { mysql } from './mysql.js';
 
 const { engine } = mysql;
-/** A duplicate key, and TiDB's kinds of write conflict. */
+/** Treats a duplicate key (1062) and TiDB's write conflicts as errors to retry. */
 const kindOf = errorKinds('errno', { conflict: [1062, 8002, 8022, 9007] });
 
 /**
- * For servers that speak MySQL's protocol but cannot be trusted with its quick statements. TiDB takes no lock for
- * `FOR UPDATE SKIP LOCKED`, and MySQL 5.7.20 crashes on the conditional upsert. This needs only `FOR UPDATE`.
+ * The dialect for TiDB and MySQL 5, which needs only `FOR UPDATE`. They cannot use the faster MySQL statements: TiDB
+ * takes no lock for `FOR UPDATE SKIP LOCKED`, and MySQL 5.7.20 crashes on the conditional upsert.
  */
 export const basicMysql: Dialect = rowByRow(
   {
     ...engine,
     transaction: {
       ...engine.transaction!,
-      // Only TiDB reads the comment. In its optimistic mode, `FOR UPDATE` would not wait for other writers.
+      // The SQL comment puts TiDB in pessimistic mode, without which `FOR UPDATE` would not wait for other writers.
       begin: ['SET TRANSACTION ISOLATION LEVEL READ COMMITTED', 'BEGIN /*T! PESSIMISTIC */'],
     },
     kindOf: (error) => kindOf(error) ?? engine.kindOf(error),

@@ -1,4 +1,4 @@
-// The writes of MySQL and MariaDB that need no transaction.
+// The single-statement writes for MySQL and MariaDB, which need no transaction.
 import type { WriteTerms } from '../../optimistic/backend.js';
 import { COLUMNS, CONTENT_COLUMNS, contentOf, type Row, VALUE_COLUMNS } from '../row.js';
 import type { Session } from '../session.js';
@@ -21,7 +21,7 @@ import {
   TAKE_NEW_VALUES,
 } from './mysql-terms.js';
 
-/** A statement that writes all of the guesses or none. */
+/** Builds a statement that writes all of the guesses if they are all right, and otherwise none. */
 export function conditionalWrite(session: Session, guesses: readonly RowGuess[], terms: WriteTerms): string {
   const change = loneChangeIn(guesses);
   if (!change) return batchWrite(session, guesses, terms);
@@ -31,8 +31,8 @@ export function conditionalWrite(session: Session, guesses: readonly RowGuess[],
 }
 
 /**
- * It waits for no row. The condition locks the rows that were assumed to exist, and counts those that are free
- * and unchanged. It is the same for every row that the statement writes.
+ * Builds an upsert of several rows that writes all or none. Its condition locks the assumed rows with `SKIP LOCKED` and
+ * requires that all are unlocked and unchanged, so it never waits for one of them.
  */
 function batchWrite(session: Session, guesses: readonly RowGuess[], terms: WriteTerms): string {
   const assumed = ([] as Row[]).concat(...guesses.map((guess) => guess.assumed!));
@@ -52,7 +52,8 @@ function batchWrite(session: Session, guesses: readonly RowGuess[], terms: Write
     COLUMNS.map((column) => `${literal(first[column])} AS next_${column}`),
     ...others.map(valuesOf),
   ];
-  // An insert still waits for a transaction that has locked a whole range of keys.
+  // Limit the statement's time if it inserts, because an insert still waits for a transaction that has locked a key
+  // range.
   const limit = missing.length > 0 ? onMariaDbWithin(session.settings.lockWaitMs) : '';
   return `${limit} INSERT INTO ${session.table} (${COLUMNS})
     SELECT * FROM (SELECT ${rows.join(' UNION ALL SELECT ')}) AS next_rows WHERE ${conditions.join(' AND ')}
@@ -60,16 +61,16 @@ function batchWrite(session: Session, guesses: readonly RowGuess[], terms: Write
 }
 
 /**
- * A missing row cannot be locked. If another process has made one of them meanwhile, this term overflows, and
- * the error undoes the whole statement. Otherwise it is 0. No other kind of error is raised in every `sql_mode`.
+ * Returns an SQL term that is 0, but overflows for a row with one of these keys. The error undoes the whole upsert if
+ * another process has meanwhile inserted a row that was assumed missing. Only an overflow fails in every `sql_mode`.
  */
 function failIfAmong(keys: readonly string[]): string {
   return `(~0 + (${isAmong(keys)}) - ~0)`;
 }
 
 /**
- * As `Dialect.increment`, for one row that is known to exist. There is no `RETURNING`, but a reply carries the
- * last value that was given to `LAST_INSERT_ID()`, or else 0.
+ * Implements `Dialect.increment` for a single row that is known to exist, and otherwise does nothing. MySQL has no
+ * `RETURNING`, so the new count comes back through `LAST_INSERT_ID()`, which gives 0 if no row matched.
  */
 export async function increment(
   session: Session,
@@ -87,7 +88,10 @@ export async function increment(
   return new Map(spent ? [[key, spent]] : []);
 }
 
-/** MySQL cannot limit the wait of an UPDATE, so there a subquery first takes the row if it is free. */
+/**
+ * Builds a conditional `UPDATE` of one row that does not wait long for a lock. MariaDB gets a time limit. MySQL has
+ * none for an `UPDATE`, so there a `SKIP LOCKED` subquery requires the row to be free.
+ */
 function loneUpdate(
   session: Session,
   key: string,
@@ -102,7 +106,7 @@ function loneUpdate(
     /*!80001 AND (SELECT * FROM (SELECT COUNT(*) FROM ${table} WHERE ${isOwn} FOR UPDATE SKIP LOCKED) AS free) = 1 */`;
 }
 
-/** Whether the statement is in time, and will be committed. */
+/** Returns an SQL condition: the server's time is within the write's bounds, and the statement will be committed. */
 function mayWrite({ isInTransaction }: Session, { fromMs, toMs }: WriteTerms): string {
   return `${NOW_MS} BETWEEN ${fromMs} AND ${toMs - 1}${isInTransaction ? '' : ` AND ${AUTOCOMMITS}`}`;
 }

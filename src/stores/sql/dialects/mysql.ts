@@ -19,13 +19,16 @@ import {
 } from './mysql-terms.js';
 import { conditionalWrite, increment } from './mysql-write.js';
 
-/** The server parses a `UNION` by recursion, so a longer one could overrun its stack. */
+/** The most rows in one `UNION`. The server parses it recursively, so a longer one could overflow its stack. */
 const MAX_UNION_ROWS = 1024;
 
-/** Server errors that can follow a commit: a shutdown, a kill, a network fault, or a failure of the commit itself. */
+/**
+ * Server errors after which a write may still have been committed: a shutdown, a kill, a network fault or a failed
+ * commit.
+ */
 const INCONCLUSIVE = [1053, 1105, 1152, 1156, 1158, 1159, 1160, 1161, 1180, 1184, 1317, 1927, 3100, 3169];
 
-/** Clients and proxies number their own errors from 2000 to 2999, and from 5000. */
+/** Whether an error number is the server's own. Clients and proxies use 2000 to 2999, and 5000 and above. */
 const isFromServer = (errno: number): boolean =>
   (errno >= 1000 && errno < 2000) || (errno >= 3000 && errno < 5000);
 
@@ -40,10 +43,10 @@ const engine: Engine = {
   plainEndClause: 'AND NO CHAIN NO RELEASE',
   limitWait: (statement, lockWaitMs) =>
     `${onMariaDbWithin(lockWaitMs)} ${statement.replace(/^SELECT/, `SELECT /*+ MAX_EXECUTION_TIME(${lockWaitMs}) */`)}`,
-  // Drivers escape with backslashes, which are plain characters under NO_BACKSLASH_ESCAPES. Hex needs none.
+  // Send text as hex, which needs no escaping. Drivers escape with backslashes, which fails under NO_BACKSLASH_ESCAPES.
   bindText: (text, bind) => `CONVERT(UNHEX(${bind(Buffer.from(text).toString('hex'))}) USING ascii)`,
   autocommits: AUTOCOMMITS,
-  // Well within the smallest default `max_allowed_packet`, 4 MB.
+  // This keeps a statement well below the smallest default `max_allowed_packet`, which is 4 MB.
   maxRowsLength: 1_000_000,
   async checkTable(select, { table, name }) {
     const [lockless] = await select(
@@ -56,7 +59,7 @@ const engine: Engine = {
     );
   },
   kindOf: errorKinds('errno', {
-    // A record changed since it was read, a deadlock, and the overflow of `failIfAmong`.
+    // The conflicts are a row changed since it was read, a deadlock, and the deliberate overflow in `failIfAmong`.
     conflict: [1020, 1213, 1690],
     lockTimeout: [1205, 1969, 3024],
     readOnly: [1290, 1792, 1836],
@@ -64,7 +67,9 @@ const engine: Engine = {
   wasRolledBack: ({ errno = 0 }) => isFromServer(errno) && !INCONCLUSIVE.includes(errno),
 };
 
-/** The `LIMIT` overrides any `sql_select_limit`, which would make rows look missing. */
+/**
+ * Builds a `SELECT` of these keys. Its `LIMIT` overrides any `sql_select_limit`, which would make rows look missing.
+ */
 const select = (session: Session, columns: string, keys: readonly string[]): string =>
   `SELECT ${columns} FROM (SELECT 1 AS one) AS one LEFT JOIN ${byKey(session)} ON ${isAmong(keys)} LIMIT ${keys.length}`;
 
@@ -97,7 +102,7 @@ const locking: Locking = {
     `SELECT store_key FROM ${byKey(session)} WHERE ${isAmong(keys)} LIMIT ${keys.length} ${SKIP_LOCKED}`,
 };
 
-/** MySQL and MariaDB. */
+/** The dialect for MySQL and MariaDB. */
 export const mysql: Dialect = {
   engine,
   maxBatchSize: 1024,
@@ -110,7 +115,8 @@ export const mysql: Dialect = {
   async writeIfUnchanged(session, groups, terms) {
     const guesses = inKeyOrder(groups);
     if (guesses.length > MAX_UNION_ROWS || !fitsOneStatement(guesses, session.engine)) return undefined;
-    // An insert cannot limit its wait for a row that is there after all, so an unknown budget is read first.
+    // Write only if this process has seen every budget, and otherwise read first. An insert of a row that turns out to
+    // exist could wait for its lock with no time limit.
     const areAllKnown = guesses.every(({ assumed }) => assumed);
     if (areAllKnown && (await session.execute(conditionalWrite(session, guesses, terms))) > 0)
       return ALL_WRITTEN;

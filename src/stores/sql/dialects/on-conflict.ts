@@ -1,8 +1,8 @@
-// PostgreSQL and SQLite spell an upsert alike.
+// The `ON CONFLICT` upsert, which PostgreSQL and SQLite write in the same way.
 import { COLUMNS, VALUE_COLUMNS } from '../row.js';
 import type { Dialect } from './dialect.js';
 
-/** What follows `DO UPDATE SET`, to overwrite the row that is there. */
+/** The assignments after `DO UPDATE SET` that overwrite the existing row with the new one. */
 export const TAKE_EXCLUDED = VALUE_COLUMNS.map((column) => `${column} = excluded.${column}`).join();
 
 export const putOnConflict: Dialect['put'] = async (session, row) => {

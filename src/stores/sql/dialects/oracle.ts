@@ -3,13 +3,13 @@ import type { Dialect } from './dialect.js';
 import { lockBySelect, rowByRow } from './generic.js';
 
 const UTC = 'SYS_EXTRACT_UTC(SYSTIMESTAMP)';
-/** ORA-00001, a duplicate, and ORA-00060, a deadlock. Each undoes only its statement, so a rollback follows. */
+/** The errors to retry: ORA-00001 (duplicate key) and ORA-00060 (deadlock). The store rolls back after either. */
 const CONFLICTS = [1, 60];
 
-/** Oracle 12c and later. */
+/** The dialect for Oracle 12c and later. */
 export const oracle: Dialect = rowByRow(
   {
-    // Whole days, and then the seconds since midnight followed by three digits of their fraction.
+    // Unix ms, as the whole days since 1970 plus the milliseconds since midnight, which the format SSSSSFF3 gives.
     nowMs: `(TRUNC(${UTC}) - DATE '1970-01-01') * 86400000 + TO_NUMBER(TO_CHAR(${UTC}, 'SSSSSFF3'))`,
     firstRows: fetchClause,
     kindOf: errorKinds('errorNum', { conflict: CONFLICTS }),

@@ -1,4 +1,4 @@
-// PostgreSQL's writes that need no transaction. Each is one statement, and has one of a few fixed texts.
+// The single-statement writes for PostgreSQL. They have only a few different texts, so that they can be prepared.
 import type { WriteResult, WriteTerms } from '../../optimistic/backend.js';
 import { FORMAT_VERSION } from '../../state-codec.js';
 import type { SqlRow } from '../driver.js';
@@ -52,10 +52,12 @@ export async function writeIfUnchanged(
   });
   noteSize(session, verdict);
 
-  // Rows come as JSON in one column, since a client pays for each column even when there is no row.
+  // The rows that were guessed wrong come as JSON in one column, because each extra column slows the client even when
+  // empty.
   const wrong: SqlRow[] = verdict.wrong === null ? [] : JSON.parse(String(verdict.wrong));
   const wrongKeys = wrong.map(({ key }) => String(key));
-  // Other groups have been written and must be answered. So if a long log cannot be fetched, the loop reads it.
+  // Do not throw if fetching a long log fails, because the groups that were written need their answers. The loop reads
+  // it later.
   const found = await toBudgets(session, selectRows, wrongKeys, wrong).catch(() => undefined);
   return {
     missed: new Set(verdict.is_untimely ? groups.keys() : wrongKeys.map((key) => groupOf.get(key)!)),
@@ -63,7 +65,7 @@ export async function writeIfUnchanged(
   };
 }
 
-/** As `Dialect.increment`: one upsert, in which each row stands alone. */
+/** Implements `Dialect.increment` with one upsert, in which each row is charged or left alone independently. */
 export async function increment(
   session: Session,
   increments: readonly RowIncrement[],
@@ -96,12 +98,18 @@ export async function increment(
   return new Map(rawRows.map(({ store_key, spent }) => [String(store_key), Number(spent)]));
 }
 
-/** The quickest write there is, which tells only how many rows it changed. */
+/**
+ * Tries a plain conditional `UPDATE` of one row, and resolves to 1 or 0. It is the fastest write, but a miss reveals
+ * nothing.
+ */
 function tryUpdate(session: Session, change: RowChange, terms: WriteTerms): Promise<number> {
   return session.execute((bind) => loneUpdate(session, change, terms, bind), PREPARED);
 }
 
-/** A wrong guess takes no lock, and so has nothing to flush to the disk. */
+/**
+ * Builds an `UPDATE` of one row that applies only if it still equals `from`. A miss takes no lock and writes nothing to
+ * disk.
+ */
 function loneUpdate(
   { table, settings }: Session,
   { from, to }: RowChange,
@@ -114,7 +122,7 @@ function loneUpdate(
       AND ${localSettings(settings, bind)} IS NOT NULL AND ${isInTime(NOW_MS, terms, bind)}`;
 }
 
-/** That update, and the row if it was guessed wrong. Being ready to report costs the server a third more. */
+/** Builds a `loneUpdate` that also returns the row if the guess was wrong. That costs the server about a third more. */
 function loneStatement(session: Session, change: RowChange, terms: WriteTerms, bind: Bind): string {
   return `WITH updated AS (${loneUpdate(session, change, terms, bind)} RETURNING 1)
     SELECT ${NOW_MS} AS now_ms, CASE WHEN NOT EXISTS (SELECT FROM updated) THEN (
@@ -123,9 +131,9 @@ function loneStatement(session: Session, change: RowChange, terms: WriteTerms, b
 }
 
 /**
- * `seen` locks the rows in key order and compares them with the guesses. `verdict` then reads the clock, once.
- * A row that was missing cannot be locked, so its insert is a plain one: if another process has made the row
- * meanwhile, the duplicate undoes the whole statement.
+ * Builds the conditional write for several rows. `seen` locks them in key order and compares them with the guesses, and
+ * `verdict` lists the groups that missed and reads the clock. A missing row cannot be locked, so it gets a plain
+ * insert: if another process has inserted it meanwhile, the duplicate key undoes the whole statement.
  */
 function batchStatement(
   session: Session,

@@ -8,8 +8,8 @@ import { localSettings, NOW_MS, rowSource, setLocal } from './postgres-terms.js'
 import { increment, writeIfUnchanged } from './postgres-write.js';
 
 /**
- * The SQLSTATEs of statements that the server refused or undid. Those of a connection that ends (classes 08 and
- * 57P) are left out, since they can follow a commit, and so is 40003, "statement completion unknown".
+ * Matches the SQLSTATEs which prove that a statement had no effect. It leaves out lost connections (classes 08 and
+ * 57P), which can follow a commit, and 40003, "statement completion unknown".
  */
 const ROLLED_BACK = /^(0A|2[0-9A-F]|3[DF]|40(?!003)|4[24]|5[345]|57(?=014)|P0)\w{3}$/;
 
@@ -19,7 +19,7 @@ const engine: Engine = {
   transaction: { begin: ['BEGIN ISOLATION LEVEL READ COMMITTED'], commit: 'COMMIT', rollback: 'ROLLBACK' },
   applySettings(settings) {
     const endIfFrozen = setLocal('idle_in_transaction_session_timeout', `'${settings.idleMs}'`);
-    // The table grows faster than its statistics, which would have the planner read all of it.
+    // Force index scans. The table can grow faster than its statistics, and the planner would then scan all of it.
     const useIndex = setLocal('enable_seqscan', "'off'");
     return `SELECT ${localSettings(settings, literal)}, ${endIfFrozen}, ${useIndex}`;
   },
@@ -42,12 +42,13 @@ const EMPTY_VALUES = VALUE_COLUMNS.map((column) => literal(emptyRow('')[column])
 
 const locking: Locking = {
   async lock(session, keys, contendedKey) {
-    // Those who wait for a row race for it after each update, so one can lose for ever. An advisory lock has a queue.
+    // For a contended budget, take an advisory lock first, because that is granted in order. Waiters for a row lock
+    // race after each update, so one of them could lose for ever.
     const inTurn =
       contendedKey && session.engine.hasAdvisoryLocks
         ? `FROM pg_advisory_xact_lock(${BigInt(`0x${contendedKey.slice(0, 15)}`)}) AS turn`
         : '';
-    // A conflicting row is locked even though the condition then leaves it as it is.
+    // Insert the missing rows and lock the others. `DO UPDATE ... WHERE false` locks a row without changing it.
     await session.send(
       `INSERT INTO ${session.table} AS r (${COLUMNS}) SELECT unnest('{${keys}}'::text[]), ${EMPTY_VALUES} ${inTurn}
        ON CONFLICT (store_key) DO UPDATE SET spent = r.spent WHERE false`,
@@ -68,7 +69,7 @@ const locking: Locking = {
     `SELECT store_key FROM ${session.table} WHERE store_key ${amongKeys(keys)} FOR UPDATE SKIP LOCKED`,
 };
 
-/** PostgreSQL. */
+/** The dialect for PostgreSQL. */
 export const postgres: Dialect = {
   engine,
   maxBatchSize: 1024,
@@ -79,7 +80,7 @@ export const postgres: Dialect = {
   locking,
   put: putOnConflict,
 
-  // It waits for no lock, so it is part of no deadlock.
+  // Delete only rows that nobody has locked, so that the purge never waits and cannot deadlock.
   remove: (session, keys, dueMs) =>
     session.send(
       `DELETE FROM ${session.table}
@@ -87,7 +88,7 @@ export const postgres: Dialect = {
     ),
 };
 
-/** CockroachDB takes every batch as a SERIALIZABLE transaction, which is safe however it locks. */
+/** The dialect for CockroachDB. Every batch is a SERIALIZABLE transaction, which is exact however its locks behave. */
 export const cockroach: Dialect = {
   ...postgres,
   engine: {

@@ -8,7 +8,7 @@ import { putOnConflict, TAKE_EXCLUDED } from './on-conflict.js';
 
 const NOW_MS = "round((julianday('now') - 2440587.5) * 86400000)";
 
-// Lists travel as one JSON parameter, so each statement has one text, which the driver prepares once.
+// Binds a list as one JSON parameter, so that a statement's text does not depend on its length and is prepared once.
 const each = (list: readonly unknown[], bind: Bind): string => `json_each(${bind(JSON.stringify(list))})`;
 const amongKeys = (keys: readonly string[], bind: Bind): string =>
   `IN (SELECT value FROM ${each(keys, bind)})`;
@@ -20,11 +20,17 @@ const HAS_CHANGED = VALUE_COLUMNS.map(
 ).join(' OR ');
 
 const toList = (row: Row): unknown[] => COLUMNS.map((column) => row[column]);
-/** A column can hold any type. A corrupt one would never compare equal, and so would fail its whole batch. */
+/**
+ * Whether a row's values can be compared in SQL. SQLite lets a column hold any type, and a corrupt value would never
+ * compare equal, which would fail its whole batch.
+ */
 const isComparable = (row: Row): boolean => hasSoundNumbers(row) && !/[^\s -~]/.test(row.state ?? '');
 const selectRows = selectAmong(amongKeys);
 
-/** One statement that writes all of the guesses or none, and tells which. A blank budget must be missing. */
+/**
+ * Writes all of the guesses or none in one statement, and returns whether it wrote. A budget assumed empty must have no
+ * row.
+ */
 export async function writeAllOrNone(
   session: Session,
   guesses: readonly RowGuess[],
@@ -46,15 +52,15 @@ export async function writeAllOrNone(
   return written > 0;
 }
 
-/** SQLite. The app may have the same connection, so the store never begins or ends a transaction. */
+/** The dialect for SQLite. It never begins or ends a transaction, because the app may be using the same connection. */
 export const sqlite: Dialect = {
   engine: {
     nowMs: NOW_MS,
     firstRows: limitClause,
     sharesConnection: true,
-    // SQLITE_BUSY is no conflict: the driver has already waited, with the event loop stopped.
+    // No error is retried, not even SQLITE_BUSY: the driver has already waited for that, and blocked the event loop.
     kindOf: () => undefined,
-    // The errors of sql.js have no code.
+    // Any SQLite error means that the statement was undone. Those of sql.js have no code, so their message is tested.
     wasRolledBack: ({ code, message }) => /^SQLITE_|no such table/.test(String(code ?? message)),
   },
   maxBatchSize: 256,

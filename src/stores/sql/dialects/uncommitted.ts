@@ -13,15 +13,15 @@ import type { Session } from '../session.js';
 import { type Dialect, noneWritten, type RowGuess } from './dialect.js';
 import { sqlite, writeAllOrNone } from './sqlite.js';
 
-/** What the store wrote to one budget or record while the app had a transaction open. */
+/** A copy of what the store wrote to one budget or record while the app had a transaction open. */
 interface Copy {
-  /** The version that it wrote last. */
+  /** The rows that the store wrote last. */
   readonly rows: BudgetRows;
-  /** Fingerprints of the versions before that. A rollback brings back one of them. */
+  /** Fingerprints of the earlier versions. Finding one of them in the table means that the app rolled back. */
   readonly replaced: Set<string>;
 }
 
-/** The SQLite dialect, for a store whose writes must outlive the rollbacks of the app. */
+/** Creates a SQLite dialect that writes the store's changes again if a rollback by the app undoes them. */
 export function sqliteOutlivingRollbacks(): Dialect {
   const copies = new Map<string, Copy>();
   const wasRolledBack = ({ key, assumed }: Omit<RowGuess, 'next'>): boolean =>
@@ -37,14 +37,15 @@ export function sqliteOutlivingRollbacks(): Dialect {
       throw new ConflictError("the app's transactions kept undoing the same budgets");
   }
 
-  /** Notes a write that went through. A transaction open just before or just after it may have taken it in. */
+  /** After a successful write, keeps a copy of its rows if an open transaction of the app's may still undo it. */
   function keepCopies(guesses: readonly RowGuess[], mayBeUndone: boolean): void {
     for (const { key, assumed, next } of guesses) {
       if (!next) continue;
       const replaced = copies.get(key)?.replaced ?? new Set();
       copies.delete(key);
       if (!mayBeUndone) continue;
-      // A refund can lead back to an earlier version, which is then no sign of a rollback.
+      // Remove the new version from `replaced`. A refund can return to an earlier version, which is then no sign of a
+      // rollback.
       replaced.add(fingerprint(assumed)).delete(fingerprint(next));
       copies.set(key, { rows: next, replaced });
     }
@@ -55,15 +56,16 @@ export function sqliteOutlivingRollbacks(): Dialect {
 
     async prepare(session, keys) {
       if (session.isInAppTransaction) {
-        // A transaction that reads before it writes cannot wait for another process's lock: it fails. This
-        // empty write takes the lock first, so that a read by the store does not do that to the app's.
+        // Take the write lock first, with a DELETE of nothing. In SQLite, a transaction that reads before it writes
+        // fails instead of waiting for another process's lock, and our read must not cause that in the app's
+        // transaction.
         await session.execute(`DELETE FROM ${session.table} WHERE 0`);
         return restore(
           session,
           keys.filter((key) => copies.has(key)),
         );
       }
-      // With no transaction open, what is restored now is there for good, and the copies can go.
+      // No transaction is open, so whatever is restored now is committed. The copies can then be dropped.
       const restored = [...copies];
       await restore(session, [...copies.keys()]);
       if (session.isInAppTransaction) return;
@@ -71,7 +73,8 @@ export function sqliteOutlivingRollbacks(): Dialect {
     },
 
     async writeIfUnchanged(session, groups, terms) {
-      // The decision rests on a version from before the store's last write, which a rollback had brought back.
+      // If a guess assumed a version that a rollback brought back, write nothing. The retry restores the lost write
+      // first.
       if (groups.flat().some(wasRolledBack)) {
         const keys = groups.flat().map(({ key }) => key);
         return noneWritten(groups, await readBudgets(session, sqlite.selectRows, keys));

@@ -23,7 +23,7 @@ interface CallbackConnection {
 
 /** Lets `SqlStore` borrow connections to MySQL or MariaDB from a pool of `mysql2`, of either kind. */
 export function mysql2Driver(pool: Mysql2Pool): SqlDriver {
-  // A promise pool wraps a callback pool, which captures no stack trace for each statement.
+  // Use the callback pool inside a promise pool. It is faster, because it captures no stack trace for each statement.
   const core: CallbackPool = Object(Object(pool).pool ?? pool);
   if (!('getConnection' in core && 'promise' in core))
     throw wrongClient('pool', pool, 'mysql2Driver()', `Pass what createPool() gave. ${SUPPORTED_DRIVERS}`);
@@ -35,7 +35,8 @@ export function mysql2Driver(pool: Mysql2Pool): SqlDriver {
 }
 
 function lend(connection: CallbackConnection): SqlConnection {
-  // The app may have given its pool other placeholders (`queryFormat`), and other shapes of rows.
+  // Fill in the placeholders and fix the row format here, because the app's pool may have its own `queryFormat` or
+  // `rowsAsArray`.
   function query<T>(text: string, values?: SqlValue[]): Promise<T> {
     let index = 0;
     const sql = values ? text.replaceAll('?', () => connection.escape(values[index++])) : text;
@@ -59,7 +60,10 @@ function callbackToPromise<T>(call: (callback: Callback<T>) => void): Promise<T>
   );
 }
 
-/** This error has no code. The client gives it, and sends nothing, once it knows that its connection is lost. */
+/**
+ * Marks the "closed state" error as not applied, because mysql2 gives it without sending anything. It has no code to
+ * test.
+ */
 function markIfUnsent(error: Error): Error {
   return /connection is in closed state/.test(error.message) ? notApplied(error) : error;
 }

@@ -28,7 +28,7 @@ const ignore = (): void => undefined;
 export function pgDriver(pool: PgPool): SqlDriver {
   if (typeof pool?.totalCount !== 'number')
     throw wrongClient('pool', pool, 'pgDriver()', `Pass a Pool, not one connection. ${SUPPORTED_DRIVERS}`);
-  // The store leaves connections idle in the pool. With no listener, the loss of one would end the process.
+  // Add exactly one error listener to the pool. Without any, losing an idle connection would end the process.
   pool.off('error', ignore);
   pool.on('error', ignore);
   return { dialect: 'postgres', connect: async () => lend((await pool.connect()) as PgClient) };
@@ -45,7 +45,8 @@ function lend(client: PgClient): SqlConnection {
     try {
       return await client.query({ text, values, name });
     } catch (error) {
-      // After an error of the client's own, such as its `query_timeout`, the statement may still be running.
+      // An error with no `severity` is the client's own, such as `query_timeout`. The statement may still be running,
+      // so the connection is closed on release.
       isSuspect ||= !Object(error).severity;
       throw error;
     }

@@ -16,7 +16,7 @@ interface Reserved {
   release(): void;
 }
 
-/** The client has no way to close one connection, so the server is asked to. */
+/** Makes the server close the connection, because postgres.js has no way to close a single one. */
 const HANG_UP = 'ROLLBACK; SELECT pg_terminate_backend(pg_backend_pid())';
 
 /** Lets `SqlStore` reserve connections of postgres.js. */
@@ -45,7 +45,8 @@ function lend(reserved: Reserved, renamesColumns: boolean): SqlConnection {
     },
     execute: async (text, values, name) => (await query(text, values, name)).count ?? 0,
     destroy() {
-      // From version 4, this closes a connection whose server does not answer the cancellation either.
+      // Abort the running query. From postgres.js 4, that also closes the connection if the server ignores the
+      // cancellation.
       latest?.signal?.(AbortSignal.abort());
       hangingUp = reserved.unsafe(HANG_UP).catch(() => undefined);
     },
@@ -56,7 +57,7 @@ function lend(reserved: Reserved, renamesColumns: boolean): SqlConnection {
   };
 }
 
-/** Undoes the app's `transform` to camel, Pascal or kebab case. */
+/** Converts a row's column names back to snake case, undoing the app's `transform` to camel, Pascal or kebab case. */
 function inSnakeCase(row: SqlRow): SqlRow {
   const restore = (name: string): string => name.replace(/-|\B(?=[A-Z])/g, '_').toLowerCase();
   return Object.fromEntries(Object.entries(row).map(([name, value]) => [restore(name), value]));

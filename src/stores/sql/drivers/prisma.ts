@@ -4,7 +4,9 @@ import { wrongClient } from '../../wrong-client.js';
 import type { SqlConnection, SqlDriver, SqlQueries, SqlRow, SqlValue } from '../driver.js';
 import { checkDialect, SUPPORTED_DRIVERS } from './supported.js';
 
-/** What the store needs of a `PrismaClient`. The client of a transaction has no `$connect`. */
+/**
+ * The methods that the store needs of a `PrismaClient`. `$connect` rules out a transaction's client, which lacks it.
+ */
 export interface PrismaClientLike {
   $connect(): Promise<void>;
   $queryRawUnsafe(text: string, ...values: SqlValue[]): PromiseLike<unknown>;
@@ -17,13 +19,13 @@ type Transact = <T>(work: (client: RawClient) => Promise<T>, options: object) =>
 
 const LOCATION = 'prismaDriver()';
 /**
- * The store limits its own waits, and Prisma's 2 and 5 seconds would cut a longer `storeTimeoutMs` short. This is
- * the most that Prisma Accelerate allows.
+ * Prisma's timeouts for our transactions. Its defaults of 2 and 5 seconds would cut a longer `storeTimeoutMs` short,
+ * and 15 is the most that Prisma Accelerate allows.
  */
 const TRANSACTION_TIMEOUTS = { maxWait: 15_000, timeout: 15_000 };
 /**
- * Prisma borrows a connection for each statement. These are its codes for getting none, those of its adapters, and
- * that of the `mariadb` pool's timeout.
+ * The error codes which mean that Prisma got no connection, so that the statement was never sent. They come from
+ * Prisma, its adapters, and the `mariadb` pool's timeout.
  */
 const NO_CONNECTION: readonly unknown[] = [
   ...['P1000', 'P1001', 'P1002', 'P1011', 'P2024', 'P2037', 'ECONNREFUSED'],
@@ -68,8 +70,9 @@ function queriesOf(client: RawClient): SqlQueries {
 }
 
 /**
- * On SQLite Prisma has one connection, where a bare statement would join the app's open transaction. One in a
- * transaction of its own waits its turn. That commits even after an error, since the app's may have joined it.
+ * Runs each statement in its own Prisma transaction, for SQLite. Prisma has one connection there, on which a bare
+ * statement would join the app's open transaction. Ours commits even after an error, because a bare statement of the
+ * app's may have joined it.
  */
 function queriesInTurn(transact: Transact): SqlQueries {
   async function inTurn<T>(send: (queries: SqlQueries) => Promise<T>): Promise<T> {
@@ -86,14 +89,17 @@ function queriesInTurn(transact: Transact): SqlQueries {
   };
 }
 
-/** A commit that lost to another transaction has Prisma's code, or its adapter's, in place of the server's. */
+/** Rethrows an error, as a `ConflictError` if it has Prisma's or its adapter's code for a write conflict. */
 function rethrowConflict(error: unknown): never {
   const { code, cause, message } = Object(error);
   const isConflict = code === 'P2034' || cause?.kind === 'TransactionWriteConflict';
   throw isConflict ? new ConflictError(message, { cause: error }) : error;
 }
 
-/** Prisma's error has a code of its own, and the server's inside. */
+/**
+ * Rethrows a Prisma error with the server's own code, which Prisma nests inside, or as not applied if it had no
+ * connection.
+ */
 function rethrow(error: unknown): never {
   const { meta, code: prismaCode, errorCode } = Object(error);
   const {
