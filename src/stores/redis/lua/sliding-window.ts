@@ -56,9 +56,11 @@ const INSERT = `
   local nextMs, spentBeforeNext = 0, spent
   if entry < length then nextMs, spentBeforeNext = entryAt(key, entry) end
   ${shift('nextMs == atMs and entry + 1 or entry', '-cost')}
-  newLog = readEntries(key, oldest, entry) .. pack('${ENTRY}', atMs, spentBeforeNext) .. shifted
+  -- Keep the lapsed entries too, as the TypeScript does. They count again if the clock steps back.
+  newLog = readEntries(key, first, entry) .. pack('${ENTRY}', atMs, spentBeforeNext) .. shifted
   firstLapsesAtMs, firstSpentBefore = unpack('${ENTRY}', newLog)
-  oldestLapsesAtMs, spent, used = firstLapsesAtMs, spent + cost, used + cost`;
+  if entry == oldest then oldestLapsesAtMs = atMs end
+  spent, used = spent + cost, used + cost`;
 
 /**
  * The Lua version of `strategies/sliding-window.ts`. `oldest` is the index of the first entry that still counts.
