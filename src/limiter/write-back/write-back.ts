@@ -89,7 +89,11 @@ export class WriteBack {
     for (let fruitless = 0; left.length > 0;) {
       if (fruitless === MAX_FRUITLESS_PASSES) return false;
       if ((link.isFailing || fruitless > 0) && (await link.probe())) return false;
-      if (fruitless > 1) await this.writer.deadlinesPassed(left);
+      if (fruitless > 1) {
+        await this.writer.deadlinesPassed(left);
+        // A round that began before the deadlines cannot send anything again, so the last pass must not join it.
+        await Promise.all(left.map(({ writing }) => writing));
+      }
       const { writtenCount, roundSize } = this;
       const queue = left.values();
       const failed = [];
