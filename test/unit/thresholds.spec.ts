@@ -137,6 +137,26 @@ describe.each<Where>(['memory', 'one node', 'two nodes', 'a basic store'])('on %
     expect([fired.length, warnings]).toEqual([4, []]);
   });
 
+  it.each([100, Infinity])('fires once more when its maximum comes back from %d', async (plan) => {
+    if (where === 'a basic store' && plan === Infinity) plan = 1000;
+    const { here, there, fired } = await start(where, { maxRequests: (req) => req.plan ?? 20 });
+    const spendOnBoth = (fields = {}) => Promise.all([here.spend(1, fields), there.spend(1, fields)]);
+    await here.spend(14);
+    await spendOnBoth();
+    await spendOnBoth({ plan });
+    expect(fired).toEqual([0.8]);
+    await spendOnBoth();
+    await spendOnBoth();
+    expect(fired).toEqual([0.8, 0.8]);
+  });
+
+  it('does not fire on every request while two maxima take turns', async () => {
+    const { here, fired } = await start(where, { maxRequests: (req) => req.plan });
+    await here.spend(80, { plan: 100 });
+    for (let turn = 0; turn < 10; turn++) for (const plan of [1000, 100]) await here.spend(1, { plan });
+    expect(fired).toHaveLength(4);
+  });
+
   it('a lowered maximum fires what the client is already past', async () => {
     const { here, fired } = await start(where, { maxRequests: (req) => req.plan, thresholds: [0.8, 1] });
     await here.spend(9, { plan: 100 });

@@ -3,7 +3,7 @@
 // - The *round* holds a random number until the real budget's window ends. A `reset` clears it.
 // - A *marker* has room for one unit, and the process that spends that unit fires the threshold. Its scope
 //   includes the round's number, the maximum and the share, so a new window, a reset or a new maximum each lead
-//   to an unspent marker.
+//   to an unspent marker. It also includes how often that maximum has come back.
 import { randomInt } from 'node:crypto';
 import { budgetDigest } from '../../core/digest.js';
 import { MAX_REQUESTS } from '../../core/policy.js';
@@ -41,13 +41,13 @@ export async function readBudget(ledger: Ledger, charge: LimitCharge): Promise<R
 }
 
 /**
- * Tries to spend the one-unit marker budget of each threshold in `shares`. Only the first process succeeds, and
+ * Tries to spend the one-unit marker budget of each threshold in `due`. Only the first process succeeds, and
  * so only it fires that threshold. `endMs` is when the budget's period ends, or 0 if that is not known.
  */
 export async function claimShares(
   ledger: Ledger,
   budget: LimitCharge,
-  shares: readonly number[],
+  due: readonly { share: number; repeats: number }[],
   reading: Reading,
   endMs: number,
 ): Promise<Claims> {
@@ -55,14 +55,16 @@ export async function claimShares(
   const round =
     roundNumberOf(reading.round) > 0 ? reading.round : await startRound(ledger, charge, reading.nowMs);
   if (!round) return UNANSWERED;
-  const markers = shares.map((share) =>
-    helperCharge(charge, [roundNumberOf(round), charge.limit, share], 1, 1),
+  const markers = due.map(({ share, repeats }) =>
+    helperCharge(charge, [roundNumberOf(round), charge.limit, share, repeats], 1, 1),
   );
   const decisions = await Promise.all(markers.map(async (marker) => ledger.consume([marker])));
   return {
     // Ignore a marker that was spent after the window ended. Markers are empty again by then, so another
     // process may already have fired that threshold.
-    won: shares.filter((_, i) => decisions[i].allowed && decisions[i].nowMs < round.risesAtMs),
+    won: due
+      .filter((_, i) => decisions[i].allowed && decisions[i].nowMs < round.risesAtMs)
+      .map(({ share }) => share),
     isComplete: decisions.every(({ degraded }) => !degraded),
     untilMs: round.risesAtMs,
   };

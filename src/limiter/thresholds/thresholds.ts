@@ -52,6 +52,8 @@ export class Thresholds {
    * `end`. A refusal is checked at once.
    */
   begin(decision: Decision): void {
+    for (const charge of decision.charges)
+      if (charge.policy.thresholds.length > 0) this.fired.noteMaximum(budgetKey(charge), charge.limit);
     if (!decision.allowed) return this.addRefusal(decision);
     for (const [line, outcome] of linesOf(decision)) {
       const { charge } = line;
@@ -223,7 +225,11 @@ export class Thresholds {
     // Find the end of the period. If the budget is blocked, `risesAtMs` is the end of the block, so use
     // `lapsesAtMs`.
     const endMs = reading.budget.fits ? reading.budget.risesAtMs : watch.lapsesAtMs;
-    const { won, isComplete, untilMs } = await claimShares(this.ledger, charge, marked, reading, endMs);
+    const claims = marked.map((share) => ({
+      share,
+      repeats: this.fired.repeatsOf(budgetKey(charge), charge.limit, share),
+    }));
+    const { won, isComplete, untilMs } = await claimShares(this.ledger, charge, claims, reading, endMs);
     for (const share of won) this.fire(charge, share);
     if (!isComplete) return;
     this.fired.add(budgetKey(charge), charge.limit, marked, isFixed ? standing : 0, untilMs);
