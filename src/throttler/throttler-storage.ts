@@ -39,7 +39,10 @@ export class RateLimitThrottlerStorage {
     throttlerName: string = 'default',
   ): Promise<RateLimitThrottlerRecord> {
     const running = (this.running ??= this.context.runInAsyncScope(() => this.start()));
-    const charge = this.charges.chargeOf(key, ttl, limit, blockDuration, throttlerName);
+    // Throttler admits everyone if its limit is no number, as from an unset environment variable. Do the same, and warn.
+    const isUnset = Number.isNaN(Number(limit));
+    if (isUnset) running.limiter.mistakes.report([unsetLimit(throttlerName, limit)]);
+    const charge = this.charges.chargeOf(key, ttl, isUnset ? Infinity : limit, blockDuration, throttlerName);
     const decision = await running.limiter.ledger.consume([charge]);
     if (running.mistake) throw running.mistake;
     running.limiter.announce(decision, 'a throttled route', undefined);
@@ -72,4 +75,11 @@ export class RateLimitThrottlerStorage {
     );
     return running;
   }
+}
+
+function unsetLimit(throttlerName: string, limit: unknown): string {
+  return (
+    `The throttler ${JSON.stringify(throttlerName)} refuses nobody, because its limit is ${String(limit)}. ` +
+    "Give it a number in ThrottlerModule's options or in @Throttle()."
+  );
 }

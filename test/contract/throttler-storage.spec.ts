@@ -122,6 +122,18 @@ function matchesThrottler(place: () => Place | undefined, steps: number) {
   });
 }
 
+it.each([NaN, undefined, 'ten'])(
+  'a limit of %p admits everyone, as in throttler, with one warning',
+  async (limit) => {
+    for (const blockMs of [TTL, 0])
+      expect(await statusesOf({ increment: oracle() }, 2, TTL, limit, blockMs, 'short')).toEqual([200, 200]);
+    const storage = storageWith();
+    for (const blockMs of [TTL, 0])
+      expect(await statusesOf(storage, 2, TTL, limit, blockMs, 'short')).toEqual([200, 200]);
+    expect(logs).toEqual([expect.stringContaining(`"short" refuses nobody, because its limit is ${limit}.`)]);
+  },
+);
+
 describe('memory', () => matchesThrottler(() => undefined, 1000));
 
 describe('sql.js', () => matchesThrottler(() => ({ target: 'sqljs', url: '', store: {} }), 100));
