@@ -139,6 +139,8 @@ describe('settings', () => {
     [{ limits: [{ cost: ' 1.000' }] }, /cost: '1.000' in limits of .* read as 1,/],
     [{ edgeLimits: { maxRequests: '5.000' } }, /'5.000' in edgeLimits of/],
     [{ blockSeconds: '86,400' }, /'86,400' .* first of 86 seconds. Write 86400 .* '86, 400'/],
+    [{ blockSeconds: '3,600' }, /Write 3600 for one block/],
+    [{ blockSeconds: '10,800' }, /Write 10800 for one block/],
     [{ period: 'day', timeZone: 'BST' }, /timeZone: 'BST' .* read as Asia\/Dhaka.* IANA/],
     [{ period: 'day', timeZone: 'est' }, /timeZone: 'est' .* summer time/],
     [{ windowSeconds: 60_000 }, /windowSeconds: 60000 .* about 17 hours.* write 60\./],
@@ -153,6 +155,7 @@ describe('settings', () => {
 
   it.each([
     { maxRequests: '10,000', windowSeconds: '0.500', blockSeconds: '60, 300', thresholds: '0.800,1.000' },
+    { blockSeconds: '60,300,900', policies: { a: { blockSeconds: '30,120' } } },
     { windowSeconds: 18_000, blockSeconds: [1000, 86_400, 50 * 86_400] },
     { period: 'day', timeZone: 'UTC', policies: { a: { timeZone: 'Asia/Dhaka' }, b: { timeZone: 'CET' } } },
     { thresholds: [0.8], policies: { unlimited: { maxRequests: Infinity } } },
@@ -499,6 +502,15 @@ describe("a function's result", () => {
     await statusesOf(2, () => http.get('/').expect(200));
 
     expect(logs).toEqual(one(/timeZone: 'IST' in what a function of the policy default returned/));
+  });
+
+  it.each([
+    [60_000, one(/windowSeconds: 60000 in what a function of the policy default returned .* write 60\./)],
+    [30 * 86_400, []],
+  ])('gets a warning if it is a window in milliseconds: %d', async (seconds, expected) => {
+    const { http, logs } = await startApp({ windowSeconds: () => seconds }, controllerWith(Get()));
+    await statusesOf(2, () => http.get('/'));
+    expect(logs).toEqual(expected);
   });
 
   it('gets a warning at start-up if it is a header with capitals', async () => {

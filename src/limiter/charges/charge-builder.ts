@@ -7,7 +7,7 @@ import { takesPlace } from '../../core/strategy.js';
 import { createCharge, type LimitCharge } from './charge.js';
 import { clientOfAddress, clientOfKey, keyOf } from '../clients/client.js';
 import { isByIp, rememberAddress } from '../clients/key-functions.js';
-import { misreadSettings } from '../mistakes/misread-settings.js';
+import { looksLikeMilliseconds, misreadSettings } from '../mistakes/misread-settings.js';
 import type { Mistakes } from '../mistakes/mistakes.js';
 import { unusableKey } from '../mistakes/unusable-keys.js';
 import type { Overrides } from '../overrides/overrides.js';
@@ -123,6 +123,10 @@ export class ChargeBuilder {
   async withWindowFor(limit: Limit, caller: Caller, context?: unknown): Promise<Limit> {
     if (!hasComputedWindow(limit)) return limit;
     const seconds = await valueOf(limit, 'windowSeconds', WINDOW_SECONDS, caller, context);
+    if (looksLikeMilliseconds(seconds))
+      this.mistakes.checkOnce(`windowSeconds of ${limit.name}`, () =>
+        misreadSettings([[{ windowSeconds: seconds }, locationOfResult(limit)]]),
+      );
     return withWindow(limit, seconds, locationOfResult(limit));
   }
 

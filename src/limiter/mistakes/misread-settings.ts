@@ -29,6 +29,9 @@ const dotBetweenThousands: Check = (option, value) => {
 const commaBetweenThousands: Check = (option, value) => {
   if (option !== 'blockSeconds' || !isTextLike(/^[1-9]\d{0,2}(,\d{3})+$/, value)) return undefined;
   const steps = value.split(',').map(Number);
+  // Accept a list of round, rising durations, such as '60,300,900'. As one number it would be an unlikely one.
+  if (steps[0] % 5 === 0 && steps.every((step, i) => i === 0 || (step % 60 === 0 && step > steps[i - 1])))
+    return undefined;
   return (
     `is read as a list of blocks, the first of ${steps[0]} seconds. ` +
     `Write ${toNumber(value)} for one block, or '${steps.join(', ')}' with spaces for a list.`
@@ -51,16 +54,19 @@ const digitsAsAnchor: Check = (option, value) =>
     : undefined;
 
 /**
- * Makes a check for a duration that was probably written in milliseconds instead of seconds. It warns if the
- * number is a multiple of `stepMs`, unless as seconds it is a whole number of hours (or, above 48 hours, of
- * days).
+ * Whether a duration was probably written in milliseconds instead of seconds. That is so if it is a multiple of
+ * `stepMs`, unless as seconds it is a whole number of hours (or, above 48 hours, of days).
  */
-function milliseconds(stepMs: number): Check {
+export function looksLikeMilliseconds(seconds: number, stepMs: number = 60_000): boolean {
+  const hours = seconds / 3600;
+  return seconds % stepMs === 0 && !Number.isInteger(hours <= 48 ? hours : hours / 24);
+}
+
+function milliseconds(stepMs?: number): Check {
   return (option, value) => {
     const seconds = toNumber(value);
-    if (!DURATIONS.includes(option) || seconds % stepMs !== 0) return undefined;
+    if (!DURATIONS.includes(option) || !looksLikeMilliseconds(seconds, stepMs)) return undefined;
     const hours = seconds / 3600;
-    if (Number.isInteger(hours <= 48 ? hours : hours / 24)) return undefined;
     const length = hours < 1 ? `${Math.round(hours * 60)} minutes` : `${Math.round(hours)} hours`;
     return `is in seconds, so it is about ${length}. If you meant milliseconds, write ${seconds / 1000}.`;
   };
@@ -89,7 +95,7 @@ export function misreadSettings(written: readonly Written[]): string[] {
     commaBetweenThousands,
     zoneAbbreviation,
     digitsAsAnchor,
-    milliseconds(60_000),
+    milliseconds(),
   ]);
 }
 

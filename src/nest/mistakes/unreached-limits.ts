@@ -28,7 +28,8 @@ export function unreachedLimits(app: CheckedApp): string[] {
     ...notLimited(
       namesOf(unguarded.filter(isFromAnotherCopy)),
       'The app loads two copies of nestjs-rate-limits: @RateLimit() there comes from one, and RateLimitModule from ' +
-        'the other. Find them with "npm ls nestjs-rate-limits", and make it a peer dependency of your library.',
+        'the other. A hybrid app needs its guard, unless it sets inheritAppConfig. Find the copies with ' +
+        '"npm ls nestjs-rate-limits", and make it a peer dependency of your library.',
     ),
     ...notLimited(
       namesOf(ofThisCopy.filter(({ kind }) => kind === 'ws')),
