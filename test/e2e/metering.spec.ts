@@ -22,7 +22,7 @@ import {
 } from 'nestjs-rate-limits';
 import { concat, map, of, timer } from 'rxjs';
 import supertest from 'supertest';
-import { PLATFORMS, startApp } from '../support/app.js';
+import { PLATFORMS, startApp, startService } from '../support/app.js';
 import { eventually } from '../support/eventually.js';
 import { fakeStore } from '../support/limiter.js';
 import { recipe } from '../support/recipes.js';
@@ -362,4 +362,9 @@ it('warns once of count or resetOnSuccess on a policy that only manual checks us
     expect.stringMatching(/^warn: count of the policy "login" has no effect .* refund\(decision\)/),
     expect.stringMatching(/^warn: resetOnSuccess of the policy "login" has no effect .* reset\(\)/),
   ]);
+});
+
+it("settle() rejects a message's payload that is no object, since it cannot find what that was charged", async () => {
+  const { service } = await startService();
+  await expect(service.settle({ req: 'text' as any }, 5)).rejects.toThrow('Pass a decision.');
 });

@@ -74,6 +74,19 @@ describe.each([
       configure: (app) => app.useWebSocketAdapter(new Adapter(app)),
     });
 
+  it('refunds only the latest message with the decision of its connection', async () => {
+    let handshake;
+    const keyFunction = (req) => ((handshake = req), 'ann');
+    const { url, service } = await start({ cost: 10, keyFunction }, gatewayWith());
+    const call = await connect(url);
+    for (let count = 0; count < 3; count++) await call();
+    await service.consume({ req: handshake }, undefined, { cost: 1 });
+
+    expect(service.decisionOf(handshake)!.limits).toMatchObject([{ policy: 'default', used: 31 }]);
+    await service.refund(service.decisionOf(handshake)!);
+    expect((await service.peek('ann')).used).toBe(20);
+  });
+
   /** Whether one message from each client, on a connection of its own, is admitted. */
   async function admitted(url: string, ...clients: ClientOptions[]): Promise<boolean[]> {
     const results: boolean[] = [];

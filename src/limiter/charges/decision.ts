@@ -77,9 +77,10 @@ export class Decision implements RateLimitDecision {
   /**
    * Joins several decisions about one request, given oldest first, into one that the app can read, refund or
    * settle. If several checked the same budget, the latest status is used, unless an earlier one was a refusal.
+   * A refund or settlement reaches only the parts that are `refundable`.
    */
-  static combine(parts: readonly Decision[]): Decision {
-    if (parts.length === 1) return parts[0];
+  static combine(parts: readonly Decision[], refundable: readonly Decision[] = parts): Decision {
+    if (parts.length === 1 && refundable.length === 1) return parts[0];
     const byBudget = new Map<string, [LimitCharge, Outcome]>();
     for (const { charges, outcomes } of parts) {
       charges.forEach((charge, i) => {
@@ -93,7 +94,7 @@ export class Decision implements RateLimitDecision {
       { nowMs: parts.at(-1)!.nowMs, outcomes: entries.map(([, outcome]) => outcome) },
       parts.some(({ degraded }) => degraded) ? 'fallback' : 'store',
     );
-    combined.#receipt = { lines: parts.flatMap(({ receipt }) => receipt?.lines ?? []) };
+    combined.#receipt = { lines: refundable.flatMap(({ receipt }) => receipt?.lines ?? []) };
     return combined;
   }
 

@@ -23,7 +23,7 @@ import {
 } from '../overrides/override.js';
 import { type OverrideTarget, targetOf } from '../overrides/overrides.js';
 import { ManualLimits } from '../policies/manual-limits.js';
-import { decisionsOf } from '../requests/request-admissions.js';
+import { decisionsOf, refundableDecisionsOf } from '../requests/request-admissions.js';
 import { type Bill, billOfDecision, billOfRequest, linesToSettle } from './settlement.js';
 
 /**
@@ -77,7 +77,7 @@ export abstract class ManualChecks<Context = never> {
    */
   decisionOf(req: object): RateLimitDecision | undefined {
     const decisions = decisionsOf(req);
-    return decisions.length > 0 ? Decision.combine(decisions) : undefined;
+    return decisions.length > 0 ? Decision.combine(decisions, refundableDecisionsOf(req)) : undefined;
   }
 
   /** Gives back what a decision spent. It does nothing if that was already refunded, or its window has ended. */
@@ -209,7 +209,9 @@ export abstract class ManualChecks<Context = never> {
     }
     const bill = billOfRequest(req);
     const { enabled } = this.limiter.settings;
-    if (bill.names.length > 0 || this.hasGuard || !enabled || !this.clients.limitedCallerOf({ req }))
+    // A `req` that is no object, such as a message's text, keeps no record of its checks, so it may have been charged.
+    const wasSkipped = this.hasGuard && typeof req === 'object';
+    if (bill.names.length > 0 || wasSkipped || !enabled || !this.clients.limitedCallerOf({ req }))
       return bill;
     throw new RateLimitConfigError(
       'settle({ req }) was given a request that the guard has not checked, and nor has consume({ req }). Pass a decision.',

@@ -15,6 +15,7 @@ const CALLS = Symbol('RateLimitCalls');
 const AT_EDGE = Symbol('RateLimitEdgeAdmission');
 const callsByRequest = new WeakMap<object, Call[]>();
 const withSkippedCost = new WeakSet<object>();
+const connections = new WeakSet<object>();
 
 interface Marked {
   [CALLS]?: Call[];
@@ -82,6 +83,21 @@ export function callsOf(req: unknown): readonly Call[] {
 export function decisionsOf(req: unknown): Decision[] {
   const atEdge = edgeAdmissionOf(req)?.decisions ?? [];
   return [...new Set([...atEdge, ...callsOf(req).flatMap(({ decisions }) => decisions)])];
+}
+
+/** Records that each guard check on this `req` is a message of its own, as on a WebSocket. */
+export function noteConnection(req: unknown): void {
+  if (isObject(req)) connections.add(unwrap(req));
+}
+
+/**
+ * Returns the decisions that a refund of the request gives back. On a connection, those are only the latest
+ * message's, because the earlier messages have been served.
+ */
+export function refundableDecisionsOf(req: object): Decision[] {
+  if (!connections.has(unwrap(req))) return decisionsOf(req);
+  const calls = callsOf(req);
+  return calls.slice(calls.findLastIndex(({ isManual }) => !isManual)).flatMap(({ decisions }) => decisions);
 }
 
 /**

@@ -9,6 +9,7 @@ import {
   associateAdmission,
   attachAdmission,
   edgeAdmissionOf,
+  noteConnection,
   noteSkippedCost,
 } from '../../limiter/requests/request-admissions.js';
 import type { Stage } from '../../limiter/requests/stages.js';
@@ -159,7 +160,10 @@ export class Gate {
     const atEdge = this.routes.edgeLimits.length > 0 ? edgeAdmissionOf(req) : undefined;
     if (atEdge) admission.continueFrom(atEdge);
     if (context.getType() === 'http') attachAdmission(req as object, admission);
-    else associateAdmission(req, admission);
+    else {
+      associateAdmission(req, admission);
+      if (!transport.responseOf(context)) noteConnection(req);
+    }
 
     if (needsEnd || atEdge?.tookPlaces) watchEnd(call, context, atEdge && lifetimeOf([req], 'http'));
     return this.check(call, context, 'beforeGuards');
