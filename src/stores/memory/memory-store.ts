@@ -77,7 +77,7 @@ export class MemoryStore {
     return { nowMs, outcomes: [outcome] };
   }
 
-  /** A `peek` of one charge, on the same terms as `consume`. */
+  /** A fast path for a `peek` of one charge, which changes nothing. Any `periodsMs` must cover `nowMs`. */
   peek(charge: Charge, nowMs: number): Outcome {
     this.load(charge, 0);
     return checkOne(this.states[0], charge, nowMs, false, false);

@@ -113,6 +113,7 @@ export class BatchSender {
     this.clock.observe(Number(serverMs));
   }
 
+  /** Returns the key that holds a call's saved reply. The word `receipt` in it is part of the stored format. */
   private replyKey(hashTag: string, index: number): string {
     return `${this.settings.keyPrefix}${hashTag}receipt:${this.id}:${index}`;
   }

@@ -1,5 +1,5 @@
-// The page's parts, bundled from ./browser. This runs only from source: the build puts the three strings in
-// place of this file, so that the package reads no file and needs no bundler.
+// Bundles the page's HTML, script and styles from ./browser. This runs only from source: the build replaces this
+// file with the three strings, so that the package reads no file and needs no bundler.
 const { readFileSync } = require('node:fs');
 const { join } = require('node:path');
 const { buildSync } = require('esbuild');

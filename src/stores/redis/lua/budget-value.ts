@@ -2,8 +2,8 @@ import { HOUSEKEEPING_GRACE_MS } from '../../../core/state.js';
 import { FORMAT_VERSION, LATEST_FORMAT_VERSION } from '../../state-codec.js';
 import { hasTrait } from './strategy.js';
 
-// A budget is one Redis string: any log entries or leases, then a trailer (see docs/stored-formats.md). A check on
-// a log reads the trailer alone, and one write adds an entry and the new trailer. Numbers are packed as
+// A budget is one Redis string: any log entries or leases, then a trailer (see docs/stored-formats.md).
+// A check on a log reads the trailer alone, and one write adds an entry and the new trailer. Numbers are packed as
 // doubles, since Lua turns them into text with only 14 digits.
 
 /** The Lua `struct` format of a log entry: when it lapses, and the running total of `spent` before it. */
