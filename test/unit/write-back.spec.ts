@@ -80,6 +80,31 @@ describe.each(STRATEGIES)('a %s', (strategy) => {
   });
 });
 
+it.each([
+  [20, { strategy: 'slidingWindow' }],
+  [80, { period: 'month' }],
+  [150, {}],
+  [150, { onStoreError: 'deny' }],
+] as const)('a busy budget catches up with a store %d ms away, under %j', async (tripMs, policy) => {
+  const { limiter, link, heal, flush, stored } = await start({ ...policy, storeTimeoutMs: 250 });
+  const decisions = [];
+  for (let ms = 0; ms < 3000; ms += 10) {
+    link.before = link.after = () => delay((ms < 300 ? 400 : ms < 800 ? 200 : tripMs) / 2);
+    void limiter.consume('a', undefined, { cost: 5 }).then(async (decision) => {
+      decisions.push(decision);
+      await delay(700);
+      await limiter.settle(decision, 2);
+    });
+    await pass(10);
+  }
+  heal();
+  await pass(1000);
+  await flush();
+  expect(decisions[0].degraded).toBe(true);
+  expect(decisions.slice(-100).filter(({ degraded }) => degraded)).toEqual([]);
+  expect(await stored()).toBe(2 * decisions.filter(({ allowed }) => allowed).length);
+});
+
 describe('a sliding log', () => {
   it("gets each cost at its own time among another process's, and can still refund it", async () => {
     const { limiter, link, clock, join, heal, stored, consume } = await start({ strategy: 'slidingWindow' });
@@ -183,7 +208,10 @@ describe('flush() and close()', () => {
     // As a batching store does, it answers the commands of one moment together, and needs 50 ms for each.
     let batch: { size: number; done: Promise<unknown> } | undefined;
     link.before = () => {
-      const current = (batch ??= { size: 0, done: delay(1).then(() => ((batch = undefined), delay(50 * current.size))) });
+      const current = (batch ??= {
+        size: 0,
+        done: delay(1).then(() => ((batch = undefined), delay(50 * current.size))),
+      });
       return (current.size++, current.done);
     };
     const flushed = limiter.flush().then(pending);

@@ -35,6 +35,7 @@ export class LastKnown {
   private readonly changedAt = new Float64Array(2 ** SLOT_BITS);
   private readonly spentAloneAt = new Float64Array(2 ** SLOT_BITS);
   private readonly costInFlight = new Float64Array(2 ** SLOT_BITS);
+  private readonly slowUntilMs = new Float64Array(2 ** SLOT_BITS);
   private readonly scopeIds = new ScopeIds();
 
   /** How far the store's clock is ahead of this process's. */
@@ -89,13 +90,22 @@ export class LastKnown {
     return this.changedAt[this.slotOf(charge)] > version;
   }
 
+  /** Notes for `lifeMs` that a check on these budgets has no time to wait for their pending operations. */
+  noteSlow(charges: readonly Charge[], lifeMs: number): void {
+    for (const charge of charges) this.slowUntilMs[this.slotOf(charge)] = performance.now() + lifeMs;
+  }
+
+  isSlow(charges: readonly Charge[]): boolean {
+    return charges.some((charge) => performance.now() < this.slowUntilMs[this.slotOf(charge)]);
+  }
+
   /**
-   * Records that a command is being sent. Call `end` when it is answered or fails. Returns the current version,
-   * to pass to `learn` with the answer.
+   * Call it as a command is sent, and `end` when it ends. Returns the version to judge its answer by. If the
+   * store `isBehind` on pending operations, that version is older than every change.
    */
-  begin(command: LimitCommand): number {
+  begin(command: LimitCommand, isBehind = false): number {
     this.countInFlight(command, 1);
-    return this.version;
+    return isBehind ? -1 : this.version;
   }
 
   end(command: LimitCommand): void {
@@ -110,7 +120,7 @@ export class LastKnown {
     for (let i = 0; i < charges.length; i++) {
       const charge = charges[i];
       if (this.spentAloneAt[this.slotOf(charge)] <= version || outcomes[i].lapsesAtMs === 0) continue;
-      if (usedOf(charge, this.outcomeOf(charge)) + charge.cost > charge.limit) return true;
+      if (!this.outcomeOf(charge).fits) return true;
     }
     return false;
   }

@@ -101,9 +101,13 @@ export class LocalBudget {
     return this.operations.filter((each) => seen.size < seen.add(this.unitsOf(each)).size);
   }
 
-  /** Whether a pending operation affects the same place, log entry, window or bucket as this charge. */
+  /**
+   * Whether a pending operation takes or releases this charge's place, or spends from its log entry, window or
+   * bucket. Pending refunds do not count, or on a busy budget each would keep the next one pending.
+   */
   isChanging(charge: LimitCharge): boolean {
-    return this.findNewest((each) => this.unitsOf(each) === this.unitsOf(charge)) !== undefined;
+    const units = this.unitsOf(charge);
+    return !!this.findNewest((each) => this.unitsOf(each) === units && (each.cost > 0 || !!each.leaseId));
   }
 
   /**

@@ -7,6 +7,7 @@ import { Decision } from '../charges/decision.js';
 import type { Adjustment, LimiterEvents } from '../reporting/events.js';
 import { Backlog } from '../write-back/backlog.js';
 import { commandOf, isOffCalendar, type LimitCommand } from '../ledger/command.js';
+import { StoreTimeoutError } from './deadlines.js';
 import { decideAlone, reportFailure } from './fallback.js';
 import type { LastKnown } from './last-known.js';
 import { Link } from './link.js';
@@ -147,7 +148,7 @@ export class SharedStore {
   /** Writes what is pending on a budget, then resets, blocks or unblocks it. Rejects unless the store confirms. */
   async adjust(kind: Adjustment, charge: LimitCharge): Promise<void> {
     const sinceMs = this.budgets.find(charge)?.isPending ? this.timeoutClockMs : undefined;
-    const failure = sinceMs === undefined ? undefined : await this.writePending([charge], sinceMs);
+    const failure = sinceMs === undefined ? undefined : await this.writeBack.writeFirst([charge], sinceMs);
     // Give up if the pending writes failed, except for a reset of an unreadable budget, which is how one is
     // repaired.
     if (failure && !(kind === 'reset' && failure.error instanceof UnreadableBudgetError)) {
@@ -213,18 +214,22 @@ export class SharedStore {
   /**
    * Sends a `consume`, `peek` or `spend`, and updates `lastKnown` and the refusal cache from the reply. It
    * first writes any pending operations on the same budgets, so that the store decides on complete counts.
+   * If that wait makes checks time out, they go beside the write instead. Each one that timed out would add
+   * an operation for the next to wait for, and a busy budget would never catch up.
    */
   private ask<T>(command: LimitCommand, onReply: (reply: Reply) => T, sinceMs?: number): T | Promise<T> {
     const { link, lastKnown, budgets } = this;
     const { kind, charges } = command;
     if (link.standingFailure) return onReply(link.standingFailure);
     const startMs = sinceMs ?? link.deadlines.nowMs;
-    if (budgets.pendingCount > 0 && charges.some((charge) => budgets.find(charge)?.isPending)) {
-      const askNow = (): T | Promise<T> => this.ask(this.commandOf(kind, charges), onReply, startMs);
-      return this.writePending(charges, startMs).then((failure) => (failure ? onReply(failure) : askNow()));
+    const isBehind = budgets.pendingCount > 0 && charges.some((charge) => budgets.find(charge)?.isPending);
+    if (isBehind) {
+      const written = this.writeBack.writeFirst(charges, startMs);
+      if (kind === 'peek' || link.isFailing || !lastKnown.isSlow(charges))
+        return this.askAfter(written, command, onReply, startMs);
     }
 
-    const version = lastKnown.begin(command);
+    const version = lastKnown.begin(command, isBehind);
     const askedAtMs = performance.now();
     const take = (reply: Reply): T | Promise<T> => {
       lastKnown.end(command);
@@ -234,6 +239,7 @@ export class SharedStore {
         this.backlog.undo(charges, reply);
         return onReply(OVERTAKEN);
       }
+      if (isBehind) lastKnown.noteSlow(charges, this.options.storeTimeoutMs);
       if (budgets.pendingCount > 0)
         charges.forEach(
           (each, i) => reply.outcomes[i].lapsesAtMs && budgets.find(each)?.noteAdmitted(each.cost),
@@ -244,6 +250,22 @@ export class SharedStore {
       return onReply(reply);
     };
     return link.send(command, take, 'caller', sinceMs);
+  }
+
+  /** Asks the store once the pending operations are `written`, and notes if there was no time for both. */
+  private async askAfter<T>(
+    written: Promise<Failure | undefined>,
+    { kind, charges }: LimitCommand,
+    onReply: (reply: Reply) => T,
+    startMs: number,
+  ): Promise<T> {
+    const take = (reply: Reply): T => {
+      if (reply instanceof Failure && reply.error instanceof StoreTimeoutError && !this.link.isFailing)
+        this.lastKnown.noteSlow(charges, this.options.storeTimeoutMs);
+      return onReply(reply);
+    };
+    const failure = await written;
+    return failure ? take(failure) : this.ask(this.commandOf(kind, charges), take, startMs);
   }
 
   /**
@@ -271,21 +293,5 @@ export class SharedStore {
   private noteChange(charge: LimitCharge): void {
     this.lastKnown.noteChange(charge);
     this.refusals.forget(this.budgets.find(charge));
-  }
-
-  /**
-   * Writes the pending operations of these budgets, within the caller's timeout. Resolves to a failure if it
-   * could not. That failure always means "not applied", since the caller's own command has not been sent.
-   */
-  private async writePending(charges: readonly LimitCharge[], sinceMs: number): Promise<Failure | undefined> {
-    if (this.link.standingFailure) return this.link.standingFailure;
-    const pending = charges
-      .flatMap((charge) => this.budgets.find(charge) ?? [])
-      .filter((each) => each.isPending);
-    const writes = Promise.all(pending.map((budget) => this.writeBack.write(budget, 'caller')));
-    return this.link.deadlines.limit(writes, sinceMs).then(
-      (failures) => failures.flatMap((failure) => (failure ? new Failure(failure.error) : []))[0],
-      (error: unknown) => new Failure(error),
-    );
   }
 }

@@ -1,10 +1,11 @@
 import { Timers } from '../../core/timers.js';
+import type { LimitCharge } from '../charges/charge.js';
 import type { Backlog } from './backlog.js';
 import { StoreTimeoutError } from '../shared/deadlines.js';
 import type { Link, Sender } from '../shared/link.js';
 import type { LocalBudget } from '../shared/local-budget.js';
 import type { OperationWriter } from './operation-writer.js';
-import type { Failure } from '../shared/reply.js';
+import { Failure } from '../shared/reply.js';
 
 /** The most operations in one round of writes. With `PAUSE_MS` between rounds, that is at most 2,000 a second. */
 const OPERATIONS_PER_ROUND = 100;
@@ -59,7 +60,7 @@ export class WriteBack {
   }
 
   /** Writes all that is pending on a budget. Resolves to the failure that stopped it, if any. */
-  write(budget: LocalBudget, sender: Sender): Promise<Failure | undefined> {
+  private write(budget: LocalBudget, sender: Sender): Promise<Failure | undefined> {
     return (budget.writing ??= this.writeAll(budget, sender));
   }
 
@@ -73,6 +74,22 @@ export class WriteBack {
     if (this.link.isFailing && (await this.link.probe(sinceMs))) return;
     if (await this.writeNow([...this.backlog.budgets.pending()]))
       await this.writeNow([...this.backlog.budgets.pending()]);
+  }
+
+  /**
+   * Writes the pending operations of these budgets, within the caller's timeout. Resolves to a failure if it
+   * could not. That failure always means "not applied", since the caller's own command has not been sent.
+   */
+  async writeFirst(charges: readonly LimitCharge[], sinceMs: number): Promise<Failure | undefined> {
+    if (this.link.standingFailure) return this.link.standingFailure;
+    const pending = charges
+      .flatMap((charge) => this.backlog.budgets.find(charge) ?? [])
+      .filter((each) => each.isPending);
+    const writes = Promise.all(pending.map((budget) => this.write(budget, 'caller')));
+    return this.link.deadlines.limit(writes, sinceMs).then(
+      (failures) => failures.flatMap((failure) => (failure ? new Failure(failure.error) : []))[0],
+      (error: unknown) => new Failure(error),
+    );
   }
 
   close(): void {
