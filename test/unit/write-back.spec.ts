@@ -162,6 +162,22 @@ describe('a place', () => {
     expect(await stored()).toBe(0);
   });
 
+  it('is free even if its release waited for longer than a lease behind a write in doubt', async () => {
+    const { limiter, link, clock, heal, flush, stored } = await start(PLACES);
+    link.before = shut;
+    const decision = await limiter.consume('a');
+    heal();
+    link.after = (command) => command?.kind === 'spend' && fail();
+    await pass(400);
+    link.before = shut;
+    await limiter.release(decision);
+    clock.advance(10_000);
+    await pass(2000);
+    heal();
+    await flush();
+    expect(await stored()).toBe(0);
+  });
+
   it('is taken again if its lease lapsed in the store during an outage', async () => {
     const { limiter, link, clock, heal, stored, eventsOf } = await start(PLACES);
     await limiter.consume('a');

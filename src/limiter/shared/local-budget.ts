@@ -197,12 +197,12 @@ export class LocalBudget {
   }
 
   /**
-   * Removes an operation that has been written. For a window, it first gives the store's `lapsesAtMs` to this
-   * operation and to any pending refund of it, because the store finds a cost to refund by that time.
+   * Removes an operation that has been written. It first gives the store's `lapsesAtMs` to this operation and to
+   * any pending refund of it, because the store finds a cost to refund by that time. A bucket does not.
    */
   complete(written: Operation, lapsesAtMs: number): void {
-    if (!takesPlace(this.terms) && !TRAITS[this.terms.strategy].refills) {
-      const related = this.operations.filter((each) => each.lapsesAtMs === written.lapsesAtMs);
+    if (!TRAITS[this.terms.strategy].refills) {
+      const related = this.operations.filter((each) => this.unitsOf(each) === this.unitsOf(written));
       for (const operation of related) operation.lapsesAtMs = lapsesAtMs;
     }
     this.remove(written);
@@ -210,10 +210,10 @@ export class LocalBudget {
 
   /**
    * Drops the operations and the block whose time has passed. An operation that takes a concurrency place is
-   * kept, because the place is held until it is released.
+   * kept, because the place is held until it is released, and so is a release that waits behind it.
    */
   dropLapsed(nowMs: number): void {
-    for (const operation of this.operations)
+    for (const operation of takesPlace(this.terms) ? this.independentOperations : this.operations)
       if (operation.lapsesAtMs <= nowMs && !(operation.leaseId && operation.cost > 0)) this.remove(operation);
     if (!this.blockedUntilMs || this.blockedUntilMs > nowMs) return;
     if (this.terms.resetsAfterBlock) this.clear();

@@ -139,8 +139,8 @@ function helperCharge(
 
 /**
  * Returns the charge with its period boundaries shifted so that the current period ends at `endMs`. After a
- * change of anchor or time zone, the stored period can end between boundaries, and its helper budgets must end
- * with it.
+ * change of anchor or time zone, the stored period can end between boundaries, and the small budgets that
+ * record which thresholds have fired must end with it.
  */
 function endingAt(charge: LimitCharge, endMs: number, nowMs: number): LimitCharge {
   if (!charge.periodsMs || endMs <= nowMs || endMs === periodEndMs(charge.periodsMs, nowMs)) return charge;

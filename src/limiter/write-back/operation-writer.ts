@@ -19,7 +19,10 @@ const MARKER = createLimit('marker', { ...DEFAULT_POLICY, strategy: 'slidingWind
  * reads the marker, so the number is large enough that no amount of retries sets it by accident.
  */
 const SET_UNITS = MAX_LOG_ENTRIES / 2;
-/** How much longer a marker lasts than its operation, in case the store's clock differs from this process's. */
+/**
+ * A marker, the small budget that shows whether a write arrived, lasts this much longer than the cost that was
+ * written, in case the store's clock differs from this process's.
+ */
 const MARKER_MARGIN_MS = 60_000;
 const MAX_MARKER_LIFE_MS = 366 * 86_400_000;
 /**

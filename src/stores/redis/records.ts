@@ -13,7 +13,7 @@ const WRITE = defineScript(WRITE_RECORD_SCRIPT);
 const LIST = defineScript(LIST_RECORDS_SCRIPT);
 const START_CURSOR = '0';
 
-/** Keeps each collection of records in a Redis hash. Its calls do not go through the queue of checks. */
+/** Keeps each collection of records in a Redis hash. Its calls go straight to the client, so they hold up no check. */
 export class RedisRecords implements RecordStore {
   private readonly clock = new DeadlineClock();
 
