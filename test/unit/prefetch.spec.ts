@@ -165,6 +165,22 @@ it('a threshold goes by real use', async () => {
   expect(eventsOf('threshold')).toHaveLength(1);
 });
 
+it('a check does not overtake the units that go back for it', async () => {
+  const { storage, link } = fakeStore();
+  const { limiter } = await startLimiter({ storage, maxRequests: 1000, prefetch: 50, blockSeconds: 600 });
+  for (let i = 0; i < 40; i++) await limiter.consume('a');
+  link.before = (command) => command?.kind === 'refund' && new Promise((resolve) => setTimeout(resolve, 10));
+  const [last] = await Promise.all([limiter.consume('a', undefined, { cost: 960 }), pass(50)]);
+  expect(last).toMatchObject({ allowed: true, used: 1000 });
+});
+
+it('costs that are often too large to prefetch make no extra calls', async () => {
+  const { storage, commands } = fakeStore();
+  const { limiter } = await startLimiter({ storage, maxRequests: 1e6, prefetch: 100 });
+  for (let i = 0; i < 100; i++) await limiter.consume('a', undefined, { cost: i % 2 ? 500 : 1 });
+  expect(commands).toHaveLength(100);
+});
+
 it('does nothing on memory', async () => {
   const { limiter } = await startLimiter({ maxRequests: 1000, prefetch: 100 });
   for (let i = 0; i < 300; i++) await limiter.consume('a');

@@ -281,6 +281,20 @@ describe('flush() and close()', () => {
   });
 });
 
+it('a logger that throws does not stop the recovery from an outage, or from the next', async () => {
+  const { link, heal, consume, pending, eventsOf } = await start();
+  jest.spyOn(console, 'error').mockImplementation(() => {
+    throw new Error('the log is full');
+  });
+  for (let outage = 0; outage < 2; outage++) {
+    link.before = shut;
+    await consume(5);
+    heal();
+    await pass(6000);
+  }
+  expect([eventsOf('storeUp').length, pending()]).toEqual([2, 0]);
+});
+
 it('a full backlog says what it dropped, and refunds none of that', async () => {
   const { limiter, link, logs, heal, stored, pending, consume } = await start({ maxKeys: 2 });
   await consume(1, 'c');

@@ -1,5 +1,5 @@
 import type { Outcome } from '../../core/store.js';
-import { takesPlace, TRAITS } from '../../core/strategy.js';
+import { takesPlace } from '../../core/strategy.js';
 import { Timers } from '../../core/timers.js';
 import type { LimitCharge, LimitOutcome, Lot } from '../charges/charge.js';
 import { Decision, usedOf } from '../charges/decision.js';
@@ -7,7 +7,7 @@ import type { LastKnown } from '../shared/last-known.js';
 import type { LocalBudget } from '../shared/local-budget.js';
 import type { LocalBudgets } from '../shared/local-budgets.js';
 import type { SharedStore } from '../shared/shared-store.js';
-import { Stock } from './stock.js';
+import { lotOf, Stock } from './stock.js';
 
 /**
  * How long prefetched units may be used. With `SWEEP_INTERVAL_MS` added, unused ones are refunded within a
@@ -154,11 +154,26 @@ export class Prefetcher {
       if (rest.length === charges.length) return asked;
       return new Decision(charges, { nowMs: asked.nowMs, outcomes }, asked.authority);
     };
-    const asked = this.shared.decide('consume', rest, sinceMs);
+    const returns = stocks.flatMap((stock, i) => (!paid[i] && stock?.returning) || []);
+    const asked = this.askAfter(returns, rest, sinceMs);
     if (asked instanceof Decision) return complete(asked);
     const decision = asked.then(complete);
     paid.forEach((outcome, i) => outcome && stocks[i]!.lendUntil(decision));
     return decision;
+  }
+
+  /** Asks the store once these units are back. A check that overtook their refund would be charged for them. */
+  private askAfter(
+    returns: readonly Promise<void>[],
+    charges: readonly LimitCharge[],
+    sinceMs?: number,
+  ): Decision | Promise<Decision> {
+    const { shared } = this;
+    if (returns.length === 0) return shared.decide('consume', charges, sinceMs);
+    sinceMs ??= shared.timeoutClockMs;
+    return shared
+      .waitFor(Promise.all(returns), sinceMs)
+      .then(() => shared.decide('consume', charges, sinceMs));
   }
 
   /**
@@ -220,17 +235,14 @@ export class Prefetcher {
 
   private async returnAll(stock: Stock): Promise<void> {
     await Promise.allSettled([stock.taking, ...stock.borrowers]);
-    await this.giveBack(stock, Infinity, Infinity);
+    this.giveBack(stock, Infinity, Infinity);
+    await stock.returning;
   }
 
   /** Refunds the lots that have expired by these times. Pass `Infinity` for both to refund all of them. */
-  private giveBack(stock: Stock, clockMs: number, realMs: number): Promise<unknown> | undefined {
-    const before = stock.units;
-    const refunds = before > 0 ? stock.removeUnusable(clockMs, realMs) : [];
-    if (refunds.length === 0) return undefined;
-    const units = before - stock.units;
-    stock.unitsAway += units;
-    return Promise.all(refunds.map((refund) => this.refund([refund]))).then(() => (stock.unitsAway -= units));
+  private giveBack(stock: Stock, clockMs: number, realMs: number): void {
+    const refunds = stock.units > 0 ? stock.removeUnusable(clockMs, realMs) : [];
+    for (const refund of refunds) stock.noteReturn(refund.cost, this.refund([refund]));
   }
 
   private stockOf(charge: LimitCharge): Stock {
@@ -246,7 +258,7 @@ export class Prefetcher {
     this.timer ??= this.timers.after(SWEEP_INTERVAL_MS, () => {
       const [clockMs, realMs] = [this.clock?.() ?? 0, performance.now()];
       for (const budget of this.stocked) {
-        void this.giveBack(budget.stock!, clockMs, realMs);
+        this.giveBack(budget.stock!, clockMs, realMs);
         if (!budget.stock!.isIdle(realMs)) continue;
         this.stocked.delete(budget);
         this.budgets.change(budget, () => (budget.stock = undefined));
@@ -255,27 +267,6 @@ export class Prefetcher {
       if (this.stocked.size > 0) this.scheduleSweep();
     });
   }
-}
-
-/**
- * Makes an empty lot for units that the store recorded at its own time `storeMs`, in a command sent at
- * `askedAtMs` by `performance.now()`. The lot expires after `lifeMs`, or when its units stop counting if that
- * is sooner. A token bucket has no window, so only `lifeMs` applies to it.
- */
-function lotOf(
-  { strategy, lapsesAtMs }: LimitCharge,
-  storeMs: number,
-  askedAtMs: number,
-  lifeMs: number,
-): Lot {
-  const usableMs = TRAITS[strategy].refills ? lifeMs : Math.min(lifeMs, lapsesAtMs - storeMs);
-  // Subtract 1 ms from the real deadline. The store's time is rounded down, so its window may end that much sooner.
-  return {
-    units: 0,
-    lapsesAtMs,
-    usableUntilMs: storeMs + usableMs,
-    usableUntilRealMs: askedAtMs + usableMs - 1,
-  };
 }
 
 /**

@@ -1,3 +1,4 @@
+import { TRAITS } from '../../core/strategy.js';
 import type { LimitCharge, Lot } from '../charges/charge.js';
 
 const RATE_WINDOW_MS = 1000;
@@ -16,6 +17,8 @@ export class Stock {
   unitsAway = 0;
   /** The prefetch command that is in flight for this budget, if any. */
   taking: Promise<void> | undefined = undefined;
+  /** Resolves when all the units that are on their way back have reached the store, or the backlog. */
+  returning: Promise<void> | undefined = undefined;
   /**
    * How many peeks, resets and blocks of this budget are under way. While any is, no units are prefetched or
    * used.
@@ -57,6 +60,19 @@ export class Stock {
       this.secondStartRealMs = realMs;
     }
     this.usedThisSecond += cost;
+    // No lot can pay this cost, so it sends the stock back. Start the count again, or a client that often has
+    // such costs would take units and return them for every request.
+    if (cost > this.charge.policy.prefetch) this.usedThisSecond = this.usedLastSecond = 0;
+  }
+
+  /** Counts units as away until their `refund` has ended. */
+  noteReturn(units: number, refund: Promise<void>): void {
+    this.unitsAway += units;
+    const returning: Promise<void> = Promise.all([this.returning, refund]).then(() => {
+      this.unitsAway -= units;
+      if (this.returning === returning) this.returning = undefined;
+    });
+    this.returning = returning;
   }
 
   /** Keeps a request's `decision` in `borrowers` until it settles. */
@@ -101,6 +117,27 @@ export class Stock {
       return refund;
     });
   }
+}
+
+/**
+ * Makes an empty lot for units that the store recorded at its own time `storeMs`, in a command sent at
+ * `askedAtMs` by `performance.now()`. The lot expires after `lifeMs`, or when its units stop counting if that
+ * is sooner. A token bucket has no window, so only `lifeMs` applies to it.
+ */
+export function lotOf(
+  { strategy, lapsesAtMs }: LimitCharge,
+  storeMs: number,
+  askedAtMs: number,
+  lifeMs: number,
+): Lot {
+  const usableMs = TRAITS[strategy].refills ? lifeMs : Math.min(lifeMs, lapsesAtMs - storeMs);
+  // Subtract 1 ms from the real deadline. The store's time is rounded down, so its window may end that much sooner.
+  return {
+    units: 0,
+    lapsesAtMs,
+    usableUntilMs: storeMs + usableMs,
+    usableUntilRealMs: askedAtMs + usableMs - 1,
+  };
 }
 
 function isUsable({ usableUntilMs, usableUntilRealMs }: Lot, clockMs: number, realMs: number): boolean {

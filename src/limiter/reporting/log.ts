@@ -56,13 +56,16 @@ export class LimiterLog {
   ) {
     events.on('storeDown', (error) => {
       if (!this.isShuttingDown)
-        sink.error(`The store is down, and onStoreError decides until it is back: ${describeError(error)}`);
+        this.write(
+          'error',
+          `The store is down, and onStoreError decides until it is back: ${describeError(error)}`,
+        );
     });
-    events.on('storeUp', () => sink.log('The store is back.'));
-    events.on('notice', (message) => sink.log(message));
+    events.on('storeUp', () => this.write('log', 'The store is back.'));
+    events.on('notice', (message) => this.write('log', message));
     events.on('warning', (message) => this.report('warn', message));
     events.on('fault', (message) => this.report('error', message));
-    events.on('shed', () => this.minute.shed++ === 0 && sink.warn(SHEDDING));
+    events.on('shed', () => this.minute.shed++ === 0 && this.write('warn', SHEDDING));
     events.on('leaseLost', (charge) =>
       this.report(
         'warn',
@@ -90,11 +93,19 @@ export class LimiterLog {
     return (this.current = new Minute());
   }
 
+  private write(level: keyof LogSink, message: string): void {
+    try {
+      this.sink[level](message);
+    } catch {
+      // The app's logger threw, and there is nowhere to report that. It must not fail a check or stop a timer.
+    }
+  }
+
   private report(level: 'warn' | 'error', message: string): void {
     const { loggedMessages } = this.minute;
     if (loggedMessages.has(message) || loggedMessages.size >= MAX_LINES_PER_MINUTE) return;
     loggedMessages.add(message);
-    this.sink[level](message);
+    this.write(level, message);
   }
 
   private recordRefusal(decision: Decision, route: string | undefined): void {
@@ -112,7 +123,8 @@ export class LimiterLog {
     const label = labelUnder(charge);
     minute.clients.set(ownCopy(client), { label, refusals: 1 });
     if (this.knownClients.has(client) || minute.refusalLines++ >= MAX_LINES_PER_MINUTE) return;
-    this.sink.warn(
+    this.write(
+      'warn',
       `${decision.allowed ? 'Would have refused' : 'Refused'} ${label} on ${route ?? 'a manual check'}: ` +
         `policy ${JSON.stringify(charge.policy.name)} allows ${allowanceOf(charge)}.`,
     );
@@ -122,7 +134,8 @@ export class LimiterLog {
     const { refused, shadowRefused, shed, clients } = this.minute;
     this.knownClients = clients;
     this.current = undefined;
-    if (shed > 0) this.sink.warn(`In the last minute: ${shed} checks shed, and decided without the store.`);
+    if (shed > 0)
+      this.write('warn', `In the last minute: ${shed} checks shed, and decided without the store.`);
     if (clients.size === 0) return;
     // Start the next minute now. Its summary replaces `knownClients`, so that after a quiet minute these
     // clients' refusals are logged again.
@@ -132,7 +145,8 @@ export class LimiterLog {
       .slice(0, CLIENTS_IN_SUMMARY)
       .map(({ label, refusals }) => `${label} (${refusals})`);
     const count = clients.size < MAX_CLIENTS_PER_MINUTE ? clients.size : `${MAX_CLIENTS_PER_MINUTE} or more`;
-    this.sink.warn(
+    this.write(
+      'warn',
       `In the last minute: ${refused} refused and ${shadowRefused} refused in shadow. ` +
         `Clients: ${count}, led by ${most.join(', ')}.`,
     );

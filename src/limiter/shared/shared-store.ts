@@ -187,8 +187,8 @@ export class SharedStore {
   }
 
   /** Resolves when `work` has ended, or after a timeout. */
-  async waitFor(work: Promise<unknown>): Promise<void> {
-    await this.link.deadlines.limit(work).catch(() => undefined);
+  async waitFor(work: Promise<unknown>, sinceMs?: number): Promise<void> {
+    await this.link.deadlines.limit(work, sinceMs).catch(() => undefined);
   }
 
   async close(): Promise<void> {
