@@ -47,12 +47,12 @@ const requestsCase = (store) => ({
 });
 
 /** Gives the wait of each admitted request. It fails unless the store holds exactly those after `close()`. */
-async function spendCap(contestant, store, url, units) {
+async function spendCap(contestant, store, url, { units, processes }) {
   const options = { contestant, place: await newPlace(store, url), limit: roomyLimit(units) };
   const start = () => startWorker('cap', options);
   const observer = await start();
-  const workers = await Promise.all(Array.from({ length: CAP.processes }, start));
-  const share = [CAP.perSecond / CAP.processes, Math.ceil((units * OVERSHOOT) / CAP.processes)];
+  const workers = await Promise.all(Array.from({ length: processes }, start));
+  const share = [CAP.perSecond / processes, Math.round((units * OVERSHOOT) / processes)];
   const waits = (await Promise.all(workers.map(({ call }) => call('send', ...share)))).flat();
   await Promise.all(workers.map(({ call }) => call('close')));
   assert(waits.length <= units, `${waits.length} requests were admitted under a cap of ${units}.`);
@@ -66,10 +66,11 @@ const capCase = (store) => ({
   needs: [store],
   async run(settings) {
     const units = CAP.units * settings.scale;
+    const size = { units, processes: Math.max(2, Math.round(CAP.processes * settings.scale)) };
     const { url } = await behindLatency(await urlOf(store), CAP.latencyMs, settings);
     const waits = [];
-    for (const contestant of CONTESTANTS) waits.push(await spendCap(contestant, store, url, units));
-    const plainWaits = await spendCap(ours('fixedWindow'), store, url, units);
+    for (const contestant of CONTESTANTS) waits.push(await spendCap(contestant, store, url, size));
+    const plainWaits = await spendCap(ours('fixedWindow'), store, url, size);
     const row = (about, target, summarise, unit) => ({
       table: 'cap',
       label: `${STORE_TITLES[store]}: ${about}`,
