@@ -26,6 +26,8 @@ export interface Grant {
   isRecorded: boolean;
   /** A reset certainly came after it. */
   isReset?: boolean;
+  /** It was admitted while its own process awaited a reset, so either of the two may count as the earlier. */
+  overlapsReset?: boolean;
 }
 
 export class Violation extends Error {}
@@ -40,6 +42,8 @@ export class BudgetOracle {
   unanswered = 0;
   /** The costs of callers' commands that were answered too slowly to be sure of. The limiter may undo them. */
   answeredLate = 0;
+  /** The costs of degraded checks. The store may have admitted one that was overtaken, which is then undone. */
+  degraded = 0;
   /** When the store last applied a reset. */
   resetOrder = 0;
   /** A charge on this budget, with which to read it from the store. */
@@ -87,9 +91,10 @@ export class BudgetOracle {
   private least(grants: Grant[]): number {
     const { prefetch = 0, strategy } = this.policy;
     const earlyMs = strategy === undefined || !prefetch ? 0 : PREFETCH_AGE_MS;
-    const live = grants.filter(({ from }) => from.order > this.resetOrder);
+    const isLive = ({ from, overlapsReset }: Grant) => from.order > this.resetOrder && !overlapsReset;
+    const live = grants.filter(isLive);
     // What is given back after a reset comes out of the new budget.
-    const before = this.grants.filter(({ from }) => from.order <= this.resetOrder);
+    const before = this.grants.filter((grant) => !isLive(grant));
     const slack = sum(before, (grant) => grant.fullCost - grant.cost);
     const afterReset = this.resetOrder > 0 ? slack + this.unseenAtReset() : 0;
     if (this.isQuickBucket) return this.replayBucket(live, earlyMs) - afterReset - this.overRefunded;
@@ -98,9 +103,9 @@ export class BudgetOracle {
     );
   }
 
-  /** The units that were recorded before a reset, but belonged to no caller: prefetched, or answered too late. */
+  /** The units that were recorded before a reset, but belonged to no caller: prefetched, late or overtaken. */
   private unseenAtReset(): number {
-    return this.answeredLate + 2 * (this.policy.prefetch ?? 0) * (this.processes - 1);
+    return this.answeredLate + this.degraded + 2 * (this.policy.prefetch ?? 0) * (this.processes - 1);
   }
 
   private most(): number {

@@ -1,6 +1,6 @@
 import { BudgetOracle, type Grant, now, Violation } from './oracle.js';
-import { type Scenario, type Step, TIMEOUT_MS } from './scenario.js';
-import { SimulatedStore } from './store.js';
+import type { Scenario, Step } from './scenario.js';
+import { SimulatedStore, TIMEOUT_MS } from './store.js';
 import { time } from './time.js';
 
 /** Longer than any call may take: a wait for room, then timeouts and the deadline of a write-back. */
@@ -97,6 +97,7 @@ class Run {
     const decision = await answer;
     const tookMs = time.nowMs - from.ms;
     if (maxWaitMs === 0 && tookMs > TIMEOUT_MS * 1.1) throw new Violation(`a check took ${tookMs} ms`);
+    if (decision.degraded) for (const policy of policies) this.oracleOf(policy, client).degraded += cost;
     if (!decision.allowed) return;
     tally.admitted++;
     if (decision.degraded) tally.degraded++;
@@ -159,7 +160,10 @@ class Run {
     if (step.do === 'block') return limiter.block(client, 1, policy);
     const earlier = oracle.grants.filter(({ process, isRecorded }) => isRecorded || process === step.process);
     await limiter[step.do](client, policy);
-    if (step.do === 'reset') for (const grant of earlier) grant.isReset = true;
+    if (step.do !== 'reset') return;
+    for (const grant of earlier) grant.isReset = true;
+    for (const grant of oracle.grants)
+      grant.overlapsReset ||= grant.process === step.process && !grant.isRecorded;
   }
 
   /** Heals the store, lets it catch up, and compares it with the oracles at once and as its counts lapse. */

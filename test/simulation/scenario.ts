@@ -1,6 +1,5 @@
 import { type Fault, FAULTS } from './store.js';
 
-export const TIMEOUT_MS = 200;
 const YEAR_SECONDS = 365 * 86_400;
 
 /** The limits that a scenario picks from. Those of a year give nothing back during a run. */

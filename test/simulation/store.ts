@@ -1,5 +1,7 @@
 import { DAY_MS, time } from './time.js';
 
+export const TIMEOUT_MS = 200;
+
 interface FaultTraits {
   /** The limiter can know that the command was not applied. */
   isCertain?: boolean;
@@ -13,7 +15,7 @@ interface FaultTraits {
   ignoresAbandoned?: boolean;
 }
 
-/** What can happen to a command and its reply. The timeout is 200 ms. */
+/** What can happen to a command and its reply. */
 export const FAULTS = {
   healthy: { isCertain: true, arrivesMs: 0, repliesMs: 0 },
   shutPort: { isCertain: true },
@@ -90,7 +92,9 @@ export class SimulatedStore {
     const atRisk = command.charges.filter(({ leaseId }) => !leaseId || fault === 'cutOnTheWay');
     if (isCallers && repliesMs === undefined) atRisk.forEach(this.onUnanswered);
     if (isCallers && fault !== 'healthy') command.charges.forEach(this.onLate);
-    const totalMs = 2 * this.latencyMs + (arrivesMs ?? 0) + (repliesMs ?? 0);
+    // A close gives up on a store that is silent for a whole timeout, so a lost renewal must have timed out before.
+    const silenceMs = command.kind === 'renew' ? 1.1 * TIMEOUT_MS : 0;
+    const totalMs = 2 * this.latencyMs + (arrivesMs ?? 0) + (repliesMs ?? silenceMs);
     this.busyUntilMs = Math.max(this.busyUntilMs, time.nowMs + totalMs);
 
     const arrive = async () => {

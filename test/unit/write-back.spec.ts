@@ -105,6 +105,34 @@ it.each([
   expect(await stored()).toBe(2 * decisions.filter(({ allowed }) => allowed).length);
 });
 
+describe('a token bucket whose maximum changes', () => {
+  async function override(before: number, cost: number, after: number) {
+    const started = await start({ strategy: 'tokenBucket', maxRequests: before });
+    const earlier = await started.limiter.consume('a', undefined, { cost });
+    await started.limiter.override('a', 'default', { maxRequests: after });
+    started.link.before = shut;
+    return { ...started, earlier };
+  }
+
+  it('gets all of a cost under the new maximum that a refund under the old one follows', async () => {
+    const { limiter, earlier, consume, heal, flush, stored } = await override(2, 1, 100);
+    await consume(3);
+    await limiter.refund(earlier);
+    heal();
+    await flush();
+    expect(await stored()).toBe(3);
+  });
+
+  it('gets all of a refund under the old maximum that a cost under the new one follows', async () => {
+    const { limiter, earlier, consume, heal, flush, stored } = await override(50, 40, 4);
+    await limiter.refund(earlier);
+    await consume(3);
+    heal();
+    await flush();
+    expect(await stored()).toBe(3);
+  });
+});
+
 describe('a sliding log', () => {
   it("gets each cost at its own time among another process's, and can still refund it", async () => {
     const { limiter, link, clock, join, heal, stored, consume } = await start({ strategy: 'slidingWindow' });

@@ -39,6 +39,11 @@ export interface Operation {
   /** The units to spend or, if it is negative, to refund. */
   cost: number;
   /**
+   * The maximum of the call that made the change. A token bucket refills by it, so under another maximum
+   * `lapsesAtMs` would stand for another number of tokens.
+   */
+  limit: number;
+  /**
    * When the units stop counting. After the write, it is the time that the store gave them. It is 0 if they
    * were dropped and never reached the store.
    */

@@ -73,7 +73,6 @@ export class LocalBudget {
   constructor(
     readonly terms: LimitCharge,
     readonly client: string,
-    public limit: number,
   ) {}
 
   /** Whether this budget has an operation or a block that has not been written to the store. */
@@ -111,19 +110,18 @@ export class LocalBudget {
   }
 
   /**
-   * Copies the latest charge's maximum, periods and key, for use when the operations are written. A key that is
-   * long enough to have been hashed is not copied, to bound the memory of a budget.
+   * Copies the latest charge's periods and key, for use when the operations are written. A key that is long
+   * enough to have been hashed is not copied, to bound the memory of a budget.
    */
-  follow({ limit, key, periodsMs }: LimitCharge): void {
-    this.limit = limit;
+  follow({ key, periodsMs }: LimitCharge): void {
     if (periodsMs) this.periodsMs = periodsMs;
     if (key !== undefined && key !== this.client && !isDigest(this.client))
       this.key ??= typeof key === 'string' ? ownCopy(key) : key;
   }
 
   /** Builds the charge that writes an operation to the store. Its cost is positive for a refund too. */
-  chargeOf({ cost, lapsesAtMs, leaseId }: Operation, nowMs: number): LimitCharge {
-    const { terms, client, limit, key = isDigest(client) ? undefined : client } = this;
+  chargeOf({ cost, limit, lapsesAtMs, leaseId }: Operation, nowMs: number): LimitCharge {
+    const { terms, client, key = isDigest(client) ? undefined : client } = this;
     const periodsMs = terms.policy.period && [Math.min(this.startOf(lapsesAtMs), nowMs - 60_000), lapsesAtMs];
     return { ...terms, client, limit, key, cost: Math.abs(cost), lapsesAtMs, leaseId, periodsMs };
   }
@@ -142,19 +140,20 @@ export class LocalBudget {
    * Queues a cost that was admitted without the store, merging it into an unsent operation if it can. Returns
    * that operation.
    */
-  spend({ cost, lapsesAtMs, leaseId }: LimitCharge): Operation {
+  spend({ cost, limit, lapsesAtMs, leaseId }: LimitCharge): Operation {
     const { strategy, windowMs } = this.terms;
-    if (leaseId) return Object.assign(this.append(cost, lapsesAtMs), { leaseId });
+    if (leaseId) return Object.assign(this.append(cost, limit, lapsesAtMs), { leaseId });
     if (TRAITS[strategy].refills) {
-      // Merge a token bucket's costs into one operation. It lapses when all of them have refilled, so each cost
-      // delays that.
-      const spent = this.findUnsent((each) => each.cost > 0);
-      if (!spent) return this.append(cost, lapsesAtMs);
-      spent.lapsesAtMs = Math.max(lapsesAtMs, spent.lapsesAtMs + this.refillMs(cost));
+      // Merge a token bucket's costs under one maximum into one operation. It lapses when all of them have
+      // refilled, so each cost delays that.
+      const spent = this.findUnsent((each) => each.cost > 0 && each.limit === limit);
+      if (!spent) return this.append(cost, limit, lapsesAtMs);
+      spent.lapsesAtMs = Math.max(lapsesAtMs, spent.lapsesAtMs + this.refillMs(cost, limit));
       return this.change(spent, cost);
     }
-    const stepMs = this.operations.length < LOG_STEPS ? 1 : Math.ceil(windowMs / LOG_STEPS);
-    return this.add(cost, TRAITS[strategy].keepsLog ? Math.ceil(lapsesAtMs / stepMs) * stepMs : lapsesAtMs);
+    const stepMs =
+      TRAITS[strategy].keepsLog && this.operations.length >= LOG_STEPS ? Math.ceil(windowMs / LOG_STEPS) : 1;
+    return this.add(cost, limit, Math.ceil(lapsesAtMs / stepMs) * stepMs);
   }
 
   /**
@@ -163,35 +162,38 @@ export class LocalBudget {
    */
   noteAdmitted(cost: number): void {
     const spent = TRAITS[this.terms.strategy].refills && this.findUnsent((each) => each.cost > 0);
-    if (spent) spent.lapsesAtMs += this.refillMs(cost);
+    if (spent) spent.lapsesAtMs += this.refillMs(cost, spent.limit);
   }
 
   /** Queues a refund. If the cost that it undoes has not been sent yet, the two cancel out instead. */
-  refund({ cost, lapsesAtMs, leaseId, operation }: LimitCharge, nowMs: number): void {
+  refund(refund: LimitCharge, nowMs: number): void {
+    const { cost, limit, lapsesAtMs, leaseId } = refund;
     if (leaseId) {
       const taken = this.findUnsent((each) => each.leaseId === leaseId && each.cost > 0);
       if (taken && !taken.mayBeStored) return this.remove(taken);
       // Queue the release, and keep it pending for a whole lease, since the lease may have been renewed just now.
-      Object.assign(taken ?? this.append(0, 0), {
+      Object.assign(taken ?? this.append(0, limit, 0), {
         cost: -cost,
         lapsesAtMs: nowMs + this.terms.windowMs,
         leaseId,
       });
-    } else if (!TRAITS[this.terms.strategy].refills) this.add(-cost, lapsesAtMs);
-    else if (nowMs < lapsesAtMs) this.refundTokens(cost, lapsesAtMs, nowMs, operation);
+    } else if (!TRAITS[this.terms.strategy].refills) this.add(-cost, limit, lapsesAtMs);
+    else if (nowMs < lapsesAtMs) this.refundTokens(refund, nowMs);
   }
 
   /**
-   * Queues a token bucket's refund, or subtracts it from `spent` if that operation is unsent. It adjusts
-   * `lapsesAtMs` too, because the store works out from that time how many of the tokens have not yet refilled.
+   * Queues a token bucket's refund, or subtracts it from the operation that holds its cost if that is unsent. It
+   * adjusts `lapsesAtMs` too, because the store works out from that time how many tokens have not yet refilled.
    */
-  private refundTokens(cost: number, lapsesAtMs: number, nowMs: number, spent: Operation | undefined): void {
-    const savedMs = Math.min(this.refillMs(cost), lapsesAtMs - nowMs);
+  private refundTokens({ cost, limit, lapsesAtMs, operation: spent }: LimitCharge, nowMs: number): void {
+    const savedMs = Math.min(this.refillMs(cost, limit), lapsesAtMs - nowMs);
     if (spent && this.findUnsent((each) => each === spent && each.cost >= cost)) {
       spent.lapsesAtMs -= savedMs;
       return void this.change(spent, -cost);
     }
-    const refunded = this.findUnsent((each) => each.cost < 0 && each === this.newest) ?? this.append(0, 0);
+    const refunded =
+      this.findUnsent((each) => each === this.newest && each.cost < 0 && each.limit === limit) ??
+      this.append(0, limit, 0);
     refunded.lapsesAtMs = Math.max(lapsesAtMs, refunded.lapsesAtMs + savedMs);
     this.change(refunded, -cost);
   }
@@ -244,13 +246,15 @@ export class LocalBudget {
     return leaseId ?? (TRAITS[this.terms.strategy].refills ? 0 : lapsesAtMs);
   }
 
-  private refillMs(tokens: number): number {
-    return Math.floor((tokens * this.terms.windowMs) / Math.max(1, this.limit));
+  private refillMs(tokens: number, limit: number): number {
+    return Math.floor((tokens * this.terms.windowMs) / Math.max(1, limit));
   }
 
-  private add(cost: number, lapsesAtMs: number): Operation {
+  private add(cost: number, limit: number, lapsesAtMs: number): Operation {
     const same = this.findUnsent((each) => each.lapsesAtMs === lapsesAtMs);
-    return same ? this.change(same, cost) : this.append(cost, lapsesAtMs);
+    if (!same) return this.append(cost, limit, lapsesAtMs);
+    if (cost > 0) same.limit = limit;
+    return this.change(same, cost);
   }
 
   private change(operation: Operation, cost: number): Operation {
@@ -269,7 +273,7 @@ export class LocalBudget {
     return operation;
   }
 
-  private append(cost: number, lapsesAtMs: number): Operation {
-    return (this.newest = { cost, lapsesAtMs, previous: this.newest });
+  private append(cost: number, limit: number, lapsesAtMs: number): Operation {
+    return (this.newest = { cost, limit, lapsesAtMs, previous: this.newest });
   }
 }

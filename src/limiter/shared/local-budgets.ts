@@ -23,12 +23,12 @@ export class LocalBudgets {
    * stays empty.
    */
   findOrAdd(charge: LimitCharge): LocalBudget {
-    const { scope, limit } = charge;
+    const { scope } = charge;
     const budgets = this.byScope.get(scope) ?? this.byScope.set(scope, new Map()).get(scope)!;
     let budget = budgets.get(charge.client);
     if (budget) return budget;
     const client = ownCopy(charge.client);
-    budgets.set(client, (budget = new LocalBudget(this.termsOf(charge), client, limit)));
+    budgets.set(client, (budget = new LocalBudget(this.termsOf(charge), client)));
     return budget;
   }
 

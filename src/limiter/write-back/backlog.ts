@@ -12,7 +12,13 @@ const OVERFLOW_REPORT_INTERVAL_MS = 10_000;
  * A placeholder operation for a cost that was dropped because the backlog is full. Its `lapsesAtMs` of 0 tells
  * `takeRefunds` that the store never got the cost, so that no refund is sent.
  */
-const DROPPED: Operation = { cost: 0, lapsesAtMs: 0, previous: undefined, attempt: { deadlineMs: 0 } };
+const DROPPED: Operation = {
+  cost: 0,
+  limit: 0,
+  lapsesAtMs: 0,
+  previous: undefined,
+  attempt: { deadlineMs: 0 },
+};
 
 /**
  * Records the costs, refunds and blocks that the store did not confirm, as pending operations to write later.

@@ -84,9 +84,9 @@ export class OperationWriter {
 
   /** Writes the budget's pending block to the store. It needs no marker, since repeating a block does no harm. */
   async writeBlock(budget: LocalBudget, sender: Sender): Promise<Failure | undefined> {
-    const { terms, client, limit, blockedUntilMs = 0 } = budget;
+    const { terms, client, blockedUntilMs = 0 } = budget;
     const blockMs = blockedUntilMs - this.now();
-    const reply = await this.send('block', [{ ...terms, client, limit, blockMs }], sender);
+    const reply = await this.send('block', [{ ...terms, client, blockMs }], sender);
     if (reply instanceof Failure) return reply;
     if (budget.blockedUntilMs === blockedUntilMs)
       this.backlog.budgets.change(budget, () => (budget.blockedUntilMs = 0));
