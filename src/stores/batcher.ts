@@ -2,7 +2,7 @@ import { AsyncResource } from 'node:async_hooks';
 import { performance } from 'node:perf_hooks';
 import { CommandSkippedError } from '../core/errors.js';
 import type { StoreCommand, StoreResult } from '../core/store.js';
-import { takeIndependent, takeRelated } from './independent.js';
+import { type takeIndependent, takeRelated } from './independent.js';
 import { type Queued, shed } from './shedding.js';
 
 /** The most commands that may wait for a store. It bounds memory, whatever the rate and the timeout. */
@@ -38,8 +38,11 @@ export interface BatcherOptions {
    * allows. Node then works on one half while the store has the other.
    */
   readonly minBatchSize?: number;
-  /** Set this if the store may run batches in any order. Two batches in flight then never share a client. */
-  readonly isUnordered?: boolean;
+  /**
+   * For a store that may run batches in any order: picks the commands that are safe to send beside the running ones.
+   * Without it, batches are cut from the front of the queue.
+   */
+  readonly takeBeside?: typeof takeIndependent;
   /** How long a caller waits for an answer. Without it, commands are shed only when the queue is full. */
   readonly timeoutMs?: number;
 }
@@ -104,7 +107,7 @@ export class Batcher<Command extends StoreCommand = StoreCommand> {
    * first.
    */
   private get guaranteedInFlight(): number {
-    return this.options.isUnordered ? 1 : this.options.maxInFlight;
+    return this.options.takeBeside ? 1 : this.options.maxInFlight;
   }
 
   /** Starts batches on the next tick, so that other commands submitted in this tick can join them. */
@@ -134,7 +137,7 @@ export class Batcher<Command extends StoreCommand = StoreCommand> {
 
   private take(wanted: number, mayOverlap: boolean): Waiting<Command>[] {
     if (!mayOverlap) return this.queue.splice(0, wanted);
-    const { batch, rest } = takeIndependent(this.queue, this.running, {
+    const { batch, rest } = this.options.takeBeside!(this.queue, this.running, {
       wanted,
       max: this.options.maxBatchSize,
     });

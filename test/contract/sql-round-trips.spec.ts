@@ -173,9 +173,9 @@ describeServerEngines((engine) => {
       );
       for (const turn of [0, 1, 0, 1]) await nodes[turn].tripsOf(...commands);
 
-      // A transaction on PostgreSQL, and a read and a write on the others.
+      // A read and a write.
       expect(await nodes[0].tripsOf(...commands)).toMatchObject({
-        trips: engine.target === 'postgres' ? 3 : 2,
+        trips: 2,
         outcomes: commands.map(() => ({ fits: true, remaining: 0 })),
       });
     });

@@ -3,6 +3,7 @@ import { performance } from 'node:perf_hooks';
 import { setImmediate as turn } from 'node:timers/promises';
 import fc from 'fast-check';
 import { Batcher } from '../../src/stores/batcher.js';
+import { TWO_HALVES } from '../../src/stores/optimistic/two-halves.js';
 import { command } from '../support/redis-commands.js';
 
 const requestContext = new AsyncLocalStorage<string>();
@@ -217,7 +218,7 @@ describe('the batcher before a store that serves 50 commands in 20 ms, with a ti
 });
 
 describe('for a store that runs batches in any order', () => {
-  const OPTIONS = { maxBatchSize: 8, maxInFlight: 2, minBatchSize: 2, isUnordered: true };
+  const OPTIONS = { ...TWO_HALVES, maxBatchSize: 8, maxInFlight: 2, minBatchSize: 2 };
 
   /** Each command is the letters of its clients. */
   function start() {

@@ -33,7 +33,6 @@ const NOT_DURABLE = { writeConcern: { w: 1, journal: false } };
  * a process writes only to documents whose `holder` is still its own.
  */
 export class Holds implements Locks<Budget> {
-  readonly areCheap = false;
   private isClosed = false;
 
   constructor(

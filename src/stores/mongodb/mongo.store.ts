@@ -12,8 +12,9 @@ import {
 } from '../../core/store.js';
 import { Batcher } from '../batcher.js';
 import { LONGEST_QUICK_LOG } from '../optimistic/backend.js';
-import { BATCHING, windDown } from '../optimistic/lifecycle.js';
+import { windDown } from '../optimistic/lifecycle.js';
 import { OptimisticLoop } from '../optimistic/optimistic-loop.js';
+import { TWO_HALVES } from '../optimistic/two-halves.js';
 import { Budgets } from './budgets.js';
 import { type Collection, collectionOf, type MongoDatabase, LOCATION } from './client.js';
 import type { Budget } from './document.js';
@@ -105,7 +106,7 @@ export class MongoStore implements RateLimitStore {
     const budgets = new Budgets(this.db, this.collection, context);
     const loop = new OptimisticLoop(budgets, timeoutMs);
     const batcher = new Batcher((commands, takeQueued) => loop.run(commands, takeQueued), {
-      ...BATCHING,
+      ...TWO_HALVES,
       maxInFlight: 2,
       maxBatchSize: MAX_BATCH_SIZE,
       timeoutMs,

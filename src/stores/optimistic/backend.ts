@@ -62,10 +62,6 @@ export interface WriteTerms {
   readonly decidedAtMs: number;
   /** How long to wait for another connection's lock before throwing a `LockTimeoutError`. */
   readonly lockWaitMs: number;
-  /**
-   * True after a run of right guesses. The backend may then use a write that is faster if right and slower if wrong.
-   */
-  readonly isLikelyRight: boolean;
   /** Throws a `ConflictError` if a caller has stopped waiting. Call it after any wait for a connection. */
   assertAwaited(): void;
 }
@@ -90,8 +86,6 @@ export interface LockTerms {
 
 /** Locks on budgets, with which a batch succeeds however many other processes are writing the same ones. */
 export interface Locks<Stored> {
-  /** Whether `update` costs a large batch less than a read and a conditional write do. */
-  readonly areCheap: boolean;
   /**
    * Locks and reads the budgets, calls `decide`, and stores each `next` value that it returns. Resolves to the keys
    * that could not be stored, which is empty on a database with transactions.

@@ -7,8 +7,6 @@ const AVOID_MS = 1000;
  * From this size on, a batch reads first if its guesses are likely stale. For a smaller one a miss costs about as much.
  */
 const MIN_LARGE_BATCH = 16;
-/** After this many right guesses in a row, the loop uses writes that are faster when right and slower when wrong. */
-const HITS_TO_TRUST = 16;
 
 /**
  * Tracks how often recent guesses failed because of other processes, so that the loop can read or lock first instead.
@@ -17,14 +15,6 @@ export class Contention {
   /** For each contended budget, the time until which it counts as contended. The earliest time comes first. */
   private readonly contendedUntilMs = new Map<string, number>();
   private staleUntilMs = 0;
-  private hitsInARow = 0;
-
-  /**
-   * Whether the last `HITS_TO_TRUST` guesses were all right, which suggests that no other process uses these budgets.
-   */
-  get areGuessesReliable(): boolean {
-    return this.hitsInARow >= HITS_TO_TRUST;
-  }
 
   /** Marks these budgets as contended for `AVOID_MS`, so that batches lock them instead of guessing. */
   noteContended(keys: readonly string[]): void {
@@ -35,16 +25,11 @@ export class Contention {
     }
   }
 
-  noteGuess(wasRight: boolean): void {
-    this.hitsInARow = wasRight ? this.hitsInARow + 1 : 0;
-  }
-
   /**
    * Records that `missed` of a batch's `groups` were guessed wrong. If that is most of a large batch, guesses count as
    * stale.
    */
   noteMisses(missed: number, groups: number): void {
-    this.noteGuess(missed === 0);
     if (groups >= MIN_LARGE_BATCH && missed > groups / 2) this.staleUntilMs = performance.now() + AVOID_MS;
   }
 

@@ -1,8 +1,6 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import type { StoreCommand } from '../../core/store.js';
 
-/** The `Batcher` options for an `OptimisticLoop`. Splitting into batches below 16 would cost more than it saves. */
-export const BATCHING = { minBatchSize: 16, isUnordered: true } as const;
 /** While a store closes, how often it checks whether any caller still waits. If none does, it stops waiting too. */
 const CLOSE_GRACE_MS = 200;
 

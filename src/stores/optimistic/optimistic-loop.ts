@@ -112,10 +112,9 @@ export class OptimisticLoop<Stored> {
       else await backOff(new ConflictError('other processes kept changing the same budgets'), attempt);
     }
     try {
-      const isStale = attempt === 1 && this.contention.areGuessesStale(batch.open);
-      if (locks && (this.contention.isContended(batch.open) || (isStale && locks.areCheap)))
-        return await this.lock(batch, locks);
-      if (isStale) batch.confirm(await this.read(batch.keys, batch.lockWaitMs));
+      if (locks && this.contention.isContended(batch.open)) return await this.lock(batch, locks);
+      if (attempt === 1 && this.contention.areGuessesStale(batch.open))
+        batch.confirm(await this.read(batch.keys, batch.lockWaitMs));
       await this.guess(batch);
     } catch (error) {
       batch.isConfirmed = false;
@@ -145,7 +144,6 @@ export class OptimisticLoop<Stored> {
       toMs: fromMs + this.slackMs,
       decidedAtMs: Math.floor(earliestMs),
       lockWaitMs: batch.lockWaitMs,
-      isLikelyRight: this.contention.areGuessesReliable,
       assertAwaited: batch.assertAwaited,
     };
     const increments = this.backend.increment && !batch.isConfirmed && asIncrements(tentatives);
@@ -169,7 +167,6 @@ export class OptimisticLoop<Stored> {
   ): boolean {
     const { codec } = this.backend;
     const count = counts.get(increment.key);
-    this.contention.noteGuess(count === increment.spent);
     if (count === undefined) return false;
     if (count !== increment.spent) {
       tentative.jobs[0].budgets[0].assumed = storedBefore(increment, count, codec);

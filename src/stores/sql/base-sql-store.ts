@@ -12,8 +12,9 @@ import { Batcher, type TakeQueued } from '../batcher.js';
 import { notApplied } from '../failures.js';
 import { LONGEST_QUICK_LOG } from '../optimistic/backend.js';
 import { retryConflicts } from '../optimistic/conflicts.js';
-import { BATCHING, windDown } from '../optimistic/lifecycle.js';
+import { windDown } from '../optimistic/lifecycle.js';
 import { OptimisticLoop } from '../optimistic/optimistic-loop.js';
+import { TWO_HALVES } from '../optimistic/two-halves.js';
 import { Connections } from './connections.js';
 import type { Dialect } from './dialects/dialect.js';
 import { generic } from './dialects/generic.js';
@@ -57,7 +58,7 @@ export abstract class BaseSqlStore implements RateLimitStore {
     const dialect = (): Dialect => this.ready?.table.dialect ?? generic;
     const timeoutMs = (): number => this.context.timeoutMs;
     this.batcher = new Batcher((commands, takeQueued) => this.runBatch(commands, takeQueued), {
-      ...BATCHING,
+      ...TWO_HALVES,
       get maxInFlight() {
         return dialect().runsTwoBatches ? 2 : 1;
       },

@@ -35,7 +35,6 @@ export class Table implements Backend<BudgetRows> {
   ) {
     const { locking } = dialect;
     this.locks = locking && {
-      areCheap: dialect.engine.joinsStatements ?? false,
       update: (keys, { lockWaitMs, contendedKey }, decide) =>
         this.runForChecks(keys, lockWaitMs, (session) =>
           session.transaction(async () => {

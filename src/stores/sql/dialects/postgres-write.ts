@@ -19,6 +19,7 @@ import {
 } from './dialect.js';
 import { fitsOneStatement } from './literals.js';
 import { TAKE_EXCLUDED } from './on-conflict.js';
+import { noteGuesses, tryPlainUpdate } from './postgres-plain-update.js';
 import { mayPrepare, noteSize, sizeColumn } from './postgres-plans.js';
 import { array, columnArrays, localSettings, NOW_MS, rowSource } from './postgres-terms.js';
 
@@ -27,7 +28,6 @@ const WRONG_ROWS = `json_agg(json_build_object(${['key', ...COLUMNS].map((name) 
 const COUNT_COLUMNS = ['store_key', 'spent', 'until_ms', 'purge_at_ms'] as const;
 const COUNT_LIST = COUNT_COLUMNS.join();
 const NEXT_COLUMNS = VALUE_COLUMNS.map((column) => `next_${column}`).join();
-const PREPARED = { prepare: true };
 
 /** Writes the groups whose guesses are right, and reports the rows that were guessed wrong. */
 export async function writeIfUnchanged(
@@ -39,7 +39,8 @@ export async function writeIfUnchanged(
   const guesses = inKeyOrder(groups);
   if (!fitsOneStatement(guesses, session.engine)) return undefined;
   const change = loneChangeIn(guesses);
-  if (change && terms.isLikelyRight && (await tryUpdate(session, change, terms)) > 0) return ALL_WRITTEN;
+  if (change && (await tryPlainUpdate(session, (bind) => loneUpdate(session, change, terms, bind))))
+    return ALL_WRITTEN;
   const groupOf = new Map<string, number>();
   groups.forEach((group, index) => group.forEach(({ key }) => groupOf.set(key, index)));
   const statement = (bind: Bind): string =>
@@ -51,6 +52,7 @@ export async function writeIfUnchanged(
     writes: true,
   });
   noteSize(session, verdict);
+  noteGuesses(session, verdict.wrong === null);
 
   // The rows that were guessed wrong come as JSON in one column, because each extra column slows the client even when
   // empty.
@@ -71,8 +73,8 @@ export async function increment(
   increments: readonly RowIncrement[],
   terms: WriteTerms,
 ): Promise<Map<string, number>> {
-  const change = terms.isLikelyRight && loneChangeIn(increments);
-  if (change && (await tryUpdate(session, change, terms)) > 0)
+  const change = loneChangeIn(increments);
+  if (change && (await tryPlainUpdate(session, (bind) => loneUpdate(session, change, terms, bind))))
     return new Map([[change.to.store_key, change.to.spent]]);
   const ordered = inKeyOrder([increments]);
   const rows = ordered.map(({ next, cost }) => ({ ...next[0], spent: cost }));
@@ -93,17 +95,12 @@ export async function increment(
          r.until_ms BETWEEN 0 AND ${bind(endedByMs(increments, terms))}::int8 OR r.until_ms = excluded.until_ms
            AND r.spent <= ${highestCount(bind)}::int4)
        RETURNING store_key, spent`,
-    { ...PREPARED, writes: true },
+    { prepare: true, writes: true },
   );
-  return new Map(rawRows.map(({ store_key, spent }) => [String(store_key), Number(spent)]));
-}
-
-/**
- * Tries a plain conditional `UPDATE` of one row, and resolves to 1 or 0. It is the fastest write, but a miss reveals
- * nothing.
- */
-function tryUpdate(session: Session, change: RowChange, terms: WriteTerms): Promise<number> {
-  return session.execute((bind) => loneUpdate(session, change, terms, bind), PREPARED);
+  const counts = new Map(rawRows.map(({ store_key, spent }) => [String(store_key), Number(spent)]));
+  const wereRight = increments.every(({ key, spent }) => counts.get(key) === spent);
+  noteGuesses(session, wereRight);
+  return counts;
 }
 
 /**
