@@ -52,21 +52,18 @@ export class Prefetcher {
     for (let i = 0; i < charges.length; i++) isConcerned ||= charges[i].policy.prefetch > 0;
     if (!isConcerned) return this.shared.decide('consume', charges);
 
-    const [clockMs, realMs] = [this.clock?.() ?? 0, performance.now()];
+    const clockMs = this.clock?.() ?? 0;
+    const realMs = performance.now();
+    const stocks = new Array<Stock | undefined>(charges.length);
     let takes: Promise<void>[] | undefined;
-    const stocks = charges.map((charge) => {
+    for (let i = 0; i < charges.length; i++) {
+      const charge = charges[i];
       const stock = charge.policy.prefetch > 0 ? this.stockOf(charge) : this.budgets.find(charge)?.stock;
       stock?.noteUse(charge.cost, clockMs, realMs);
       if (stock?.taking && !stock.lotFor(charge.cost, clockMs, realMs)) (takes ??= []).push(stock.taking);
-      return stock;
-    });
-    if (!takes) return this.pay(charges, stocks, clockMs, realMs);
-    // A prefetch is in flight, so wait for it once and then try to pay from it. Asking the store now could get
-    // this request refused, because the store would count the prefetched units as spent.
-    const sinceMs = this.shared.timeoutClockMs;
-    return Promise.all(takes).then(() =>
-      this.pay(charges, stocks, this.clock?.() ?? 0, performance.now(), sinceMs),
-    );
+      stocks[i] = stock;
+    }
+    return takes ? this.payAfter(takes, charges, stocks) : this.pay(charges, stocks, clockMs, realMs);
   }
 
   /**
@@ -124,6 +121,20 @@ export class Prefetcher {
     clearTimeout(this.timer);
   }
 
+  /**
+   * Waits for the prefetches in flight, and then pays. Asking the store now could get the request refused, because
+   * the store would count the prefetched units as spent.
+   */
+  private async payAfter(
+    takes: readonly Promise<void>[],
+    charges: readonly LimitCharge[],
+    stocks: readonly (Stock | undefined)[],
+  ): Promise<Decision> {
+    const sinceMs = this.shared.timeoutClockMs;
+    await Promise.all(takes);
+    return this.pay(charges, stocks, this.clock?.() ?? 0, performance.now(), sinceMs);
+  }
+
   private pay(
     charges: readonly LimitCharge[],
     stocks: readonly (Stock | undefined)[],
@@ -132,13 +143,25 @@ export class Prefetcher {
     sinceMs?: number,
   ): Decision | Promise<Decision> {
     const nowMs = this.lastKnown.now();
-    const paid = charges.map(
-      (charge, i) => stocks[i] && this.payFrom(stocks[i], charge, nowMs, clockMs, realMs),
-    );
-    if (!paid.includes(undefined)) {
-      this.restock(charges, stocks);
-      return new Decision(charges, { nowMs, outcomes: paid as LimitOutcome[] }, 'store');
+    const paid = new Array<LimitOutcome | undefined>(charges.length);
+    let isAllPaid = true;
+    for (let i = 0; i < charges.length; i++) {
+      const stock = stocks[i];
+      paid[i] = stock && this.payFrom(stock, charges[i], nowMs, clockMs, realMs);
+      isAllPaid &&= paid[i] !== undefined;
     }
+    if (!isAllPaid) return this.askForRest(charges, stocks, paid, sinceMs);
+    this.restock(charges, stocks);
+    return new Decision(charges, { nowMs, outcomes: paid as LimitOutcome[] }, 'store');
+  }
+
+  /** Asks the store about the charges that are not `paid`. If it refuses, the paid units return to their stocks. */
+  private askForRest(
+    charges: readonly LimitCharge[],
+    stocks: readonly (Stock | undefined)[],
+    paid: readonly (LimitOutcome | undefined)[],
+    sinceMs?: number,
+  ): Decision | Promise<Decision> {
     const rest = charges.filter((_, i) => !paid[i]);
     paid.forEach((outcome, i) => outcome && (stocks[i]!.unitsAway += charges[i].cost));
     const complete = (asked: Decision): Decision => {
@@ -202,7 +225,8 @@ export class Prefetcher {
   /** Starts another prefetch for each busy client whose stock is less than half of what it needs. */
   private restock(charges: readonly LimitCharge[], stocks: readonly (Stock | undefined)[]): void {
     for (let i = 0; i < charges.length; i++) {
-      const [stock, { policy, cost }] = [stocks[i], charges[i]];
+      const stock = stocks[i];
+      const { policy, cost } = charges[i];
       if (!stock || stock.taking || cost === 0 || stock.recentUse < BUSY_REQUESTS * cost) continue;
       if (2 * stock.units < Math.min(policy.prefetch, stock.recentUse))
         stock.taking = this.take(stock, charges[i]);
