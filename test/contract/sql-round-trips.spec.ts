@@ -145,26 +145,6 @@ describeServerEngines((engine) => {
     });
   });
 
-  it.each([
-    ['fixedWindow', engine.target === 'postgres' ? [2, 1] : [1, 1]],
-    ['tokenBucket', engine.target === 'postgres' ? [3, 2] : [3, 3]],
-  ] as const)(
-    'takes, when another node twice changes a %s that this one long had to itself, %j',
-    async (strategy, trips) => {
-      const [own, other] = [await startCounting(engine), await startCounting(engine)];
-      await onNewClient(async (client) => {
-        const consume = commandOf('consume', [chargeOf({ client, strategy, limit: 100 })]);
-        for (let i = 0; i < 19; i++) await own.tripsOf(consume);
-        expect(await own.tripsOf(consume)).toMatchObject({ trips: 1, outcomes: [{ remaining: 80 }] });
-
-        await other.tripsOf(consume);
-        expect(await own.tripsOf(consume)).toMatchObject({ trips: trips[0], outcomes: [{ remaining: 78 }] });
-        await other.tripsOf(consume);
-        expect(await own.tripsOf(consume)).toMatchObject({ trips: trips[1], outcomes: [{ remaining: 76 }] });
-      });
-    },
-  );
-
   it('stops guessing for large batches that another node keeps changing', async () => {
     const nodes = [await startCounting(engine), await startCounting(engine)];
     await onNewClient(async (client) => {

@@ -7,7 +7,6 @@ import { type SelectRows, toBudgets } from '../read.js';
 import { type BudgetRows, COLUMNS, CONTENT_COLUMNS, contentOf, VALUE_COLUMNS } from '../row.js';
 import type { Session } from '../session.js';
 import {
-  ALL_WRITTEN,
   endedByMs,
   highestCountFor,
   inKeyOrder,
@@ -19,7 +18,6 @@ import {
 } from './dialect.js';
 import { fitsOneStatement } from './literals.js';
 import { TAKE_EXCLUDED } from './on-conflict.js';
-import { noteGuesses, tryPlainUpdate } from './postgres-plain-update.js';
 import { mayPrepare, noteSize, sizeColumn } from './postgres-plans.js';
 import { array, columnArrays, localSettings, NOW_MS, rowSource } from './postgres-terms.js';
 
@@ -39,8 +37,6 @@ export async function writeIfUnchanged(
   const guesses = inKeyOrder(groups);
   if (!fitsOneStatement(guesses, session.engine)) return undefined;
   const change = loneChangeIn(guesses);
-  if (change && (await tryPlainUpdate(session, (bind) => loneUpdate(session, change, terms, bind))))
-    return ALL_WRITTEN;
   const groupOf = new Map<string, number>();
   groups.forEach((group, index) => group.forEach(({ key }) => groupOf.set(key, index)));
   const statement = (bind: Bind): string =>
@@ -52,7 +48,6 @@ export async function writeIfUnchanged(
     writes: true,
   });
   noteSize(session, verdict);
-  noteGuesses(session, verdict.wrong === null);
 
   // The rows that were guessed wrong come as JSON in one column, because each extra column slows the client even when
   // empty.
@@ -73,9 +68,6 @@ export async function increment(
   increments: readonly RowIncrement[],
   terms: WriteTerms,
 ): Promise<Map<string, number>> {
-  const change = loneChangeIn(increments);
-  if (change && (await tryPlainUpdate(session, (bind) => loneUpdate(session, change, terms, bind))))
-    return new Map([[change.to.store_key, change.to.spent]]);
   const ordered = inKeyOrder([increments]);
   const rows = ordered.map(({ next, cost }) => ({ ...next[0], spent: cost }));
   const highestCount = (bind: Bind): string => {
@@ -97,34 +89,27 @@ export async function increment(
        RETURNING store_key, spent`,
     { prepare: true, writes: true },
   );
-  const counts = new Map(rawRows.map(({ store_key, spent }) => [String(store_key), Number(spent)]));
-  const wereRight = increments.every(({ key, spent }) => counts.get(key) === spent);
-  noteGuesses(session, wereRight);
-  return counts;
+  return new Map(rawRows.map(({ store_key, spent }) => [String(store_key), Number(spent)]));
 }
 
 /**
- * Builds an `UPDATE` of one row that applies only if it still equals `from`. A miss takes no lock and writes nothing to
- * disk.
+ * Builds an `UPDATE` of one row that applies only if it still equals `from`, and otherwise returns the row. A miss takes
+ * no lock and writes nothing to disk.
  */
-function loneUpdate(
+function loneStatement(
   { table, settings }: Session,
   { from, to }: RowChange,
   terms: WriteTerms,
   bind: Bind,
 ): string {
   const assignments = VALUE_COLUMNS.map((column) => `${column} = ${bind(to[column])}`);
-  return `UPDATE ${table} SET ${assignments.join()}
-    WHERE store_key = ${bind(to.store_key)}::text AND ${CONTENT} = ${bind(contentOf(from))}
-      AND ${localSettings(settings, bind)} IS NOT NULL AND ${isInTime(NOW_MS, terms, bind)}`;
-}
-
-/** Builds a `loneUpdate` that also returns the row if the guess was wrong. That costs the server about a third more. */
-function loneStatement(session: Session, change: RowChange, terms: WriteTerms, bind: Bind): string {
-  return `WITH updated AS (${loneUpdate(session, change, terms, bind)} RETURNING 1)
+  return `WITH updated AS (
+      UPDATE ${table} SET ${assignments.join()}
+      WHERE store_key = ${bind(to.store_key)}::text AND ${CONTENT} = ${bind(contentOf(from))}
+        AND ${localSettings(settings, bind)} IS NOT NULL AND ${isInTime(NOW_MS, terms, bind)} RETURNING 1)
     SELECT ${NOW_MS} AS now_ms, CASE WHEN NOT EXISTS (SELECT FROM updated) THEN (
-      SELECT ${WRONG_ROWS} FROM (SELECT ${bind(change.to.store_key)}::text AS key) AS guess
-      LEFT JOIN ${session.table} ON store_key = key) END AS wrong`;
+      SELECT ${WRONG_ROWS} FROM (SELECT ${bind(to.store_key)}::text AS key) AS guess
+      LEFT JOIN ${table} ON store_key = key) END AS wrong`;
 }
 
 /**
