@@ -37,6 +37,8 @@ module.exports = {
   roots: ['<rootDir>/test'],
   testRegex: '\\.spec\\.ts$',
   testTimeout: 60_000,
+  // Jest's sandbox makes each read of a global slow, and the property tests read this one millions of times.
+  sandboxInjectedGlobals: ['Math'],
   setupFiles: ['reflect-metadata'],
   reporters: ['default', '<rootDir>/test/support/left-out-reporter.js'],
   moduleNameMapper: { ...Object.fromEntries(sources), '^(\\.{1,2}/.*)\\.js$': ['$1.js', '$1'] },
