@@ -1,4 +1,4 @@
-// Usage: npm run test:mutation [-- --mutate src/strategies/token-bucket.ts]
+// Usage: npm run test:mutation [-- --mutate src/strategies/token-bucket.ts]. TEST_SAMPLE=1 mutates a sample of lines.
 import { readdirSync, readFileSync } from 'node:fs';
 import jestConfig from '../../jest.config.js';
 
@@ -11,8 +11,19 @@ const specs = readdirSync('test/unit', { recursive: true })
   .concat('test/contract/memory.spec.ts')
   .filter((path) => path.endsWith('.spec.ts') && !SLOW_IMPORT.test(readFileSync(path, 'utf8')));
 
+const sources = ['src/strategies', 'src/limiter']
+  .flatMap((folder) => readdirSync(folder, { recursive: true }).map((name) => `${folder}/${name}`))
+  .filter((path) => path.endsWith('.ts'));
+
+/** Every 10th line of the outage and prefetch code, and every 50th of the rest, as Stryker's ranges. */
+function sampleOf(path) {
+  const step = /^src.limiter.(shared|write-back|prefetch)/.test(path) ? 10 : 50;
+  const count = Math.floor(readFileSync(path, 'utf8').split('\n').length / step);
+  return Array.from({ length: count }, (_, index) => `${path}:${(index + 1) * step}-${(index + 1) * step}`);
+}
+
 export default {
-  mutate: ['src/strategies/**/*.ts', 'src/limiter/**/*.ts'],
+  mutate: process.env.TEST_SAMPLE ? sources.flatMap(sampleOf) : sources,
   testRunner: 'jest',
   jest: {
     config: {
