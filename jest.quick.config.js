@@ -1,6 +1,9 @@
 // For `npm test`. The variable is set here and not in the script, because Windows' cmd has no `NAME=value command`.
-process.env.TEST_QUICK = '1';
-// Jest's workers inherit this. A larger young heap spares them most garbage collections.
-process.env.NODE_OPTIONS = `--max-semi-space-size=64 ${process.env.NODE_OPTIONS ?? ''}`;
+const { readFileSync } = require('node:fs');
 
-module.exports = { ...require('./jest.config.js'), maxWorkers: 2 };
+process.env.TEST_QUICK = '1';
+
+/** These need no server, but have long runs of random or very many calls. `npm run test:all` includes them. */
+const longSpecs = readFileSync(`${__dirname}/test/long-specs.txt`, 'utf8').trim().split(/\s+/);
+
+module.exports = { ...require('./jest.config.js'), maxWorkers: 2, testPathIgnorePatterns: longSpecs };

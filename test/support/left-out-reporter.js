@@ -9,7 +9,9 @@ module.exports = class LeftOutReporter {
       lines.push('Nothing was tested on these. The script .ci/run shows how to install them.');
     }
     if (process.env.TEST_QUICK) {
-      lines.push('Skipped: what needs a server, a browser or another program. `npm run test:all` adds it.');
+      lines.push(
+        'Skipped: long runs, and what needs a server or another program. `npm run test:all` adds them.',
+      );
     } else if (files.some((file) => /contract.stores\.spec\.ts$/.test(file.testFilePath))) {
       for (const [engine, variable] of [
         ['SQL Server', 'TEST_MSSQL_URL'],

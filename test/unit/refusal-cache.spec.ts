@@ -123,7 +123,7 @@ describe('the refusal cache', () => {
         });
       }
     });
-    await fc.assert(property, { seed: 3, numRuns: 250 });
+    await fc.assert(property, { seed: 3, numRuns: 1000 });
     expect(replayed).toBeGreaterThan(1250);
   });
 
