@@ -70,8 +70,10 @@ export function plainSchema(driver: SqlDriver, tableName: string = DEFAULT_TABLE
       // Search only for an ORM's driver on PostgreSQL. With Prisma's adapter, migrations can use a schema that raw
       // queries do not.
       if (dialect !== 'postgres' || !migrationAdvice || splitName(tableName).schema) return undefined;
+      // Leave out the schemas that the connection searches, where another process may just have created the table.
       const [other] = await session.select(
-        `SELECT schemaname::text FROM pg_tables WHERE tablename = '${tableName}' ORDER BY 1`,
+        `SELECT schemaname::text FROM pg_tables
+         WHERE tablename = '${tableName}' AND schemaname <> ALL(current_schemas(true)) ORDER BY 1`,
       );
       return other && `${other.schemaname}.${tableName}`;
     },

@@ -93,7 +93,9 @@ function cluster(masters: number, { hasReplica = false, settings = [] as string[
           await eventually(() => expectReply(ports[masters], 'INFO replication', 'master_link_status:up'));
         },
         async ping() {
-          for (const port of ports) await expectReply(port, 'CLUSTER INFO', 'cluster_state:ok');
+          // Without full coverage, a node is "ok" before it has heard of every slot.
+          for (const line of ['cluster_state:ok', `cluster_slots_assigned:${SLOT_COUNT}`])
+            for (const port of ports) await expectReply(port, 'CLUSTER INFO', line);
         },
       };
     },
