@@ -17,6 +17,8 @@ export class Batch<Stored> {
   /** Whether the assumed values of the open jobs' budgets have just been confirmed by the database. */
   isConfirmed = false;
   readonly startMs: number = performance.now();
+  /** How long the event loop had been idle in all when the batch began. */
+  readonly startIdleMs: number = performance.nodeTiming.idleTime;
   private readonly budgets = new Map<string, BatchBudget<Stored>>();
   private sharesBudgets = false;
 

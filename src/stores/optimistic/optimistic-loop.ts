@@ -86,11 +86,13 @@ export class OptimisticLoop<Stored> {
     return Math.min(wantedMs, this.timeoutMs * 0.6, MAX_LOCK_WAIT_MS);
   }
 
-  /** Whether work that began at `sinceMs` has taken so long that it must have waited for other processes. */
-  private hasQueued(sinceMs: number): boolean {
-    return (
-      performance.now() - sinceMs > Math.max(QUEUED_ROUND_TRIPS * this.clock.roundTripMs, this.timeoutMs / 20)
-    );
+  /**
+   * Whether the event loop has idled so long since it showed `startIdleMs` that the work must have waited for other
+   * processes. Busy time is left out, because the server's answer may then have arrived unread.
+   */
+  private hasQueued(startIdleMs: number): boolean {
+    const waitedMs = performance.nodeTiming.idleTime - startIdleMs;
+    return waitedMs > Math.max(QUEUED_ROUND_TRIPS * this.clock.roundTripMs, this.timeoutMs / 20);
   }
 
   private recall({ command, budgets }: Job<Stored>, serverMs: number): void {
@@ -107,7 +109,7 @@ export class OptimisticLoop<Stored> {
     const { locks } = this.backend;
     // Stop guessing after `MAX_GUESSES` misses, or after one slow miss: a conditional write waits for others' locks
     // too.
-    if (attempt > MAX_GUESSES || (attempt > 1 && this.hasQueued(batch.startMs))) {
+    if (attempt > MAX_GUESSES || (attempt > 1 && this.hasQueued(batch.startIdleMs))) {
       if (locks) this.contention.noteContended(batch.keys);
       else await backOff(new ConflictError('other processes kept changing the same budgets'), attempt);
     }
@@ -194,6 +196,7 @@ export class OptimisticLoop<Stored> {
 
   private async lock(batch: Batch<Stored>, locks: Locks<Stored>): Promise<void> {
     const askedAtMs = performance.now();
+    const startIdleMs = performance.nodeTiming.idleTime;
     let tentative!: TentativeResult<Stored>;
     const contendedKey = this.contention.isContended(batch.open) ? batch.busiestKey : undefined;
     const decideOn = ({ found, serverMs }: Reading<Stored>): readonly Guess<Stored>[] => {
@@ -204,7 +207,7 @@ export class OptimisticLoop<Stored> {
       tentative = decide(batch.open, this.backend.codec, this.clock.nowMs());
       // If the lock was slow to get, keep using locks for this budget. A guess would wait in the same queue and then
       // miss.
-      if (contendedKey && this.hasQueued(askedAtMs) && changesAnything(tentative))
+      if (contendedKey && this.hasQueued(startIdleMs) && changesAnything(tentative))
         this.contention.noteContended([contendedKey]);
       return tentative.guesses;
     };
