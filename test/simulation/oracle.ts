@@ -46,6 +46,8 @@ export class BudgetOracle {
   degraded = 0;
   /** When the store last applied a reset. */
   resetOrder = 0;
+  /** A reset was applied after its caller had given up, so even that process may have held prefetched units. */
+  hadLateReset = false;
   /** A charge on this budget, with which to read it from the store. */
   charge: any;
   isOverridden = false;
@@ -105,7 +107,8 @@ export class BudgetOracle {
 
   /** The units that were recorded before a reset, but belonged to no caller: prefetched, late or overtaken. */
   private unseenAtReset(): number {
-    return this.answeredLate + this.degraded + 2 * (this.policy.prefetch ?? 0) * (this.processes - 1);
+    const holders = this.hadLateReset ? this.processes : this.processes - 1;
+    return this.answeredLate + this.degraded + 2 * (this.policy.prefetch ?? 0) * holders;
   }
 
   private most(): number {

@@ -50,7 +50,11 @@ class Run {
       if (name) action(this.oracleOf(name, charge.client), charge);
     };
     this.store.onUnanswered = withOracle((oracle, { cost }) => (oracle.unanswered += cost));
-    this.store.onReset = withOracle((oracle) => (oracle.resetOrder = now().order));
+    this.store.onReset = (charge, isLate) =>
+      withOracle((oracle) => {
+        oracle.resetOrder = now().order;
+        oracle.hadLateReset ||= isLate;
+      })(charge);
     this.store.onLate = withOracle((oracle, { cost }) => (oracle.answeredLate += cost));
     this.store.onCharge = withOracle((oracle, charge) => (oracle.charge = charge));
   }

@@ -50,7 +50,8 @@ export class SimulatedStore {
   onUnanswered: (charge: any) => void;
   /** Called for a caller's command that is slow, and so may be applied and then undone. */
   onLate: (charge: any) => void;
-  onReset: (charge: any) => void;
+  /** `isLate` means that the caller had given up on the reset before it was applied. */
+  onReset: (charge: any, isLate: boolean) => void;
   onCharge: (charge: any) => void;
 
   /** `library` is the package's entry point `./limiter`. */
@@ -121,7 +122,8 @@ export class SimulatedStore {
       return this.states.get(scope + client);
     });
     if (command.kind === 'consume' || command.kind === 'spend') command.charges.forEach(this.onCharge);
-    if (command.kind === 'reset') command.charges.forEach(this.onReset);
+    if (command.kind === 'reset')
+      command.charges.forEach((charge) => this.onReset(charge, !!command.abandoned));
     // A write-back that is held up past the end of a window would, by the app's clock, turn the store's time back.
     return applyCommand(command, states, (!isWriteBack(command) && command.nowMs) || time.nowMs);
   }
