@@ -19,6 +19,7 @@ import { ServerClock } from './server-clock.js';
  * in a row mean that other processes are writing the same budget.
  */
 const MAX_GUESSES = 3;
+/** The longest wait for a lock, unless `LOCK_WAIT_ROUND_TRIPS` take longer. */
 const MAX_LOCK_WAIT_MS = 2500;
 /** The wait for a lock, in round trips. A lock is held for two or three, so about ten processes can get their turn. */
 const LOCK_WAIT_ROUND_TRIPS = 30;
@@ -82,8 +83,9 @@ export class OptimisticLoop<Stored> {
    * How long to wait for a lock: a quarter of the timeout, or up to 60% of it if round trips to the server are slow.
    */
   private get lockWaitMs(): number {
-    const wantedMs = Math.max(this.timeoutMs / 4, LOCK_WAIT_ROUND_TRIPS * this.clock.roundTripMs);
-    return Math.min(wantedMs, this.timeoutMs * 0.6, MAX_LOCK_WAIT_MS);
+    const usualMs = Math.min(this.timeoutMs / 4, MAX_LOCK_WAIT_MS);
+    const forTurnsMs = this.clock.isKnown ? LOCK_WAIT_ROUND_TRIPS * this.clock.roundTripMs : 0;
+    return Math.min(Math.max(usualMs, forTurnsMs), this.timeoutMs * 0.6);
   }
 
   /**
@@ -240,7 +242,7 @@ export class OptimisticLoop<Stored> {
     await this.stuck?.findAmong(batch.keys, this.lockWaitMs * SHORT_WAIT_SHARE);
     // If no row is stuck, the server is just slow. Double the wait, because the same one would run out again.
     if (!this.stuck?.hasAny(budgetsOf(batch.open)))
-      batch.lockWaitMs = Math.min(2 * batch.lockWaitMs, MAX_LOCK_WAIT_MS);
+      batch.lockWaitMs = Math.min(2 * batch.lockWaitMs, Math.max(MAX_LOCK_WAIT_MS, this.lockWaitMs));
   }
 
   private async read(keys: readonly string[], lockWaitMs?: number): Promise<Reading<Stored>> {
