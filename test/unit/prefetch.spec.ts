@@ -192,3 +192,22 @@ it('is refused with concurrency, unless it is inherited', async () => {
   await expect(start({ policies: { jobs: { strategy: 'concurrency' } } })).resolves.toBeDefined();
   await expect(start({ prefetch: -1 })).rejects.toThrow(/Invalid prefetch: -1/);
 });
+
+it('takes units from the fifth request in a second, whatever the cost', async () => {
+  const { limiter, stored } = await start({ prefetch: 1000 });
+  const storedAfterEach = [];
+  for (let i = 0; i < 5; i++) {
+    await limiter.consume('a', undefined, { cost: 10 });
+    await pass(0);
+    storedAfterEach.push(await stored());
+  }
+  expect(storedAfterEach).toEqual([10, 20, 30, 40, 100]);
+});
+
+it('takes no more units once the limiter has closed', async () => {
+  const { limiter, stored, admitted } = await start();
+  await admitted(4);
+  await Promise.all([limiter.consume('a'), limiter.close()]);
+  await pass(0);
+  expect(await stored()).toBe(5);
+});

@@ -406,3 +406,23 @@ describe.each([
     expect(await waiting).toMatchObject({ allowed: false, limit: 1 });
   });
 });
+
+it('a peek in an outage leaves nothing to write back', async () => {
+  const { limiter, link, pending } = await start();
+  link.before = fail;
+  expect(await limiter.peek('a')).toMatchObject({ degraded: true, used: 0 });
+  expect(pending()).toBe(0);
+});
+
+it('a block from an outage stays pending until the store has it', async () => {
+  const { link, heal, flush, join, pending, consume } = await start({ maxRequests: 1, blockSeconds: 600 });
+  link.before = shut;
+  await consume(2);
+  link.before = (command) => command?.kind === 'block' && shut();
+  await flush();
+  expect(pending()).toBe(1);
+  heal();
+  await flush();
+  expect(pending()).toBe(0);
+  expect((await (await join()).limiter.peek('a')).retryAfterMs).toBe(600_000);
+});
