@@ -211,3 +211,19 @@ it('takes no more units once the limiter has closed', async () => {
   await pass(0);
   expect(await stored()).toBe(5);
 });
+
+it("gives back a bucket's units under the maximum that they were taken with", async () => {
+  const { limiter, stored, admitted } = await start({
+    strategy: 'tokenBucket',
+    maxRequests: 400,
+    windowSeconds: 31_536_000,
+    prefetch: 25,
+  });
+  for (let i = 0; i < 5; i++) await limiter.consume('a', undefined, { cost: 2 });
+  await pass(0);
+  await admitted(3);
+  await limiter.override('a', 'default', { maxRequests: 100 });
+  await admitted(1);
+  await limiter.flush();
+  expect(await stored()).toBe(14);
+});

@@ -78,6 +78,8 @@ export interface Attempt {
 /** Units that one command recorded in the shared store ahead of need, and that no request has used yet. */
 export interface Lot {
   units: number;
+  /** The maximum under which the units were taken. A token bucket's refund depends on it. */
+  readonly limit: number;
   /** When the lot's units stop counting in the store. */
   readonly lapsesAtMs: number;
   /**

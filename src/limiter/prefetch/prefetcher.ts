@@ -245,9 +245,6 @@ export class Prefetcher {
     );
     const cost = Math.floor(room) - stock.units;
     if (cost >= 2 * charge.cost && !this.isClosed && !this.shared.outage && stock.pauses === 0) {
-      // Keep the latest maximum for refunds. A token bucket's refund depends on it, and an override may have
-      // changed it.
-      stock.charge = { ...stock.charge, limit: charge.limit };
       const askedAtMs = performance.now();
       const result = await this.shared.takeAhead({ ...charge, cost, blockMs: 0, shadow: false });
       const { lapsesAtMs = 0 } = result?.outcomes[0] ?? {};

@@ -39,7 +39,7 @@ export class Stock {
   private secondStartRealMs = -Infinity;
 
   /** `charge` is a charge on this budget, which is copied to make the refunds of unused units. */
-  constructor(public charge: LimitCharge) {}
+  constructor(private readonly charge: LimitCharge) {}
 
   /** An estimate of how many units the client has used in the last second. */
   get recentUse(): number {
@@ -112,7 +112,7 @@ export class Stock {
   removeUnusable(clockMs: number, realMs: number): LimitCharge[] {
     const unusable = this.lots.filter((lot) => !isUsable(lot, clockMs, realMs));
     return unusable.map((lot) => {
-      const refund = { ...this.charge, cost: lot.units, lapsesAtMs: lot.lapsesAtMs };
+      const refund = { ...this.charge, cost: lot.units, limit: lot.limit, lapsesAtMs: lot.lapsesAtMs };
       this.add(lot, -lot.units);
       return refund;
     });
@@ -125,7 +125,7 @@ export class Stock {
  * is sooner. A token bucket has no window, so only `lifeMs` applies to it.
  */
 export function lotOf(
-  { strategy, lapsesAtMs }: LimitCharge,
+  { strategy, limit, lapsesAtMs }: LimitCharge,
   storeMs: number,
   askedAtMs: number,
   lifeMs: number,
@@ -134,6 +134,7 @@ export function lotOf(
   // Subtract 1 ms from the real deadline. The store's time is rounded down, so its window may end that much sooner.
   return {
     units: 0,
+    limit,
     lapsesAtMs,
     usableUntilMs: storeMs + usableMs,
     usableUntilRealMs: askedAtMs + usableMs - 1,
